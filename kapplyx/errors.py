@@ -1,0 +1,70 @@
+"""Every exception that kapplyx raises on purpose."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+
+class Source(NamedTuple):
+    """A place in the input. Line 0 stands for the whole file."""
+
+    file: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class Problem(NamedTuple):
+    """Something wrong with the input, and where."""
+
+    message: str
+    source: Source | None = None
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.message}" if self.source else self.message
+
+
+class KapplyxError(Exception):
+    """The base of all our errors. Its text is meant for the user."""
+
+
+class InputError(KapplyxError):
+    """Bad usage or bad input. Nothing was written."""
+
+    def __init__(self, problems: str | Sequence[Problem]) -> None:
+        self.problems = (Problem(problems),) if isinstance(problems, str) else tuple(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class ClusterError(KapplyxError):
+    """There is no usable cluster: no kubeconfig, no answer, or credentials refused."""
+
+
+class Unreachable(ClusterError):
+    """The server does not answer. Unlike other cluster errors, this one may pass."""
+
+
+class Failure(KapplyxError):
+    """One object or request failed. A run goes on with the others."""
+
+
+class Halted(Failure):
+    """The run was interrupted, or its deadline passed, while this work was waiting."""
+
+
+class ApiError(Failure):
+    """The server refused a request. Status 0 means that no reply came."""
+
+    def __init__(self, status: int, message: str, details: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.causes: list[dict[str, str]] = (details or {}).get("causes") or []
+
+
+class Unsettled(ApiError):
+    """A write got no clear answer and the object has changed since, perhaps by that very write."""
+
+    def __init__(self, message: str, sent: float) -> None:
+        super().__init__(409, message)
+        self.sent = sent
+        """The earliest time, by the server's clock, at which the write can have arrived."""

@@ -1,0 +1,132 @@
+"""Bring sandboxes up and down, and run a command in one."""
+
+import fcntl
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from kapplyx.errors import ClusterError, InputError
+from kapplyx.model import Observer
+from kapplyx.sandbox.binaries import locate
+from kapplyx.sandbox.warden import PID_FILE
+
+_PREFIX = "kapplyx-sandbox-"
+_DETACHED = "detached"
+_LONGEST_ROOT = 64  # etcd's socket lives in the folder, and a socket's path holds about 100 bytes
+
+
+@contextmanager
+def started(binaries: Path, *, detach: bool = False) -> Iterator[Path]:
+    """A running sandbox's kubeconfig. It is gone after the block, unless detached."""
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_root()))
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "kapplyx.sandbox.warden", folder, binaries],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,  # Ctrl-C goes to the user's command, which may still need the cluster
+    ) as warden:
+        assert warden.stdin and warden.stdout
+        if (answer := warden.stdout.readline()) != b"ready\n":
+            raise ClusterError((answer + warden.stdout.read()).decode().strip() or "the sandbox did not start")
+        yield folder / "kubeconfig"
+        if detach:
+            (folder / _DETACHED).touch()
+            warden.stdin.write(b"detach")
+            warden.returncode = 0  # so that leaving the block does not wait for it
+
+
+def up(version: str | None, observer: Observer) -> Path:
+    with started(locate(version, observer), detach=True) as kubeconfig:
+        return kubeconfig
+
+
+def down(kubeconfig: str | None, *, every: bool) -> list[Path]:
+    """Stop the sandbox that `kubeconfig` belongs to, or else the only one that `up` left. Returns those stopped."""
+    named = Path(kubeconfig or "").parent
+    if named.name.startswith(_PREFIX) and not every:
+        folders = [named] if (named / PID_FILE).exists() else []
+    else:
+        mine = [path for path in _root().glob(f"{_PREFIX}*") if path.lstat().st_uid == os.getuid()]
+        folders = sorted(folder for folder in mine if (folder / _DETACHED).exists())
+        if len(folders) > 1 and not every:
+            choices = "".join(f"\n  --kubeconfig {folder / 'kubeconfig'}" for folder in folders)
+            raise InputError(f"{len(folders)} sandboxes are up; pass --all, or one of:{choices}")
+    for folder in folders:
+        _stop(folder)
+    return folders
+
+
+def run(command: Sequence[str], version: str | None, observer: Observer) -> int:
+    """Run `command` with KUBECONFIG set and the sandbox's kubectl first on PATH. Returns its exit code."""
+    binaries = locate(version, observer)
+    path = os.pathsep.join([str(binaries), os.environ.get("PATH", os.defpath)])
+    if not shutil.which(command[0], path=path):
+        raise InputError(f"{command[0]}: command not found")
+    with started(binaries) as kubeconfig:
+        try:
+            child = subprocess.Popen(command, env={**os.environ, "KUBECONFIG": str(kubeconfig), "PATH": path})
+        except OSError as error:
+            raise InputError(f"cannot run {command[0]}: {error.strerror}") from None
+        return _await_child(child)
+
+
+def _await_child(child: subprocess.Popen[bytes]) -> int:
+    """Pass signals on and wait, so that the command can clean up while its cluster is still there."""
+
+    def forward(number: int, _: object) -> None:
+        if number == signal.SIGINT and _in_foreground():
+            return  # the terminal has sent Ctrl-C to the command already
+        family = _descendants(child.pid)
+        child.send_signal(number)
+        strays.update(family)
+
+    strays: set[int] = set()
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    previous = [signal.signal(number, forward) for number in numbers]
+    try:
+        code = child.wait()
+    finally:
+        for number, handler in zip(numbers, previous, strict=True):
+            signal.signal(number, handler)
+    for pid in strays:  # a shell that dies of a signal leaves its own command running
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, signal.SIGTERM)
+    return code if code >= 0 else 128 - code
+
+
+def _descendants(pid: int) -> list[int]:
+    children: list[int] = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            children += map(int, listing.read_text().split())
+    return children + [below for child in children for below in _descendants(child)]
+
+
+def _in_foreground() -> bool:
+    try:
+        with Path("/dev/tty").open("rb") as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _stop(folder: Path) -> None:
+    with suppress(FileNotFoundError), (folder / PID_FILE).open() as pid_file:
+        try:
+            fcntl.flock(pid_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.kill(int(pid_file.read()), signal.SIGTERM)
+            fcntl.flock(pid_file, fcntl.LOCK_EX)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _root() -> Path:
+    root = tempfile.gettempdir()
+    return Path(root if len(os.fsencode(root)) <= _LONGEST_ROOT else "/tmp")
