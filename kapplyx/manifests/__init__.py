@@ -1,0 +1,1 @@
+"""Read and check all input, before anything is written."""

@@ -1,0 +1,91 @@
+"""What must be true of a manifest before it may be sent."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from kapplyx.compare import same
+from kapplyx.errors import Problem
+from kapplyx.model import SECRET, Body, Manifest, Path, Ref, group_kind
+from kapplyx.paths import dig, format_path, without
+from kapplyx.yamlio.documents import UNRENDERED
+
+_API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*", re.IGNORECASE)
+_NAMESPACE = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
+_METADATA_PLACES = (
+    ("metadata",),
+    ("spec", "template", "metadata"),
+    ("spec", "jobTemplate", "metadata"),
+    ("spec", "jobTemplate", "spec", "template", "metadata"),
+)
+
+Finding = tuple[Path, str]
+
+
+def is_namespace(name: str) -> bool:
+    return bool(_NAMESPACE.fullmatch(name))
+
+
+def findings(body: Any) -> list[Finding]:
+    """Each thing that is wrong with one object, and the field that it is at."""
+    if not isinstance(body, dict):
+        return [((), "this document is not a Kubernetes object: expected a mapping with apiVersion and kind")]
+    if body.get("kind") in ("Kustomization", "Component") and "kustomize" in str(body.get("apiVersion")):
+        return [((), "this is a kustomization; pass its folder with -k")]
+    found = [*_identity(body)]
+    for place in _METADATA_PLACES:
+        for section in ("labels", "annotations"):
+            found += _strings(body, (*place, section))
+    if not found and group_kind(body) == SECRET:
+        found += [*_strings(body, ("data",), nullable=True), *_strings(body, ("stringData",), nullable=True)]
+    return found
+
+
+def _identity(body: Body) -> Iterator[Finding]:
+    name_key = "generateName" if dig(body, "metadata", "generateName") and not dig(body, "metadata", "name") else "name"
+    for path in (("apiVersion",), ("kind",), ("metadata", name_key), ("metadata", "namespace")):
+        value, field = dig(body, *path), ".".join(path)
+        if value in (None, ""):
+            if path[-1] != "namespace":
+                yield path, f"{field} is missing"
+        elif not isinstance(value, str):
+            yield path, f"{field} must be a string; quote it"
+        elif "{{" in value:
+            yield path, UNRENDERED
+        elif path[-1] == "apiVersion" and not _API_VERSION.fullmatch(value):
+            yield path, f"apiVersion {value!r} is not VERSION or GROUP/VERSION"
+        elif path[-1] == "namespace" and not is_namespace(value):
+            yield path, f"{value!r} is not a namespace name"
+        elif value in (".", "..") or not value.isprintable() or (path[-1] == name_key and re.search("[/%]", value)):
+            yield path, f"{field} {value!r} is not one path segment"
+
+
+def _strings(body: Body, path: tuple[str, ...], *, nullable: bool = False) -> Iterator[Finding]:
+    values = dig(body, *path)
+    if values is not None and not isinstance(values, dict):
+        yield path, f"{format_path(path)} must be a mapping"
+        return
+    for key, value in (values or {}).items():
+        place = (*path, key)
+        if value is None and not nullable:
+            yield place, f'{format_path(place)} has no value; quote it ("") if it is meant to be empty'
+        elif not isinstance(value, str | None):
+            yield place, f"{format_path(place)} must be a string; quote it"
+        elif value and not value.isascii() and re.search(r"[\ud800-\udfff]", value):
+            yield place, f"{format_path(place)} holds half of a surrogate pair"
+
+
+def distinct(
+    placed: Iterable[tuple[Ref, Manifest]], fail: Callable[[Problem], None], warn: Callable[[Problem], None]
+) -> list[Manifest]:
+    """Each object once. Charts do render identical twins; two that differ have no right answer."""
+    first: dict[tuple[Ref, bool], Manifest] = {}
+    for ref, manifest in placed:
+        earlier = first.setdefault((ref, manifest.generated), manifest)
+        if earlier is manifest:
+            continue
+        if same(*(without(each.body, ("metadata", "namespace")) for each in (earlier, manifest))):
+            warn(Problem(f"{ref} is a copy of the one at {earlier.source}, and is ignored", manifest.source))
+        else:
+            fail(Problem(f"{ref} is also at {earlier.source}, with different content", manifest.source))
+    return list(first.values())

@@ -1,0 +1,96 @@
+"""From sources to checked manifests, or to a list of everything that is wrong."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from kapplyx.errors import InputError, Problem
+from kapplyx.manifests import checks
+from kapplyx.manifests.sources import EXTENSIONS, Input, contents
+from kapplyx.model import CRD, NAMESPACE, Manifest, Path
+from kapplyx.paths import dig, with_value
+from kapplyx.yamlio.documents import Document, Reader
+
+MAX_PROBLEMS = 1000
+
+# Charts often give these a namespace. It means nothing, so it cannot contradict -n.
+_CLUSTER_WIDE = frozenset(
+    {
+        NAMESPACE[1],
+        CRD[1],
+        "APIService",
+        "ClusterRole",
+        "ClusterRoleBinding",
+        "IngressClass",
+        "MutatingWebhookConfiguration",
+        "PersistentVolume",
+        "PriorityClass",
+        "StorageClass",
+        "ValidatingWebhookConfiguration",
+    }
+)
+
+
+def load(given: Input, warn: Callable[[Problem], None]) -> list[Manifest]:
+    """Raises InputError with every problem that it finds."""
+    problems: list[Problem] = []
+
+    def fail(problem: Problem) -> None:
+        problems.append(problem)
+        if len(problems) >= MAX_PROBLEMS:
+            raise InputError([*problems, Problem(f"stopped after {MAX_PROBLEMS} problems")])
+
+    reader = Reader(fail, warn)
+    manifests: list[Manifest] = []
+    for name, data in contents(given, lambda: reader.budget.bytes, fail):
+        for document in reader.read(data, name):
+            manifests += _manifests(document, given, fail)
+        if reader.exhausted:
+            break
+    manifests = checks.distinct(((manifest.ref, manifest) for manifest in manifests), fail, warn)
+    if problems:
+        raise InputError(problems)
+    chosen = [each for each in manifests if given.selector.matches(each.body["metadata"].get("labels"))]
+    if not chosen and not given.allow_empty:
+        cause = (
+            f"none of the {len(manifests)} objects matches the selector {given.selector}"
+            if manifests
+            else f"the input holds no objects (in a folder, {', '.join(EXTENSIONS)} are read; -R reads subfolders)"
+        )
+        raise InputError(f"{cause}; pass --allow-empty if that is intended")
+    return chosen
+
+
+def _manifests(document: Document, given: Input, fail: Callable[[Problem], None]) -> Iterator[Manifest]:
+    for path, body in _objects(document.value, ()):
+        found = checks.findings(body)
+        own = None if found else body["metadata"].get("namespace")
+        if own and given.namespace not in (None, own) and body["kind"] not in _CLUSTER_WIDE:
+            message = (
+                f"namespace {own!r} contradicts -n {given.namespace}; "
+                "use --default-namespace to fill in only the blanks"
+            )
+            found.append((("metadata", "namespace"), message))
+        for field, message in found:
+            fail(Problem(message, document.source_of((*path, *field))))
+        if not found:
+            if not own and (namespace := given.namespace or given.default_namespace):
+                body = with_value(body, ("metadata", "namespace"), namespace)
+            yield Manifest(body, document.source_of(path))
+
+
+def _objects(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    """The objects in a document. Having `items` does not make a List: its kind must say so too."""
+    kind = dig(value, "kind")
+    is_list = (
+        isinstance(kind, str)
+        and kind.endswith("List")
+        and isinstance(value.get("items") or [], list)
+        and (kind == "List" or ("items" in value and not dig(value, "metadata", "name")))
+    )
+    if not is_list:
+        yield path, value
+        return
+    for index, item in enumerate(value.get("items") or []):
+        if kind != "List" and isinstance(item, dict):
+            item = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List"), **item}
+        yield from _objects(item, (*path, "items", index))

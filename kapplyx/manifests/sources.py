@@ -1,0 +1,91 @@
+"""Where input comes from: files, folders, stdin and kustomize."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from kapplyx.errors import Problem, Source
+from kapplyx.selectors import Selector
+
+EXTENSIONS = (".yaml", ".yml", ".json")
+STDIN = "<stdin>"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Input:
+    """What to read. `namespace` is binding, as `-n` is; `default_namespace` only fills in blanks."""
+
+    files: tuple[str, ...] = ()
+    recursive: bool = False
+    kustomize: str | None = None
+    selector: Selector = Selector()  # noqa: RUF009 (it is immutable)
+    namespace: str | None = None
+    default_namespace: str | None = None
+    allow_empty: bool = False
+
+
+def contents(given: Input, room: Callable[[], int], fail: Callable[[Problem], None]) -> Iterator[tuple[str, bytes]]:
+    """Each source's name and bytes. No more is read than one byte past `room()`."""
+    for name in file_names(given, fail):
+        try:
+            if name == "-":
+                yield STDIN, sys.stdin.buffer.read(room() + 1)
+            else:
+                with Path(name).open("rb") as file:
+                    data = file.read(room() + 1)
+                yield name, data
+        except OSError as error:
+            hint = "; pipe a URL in: curl -fsSL URL | kapplyx apply -f -" if "://" in name else ""
+            fail(Problem(f"cannot read it: {error.strerror}{hint}", Source(name)))
+    if given.kustomize and (built := _kustomize(given.kustomize, fail)) is not None:
+        yield f"<kustomize {given.kustomize}>", built
+
+
+def file_names(given: Input, fail: Callable[[Problem], None]) -> list[str]:
+    names: list[str] = []
+    for name in given.files:
+        names += _folder(name, given.recursive, fail) if name != "-" and os.path.isdir(name) else [name]  # noqa: PTH112
+    return list(dict.fromkeys(names))
+
+
+def _folder(folder: str, recursive: bool, fail: Callable[[Problem], None]) -> Iterator[str]:
+    try:
+        # A ConfigMap volume keeps second copies of its files under "..data" and "..TIMESTAMP".
+        entries = sorted(entry for entry in Path(folder).iterdir() if not entry.name.startswith(".."))
+    except OSError as error:
+        fail(Problem(f"cannot read it: {error.strerror}", Source(folder)))
+        return
+    for entry in entries:
+        if not entry.is_dir():
+            if entry.suffix in EXTENSIONS:
+                yield str(entry)
+        elif recursive and not _loops(entry):
+            yield from _folder(str(entry), recursive, fail)
+
+
+def _loops(folder: Path) -> bool:
+    """Links are followed only into a ConfigMap volume's own data; kubectl follows none."""
+    return folder.is_symlink() and not str(folder.readlink()).startswith("..data/")
+
+
+def _kustomize(folder: str, fail: Callable[[Problem], None]) -> bytes | None:
+    command = ["kustomize", "build"] if shutil.which("kustomize") else ["kubectl", "kustomize"]
+    if not shutil.which(command[0]):
+        fail(Problem("-k needs kustomize or kubectl on PATH"))
+        return None
+    ran = subprocess.run([*command, "--", folder], stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if ran.returncode:
+        fail(Problem(f"{' '.join(command)} failed: {_kustomize_error(ran.stderr)}", Source(folder)))
+        return None
+    return ran.stdout
+
+
+def _kustomize_error(stderr: bytes) -> str:
+    """Its first error line. The lines after it may dump a whole object, a Secret too."""
+    lines = stderr.decode(errors="replace").strip().splitlines() or ["no message"]
+    line = next((line for line in lines if line.lower().startswith("error")), lines[0])
+    return line.partition("map[")[0].partition("{")[0].strip()

@@ -1,0 +1,182 @@
+"""Build plain values from ruamel.yaml's parser events, within limits.
+
+This is several times faster than the library's constructors, gives kubectl's meanings, and stops at a
+nesting depth where the C loader would crash.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ruamel.yaml.events import (
+    AliasEvent,
+    DocumentStartEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    StreamEndEvent,
+)
+
+from kapplyx.yamlio import scalars
+
+MAX_DEPTH = 150
+MAX_VALUES = 5_000_000
+MAX_BYTES = 256 * 2**20
+
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+TOO_MANY = f"the input holds more than {MAX_VALUES:,} values, with aliases expanded"
+TOO_LARGE = f"the input is larger than {MAX_BYTES >> 20} MB"
+
+
+class Malformed(Exception):
+    """A document cannot be read. The line counts from 0, within the text being parsed."""
+
+    def __init__(self, message: str, line: int = 0) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class PastLimit(Malformed):
+    """The input as a whole is too much, so nothing more of it is read."""
+
+
+@dataclass
+class Budget:
+    """What is left of the limits, which hold for all files of a run together."""
+
+    values: int = MAX_VALUES
+    bytes: int = MAX_BYTES
+
+    def spend(self, values: int = 0, size: int = 0, line: int = 0) -> None:
+        self.values -= values
+        self.bytes -= size
+        if self.values < 0 or self.bytes < 0:
+            raise PastLimit(TOO_MANY if self.values < 0 else TOO_LARGE, line)
+
+
+def repeated_key(key: str, top_level: bool) -> str:
+    if top_level:
+        return f"the top-level key {key!r} is repeated; is a --- missing between two objects?"
+    return f"the key {key!r} is repeated; the last one wins"
+
+
+def measure(value: Any, depth: int, budget: Budget, line: int) -> None:
+    """Charge for a value that was not built here: an alias's copy, or parsed JSON."""
+    level = [value]
+    while level:
+        if (depth := depth + 1) > MAX_DEPTH + 1:
+            raise Malformed(TOO_DEEP, line)
+        below: list[Any] = []
+        for item in level:
+            if type(item) is dict:
+                budget.spend(2 * len(item), sum(map(len, item)), line)
+                below += item.values()
+            elif type(item) is list:
+                budget.spend(len(item), 0, line)
+                below += item
+            elif type(item) is str:
+                budget.spend(0, len(item), line)
+        level = below
+
+
+class Builder:
+    def __init__(self, next_event: Callable[[], Any], budget: Budget) -> None:
+        self._next = next_event
+        self._budget = budget
+        self._anchors: dict[str, Any] = {}
+        self.warnings: list[tuple[str, int]] = []
+
+    def documents(self) -> list[tuple[Any, int]]:
+        """Each document's value and first line."""
+        found = []
+        while type(event := self._next()) is not StreamEndEvent:
+            if type(event) is DocumentStartEvent:
+                first = self._next()
+                found.append((self._value(first, 0), first.start_mark.line))
+        return found
+
+    def _value(self, event: Any, depth: int) -> Any:
+        self._budget.values -= 1
+        if self._budget.values < 0:
+            raise PastLimit(TOO_MANY, event.start_mark.line)
+        kind = type(event)
+        if kind is ScalarEvent:
+            value = self._scalar(event)
+            if type(value) is float:
+                value = self._number(value, event)
+        elif kind is AliasEvent:
+            return self._alias(event, depth)
+        elif depth >= MAX_DEPTH:
+            raise Malformed(TOO_DEEP, event.start_mark.line)
+        elif kind is MappingStartEvent:
+            value = self._mapping(depth + 1)
+        else:
+            value = []
+            while type(item := self._next()) is not SequenceEndEvent:
+                value.append(self._value(item, depth + 1))
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        merged: set[str] = set()
+        while type(event := self._next()) is not MappingEndEvent:
+            if type(event) is ScalarEvent and event.value == "<<" and not event.style:
+                inherited = self._merged(event, depth)
+                merged |= inherited.keys() - mapping.keys()
+                mapping.update(inherited)
+                continue
+            key = self._key(event, depth)
+            if key in mapping and key not in merged:
+                if depth == 1:
+                    raise Malformed(repeated_key(key, True), event.start_mark.line)
+                self.warnings.append((repeated_key(key, False), event.start_mark.line))
+            mapping[key] = self._value(self._next(), depth)
+        return mapping
+
+    def _key(self, event: Any, depth: int) -> str:
+        if type(event) is ScalarEvent:
+            self._budget.values -= 1
+            key = self._scalar(event)
+            if event.anchor:
+                self._anchors[event.anchor] = key
+        else:
+            key = self._value(event, depth)
+        if type(key) is str:
+            return key
+        if isinstance(key, int | float):
+            return scalars.key(key)
+        raise Malformed("a key is null, a list or a mapping; it must be a string", event.start_mark.line)
+
+    def _merged(self, event: Any, depth: int) -> dict[str, Any]:
+        value = self._value(self._next(), depth)
+        sources = value if isinstance(value, list) else [value]
+        if not all(isinstance(source, dict) for source in sources):
+            raise Malformed("<< needs a mapping, or a list of mappings", event.start_mark.line)
+        return {key: item for source in reversed(sources) for key, item in source.items()}
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        line = event.start_mark.line
+        if event.anchor not in self._anchors:
+            raise Malformed("an alias has no anchor before it in this document; quote a value that starts with *", line)
+        measure(self._anchors[event.anchor], depth, self._budget, line)
+        return self._anchors[event.anchor]
+
+    def _scalar(self, event: Any) -> Any:
+        if event.tag is None:
+            return event.value if event.style else scalars.resolve(event.value)
+        tag = str(event.tag)
+        if tag.startswith("!") and tag != "!":
+            self.warnings.append(("an unknown tag is ignored; quote a value that starts with !", event.start_mark.line))
+        try:
+            return scalars.tagged(event.value, tag)
+        except ValueError:
+            raise Malformed("a value does not fit its tag", event.start_mark.line) from None
+
+    def _number(self, value: float, event: Any) -> int | float:
+        try:
+            return scalars.number(value)
+        except ValueError:
+            raise Malformed("JSON has no infinity or NaN; quote the value", event.start_mark.line) from None

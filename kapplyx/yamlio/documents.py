@@ -1,0 +1,232 @@
+"""Turn a file's bytes into documents that know their lines. One broken document does not hide the next."""
+
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml import events as yaml_events
+from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.reader import ReaderError
+
+from kapplyx.errors import Problem, Source
+from kapplyx.model import Path
+from kapplyx.yamlio import scalars
+from kapplyx.yamlio.builder import TOO_DEEP, Budget, Builder, Malformed, PastLimit, measure, repeated_key
+
+UNRENDERED = "this is an unrendered {{ }} template; render it first, with helm template for instance"
+
+_DOCUMENT_COST = 25  # in values, so that millions of empty documents are past the limit too
+# Concatenated files bring their byte order marks with them.
+_MARKER = re.compile(r"\n\ufeff?(?:---(?=\s|#|\Z)|\.\.\.(?=[ \t]*(?:#.*)?$))", re.MULTILINE)
+_PREAMBLE = re.compile(r"(?:[ \t]*+(?:#.*+)?\n|%.*+\n)*+")
+_JSON_GAP = re.compile(r"[\s\ufeff]*")
+_QUOTED = re.compile(r""" ?(?:'(?![,:\]}\-?]')[^']*'|"[^"]*")""")
+
+
+class Document:
+    def __init__(self, value: Any, source: Source, text: str, first_line: int) -> None:
+        self.value = value
+        self.source = source
+        self._text = text
+        self._first_line = first_line
+
+    def source_of(self, path: Path) -> Source:
+        """Where a field was written, or else the nearest one around it."""
+        for length in range(len(path), 0, -1):
+            if path[:length] in self._lines:
+                return Source(self.source.file, self._first_line + self._lines[path[:length]])
+        return self.source
+
+    @cached_property
+    def _lines(self) -> dict[Path, int]:
+        """From a second parse, because only errors and Lists need them."""
+        lines: dict[Path, int] = {}
+        with suppress(YAMLError):
+            parser = CParser(self._text)
+            parser.get_event(), parser.get_event()
+            _record_lines(parser.get_event, parser.get_event(), (), lines)
+        return lines
+
+
+class Reader:
+    """Reads the files of one run, under one budget."""
+
+    def __init__(self, fail: Callable[[Problem], None], warn: Callable[[Problem], None]) -> None:
+        self._fail = fail
+        self._warn = warn
+        self.budget = Budget()
+        self.exhausted = False
+
+    def read(self, data: bytes, file: str) -> Iterator[Document]:
+        """The documents that are not empty."""
+        line = 1
+        try:
+            self.budget.spend(size=len(data))
+            text = _decode(data)
+            found = self._json(text, file)
+            for line, chunk in _chunks(text) if found is None else ():
+                yield from self._yaml(chunk, file, line)
+            yield from found or ()
+        except Malformed as error:
+            self.exhausted = isinstance(error, PastLimit)
+            self._fail(Problem(str(error), Source(file, line + error.line)))
+
+    def _yaml(self, text: str, file: str, line: int) -> list[Document]:
+        self.budget.spend(_DOCUMENT_COST)
+        if not text:
+            return []
+        try:
+            values, warnings = _parse(text, self.budget)
+        except PastLimit:
+            raise
+        except Malformed as error:
+            self._fail(Problem(_blame_template(text, error), Source(file, line + error.line)))
+            return []
+        for message, offset in warnings:
+            self._warn(Problem(message, Source(file, line + offset)))
+        return [Document(value, Source(file, line + at), text, line) for value, at in values if value is not None]
+
+    def _json(self, text: str, file: str) -> list[Document] | None:
+        """A stream of JSON objects, or None if the text is something else."""
+        position = _skip(text, 0)
+        if not text.startswith("{", position):
+            return None
+        # The decoder cannot be stopped part-way, so its work is estimated beforehand.
+        Budget(self.budget.values).spend(text.count(",") + text.count("{") + text.count("["))
+        repeats: list[tuple[Any, str]] = []
+        decoder = _json_decoder(repeats)
+        documents: list[Document] = []
+        line, counted = 0, 0
+        while position < len(text):
+            line, counted = line + text.count("\n", counted, position), position
+            try:
+                value, end = decoder.raw_decode(text, position)
+            except RecursionError:
+                raise Malformed(TOO_DEEP, line) from None
+            except ValueError as error:
+                if documents and isinstance(error, json.JSONDecodeError) and text[position] == "{":
+                    raise Malformed(f"invalid JSON: {error.msg}", error.lineno - 1) from None
+                return None
+            self.budget.spend(_DOCUMENT_COST, line=line)
+            measure(value, 0, Budget(self.budget.values), line)
+            documents.append(Document(value, Source(file, line + 1), text[position:end], line + 1))
+            position = _skip(text, end)
+        roots = {id(document.value): document for document in documents}
+        for mapping, key in repeats:
+            root = roots.get(id(mapping))
+            source = root.source_of((key,)) if root else Source(file)
+            (self._fail if root else self._warn)(Problem(repeated_key(key, bool(root)), source))
+        return documents
+
+
+def _decode(data: bytes) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0))
+        raise Malformed("this is not UTF-8 or UTF-16 text; save the file as UTF-8", line) from None
+
+
+def _chunks(text: str) -> Iterator[tuple[int, str]]:
+    """The text between document markers, each piece with its first line's number."""
+    text = "\n" + text
+    line, start = 0, 0
+    for marker in _MARKER.finditer(text):
+        chunk = text[start : marker.start()]
+        yield line, "" if _PREAMBLE.fullmatch(chunk + "\n") else _tidy(chunk)
+        line, start = line + chunk.count("\n") + 1, marker.end()
+    yield line, _tidy(text[start:])
+
+
+def _tidy(chunk: str) -> str:
+    chunk = chunk.replace("\n\ufeff", "\n")
+    return chunk if chunk.endswith("\n") else chunk + "\n"
+
+
+def _parse(text: str, budget: Budget) -> tuple[list[tuple[Any, int]], list[tuple[str, int]]]:
+    try:
+        try:
+            builder = Builder(CParser(text).get_event, budget)
+            return builder.documents(), builder.warnings
+        except YAMLError as error:
+            # The C parser refuses {image: nginx:1.25} and [--addr=:8080], which kubectl accepts.
+            if "unexpected ':'" not in str(getattr(error, "problem", "")):
+                raise
+        builder = Builder(YAML(typ="safe", pure=True).parse(text).__next__, budget)
+        return builder.documents(), builder.warnings
+    except ReaderError:
+        unprintable = re.search(r"[^\t\n -~\x85\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]", text)
+        line = text.count("\n", 0, unprintable.start() if unprintable else 0)
+        raise Malformed("invalid YAML: a control character is not allowed", line) from None
+    except YAMLError as error:
+        raise _syntax_error(error, text) from None
+    except (
+        ValueError,
+        OverflowError,
+        AssertionError,
+    ):  # how the pure parser refuses some escapes and directives
+        raise Malformed("invalid YAML") from None
+
+
+def _syntax_error(error: Any, text: str) -> Malformed:
+    problem = _QUOTED.sub("", str(error.problem))
+    unclosed = "expected ':'" in problem or "end of stream" in problem or "document indicator" in problem
+    mark = (error.context_mark if unclosed else None) or error.problem_mark
+    line = min(mark.line, text.count("\n") - 1)
+    if re.match(r" *\t", _line(text, line)):
+        problem = "a tab is used for indentation; use spaces"
+    return Malformed(f"invalid YAML: {problem}", line)
+
+
+def _blame_template(text: str, error: Malformed) -> str:
+    """A template breaks its own line or the next. Elsewhere in a document, {{ is ordinary text."""
+    for line in range(error.line, max(error.line - 2, -1), -1):
+        if re.search(r"(?:^|[:\-\[,] )\s*\{\{", _line(text, line)):
+            error.line = line
+            return UNRENDERED
+    return str(error)
+
+
+def _line(text: str, number: int) -> str:
+    return text.split("\n", number + 1)[min(number, text.count("\n"))]
+
+
+def _skip(text: str, position: int) -> int:
+    gap = _JSON_GAP.match(text, position)
+    return gap.end() if gap else position
+
+
+def _json_decoder(repeats: list[tuple[Any, str]]) -> json.JSONDecoder:
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        built = dict(pairs)
+        if len(built) < len(pairs):
+            seen: set[str] = set()
+            for key, _ in pairs:
+                if key in seen:
+                    repeats.append((built, key))
+                seen.add(key)
+        return built
+
+    def number(text: str) -> int | float:
+        return scalars.number(float(text))
+
+    return json.JSONDecoder(object_pairs_hook=mapping, parse_float=number, parse_constant=number)
+
+
+def _record_lines(next_event: Callable[[], Any], event: Any, path: Path, lines: dict[Path, int]) -> None:
+    is_mapping = isinstance(event, yaml_events.MappingStartEvent)
+    if not is_mapping and not isinstance(event, yaml_events.SequenceStartEvent):
+        return
+    index = 0
+    while not isinstance(first := next_event(), yaml_events.CollectionEndEvent):
+        inner = (*path, getattr(first, "value", "") if is_mapping else index)
+        if len(path) < 4 or "metadata" in path[-2:]:
+            lines[inner] = first.start_mark.line
+        _record_lines(next_event, next_event() if is_mapping else first, inner, lines)
+        index += 1
