@@ -1,0 +1,3 @@
+from kapplyx.cli import main
+
+main()

@@ -1,0 +1,68 @@
+"""The functions behind `import kapplyx`. They take few arguments, because each is promised for good."""
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+
+from kapplyx import applying
+from kapplyx.cluster import client
+from kapplyx.errors import InputError, Problem, Source
+from kapplyx.manifests import checks, loading
+from kapplyx.manifests.sources import Input
+from kapplyx.model import Body, Manifest, Observer, Result
+from kapplyx.paths import patterns
+from kapplyx.work import Settings
+
+
+class Cluster:
+    """What `connect` returns. Threads may share it, and `with` closes its connections."""
+
+    def __init__(self, inner: client.Cluster) -> None:
+        self._inner = inner
+        self.context = inner.context
+        self.server = inner.server
+        self.namespace = inner.namespace
+
+    def __enter__(self) -> "Cluster":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._inner.close()
+
+
+def connect(
+    kubeconfig: str | os.PathLike[str] | None = None,
+    context: str | None = None,
+    *,
+    as_user: str | None = None,
+    as_groups: Sequence[str] = (),
+) -> Cluster:
+    """Choose a cluster as kubectl would. Raises ClusterError if there is none; sends no request."""
+    path = os.fspath(kubeconfig) if kubeconfig else None
+    return Cluster(client.connect(path, context, as_user=as_user, as_groups=as_groups))
+
+
+def load_manifests(
+    *paths: str | os.PathLike[str], recursive: bool = False, namespace: str | None = None
+) -> list[Manifest]:
+    """Read files and folders as `-f`, `-R` and `-n` do. Raises InputError with every problem."""
+    given = Input(files=tuple(os.fspath(path) for path in paths), recursive=recursive, namespace=namespace)
+    return loading.load(given, lambda problem: warnings.warn(str(problem), stacklevel=2))
+
+
+def create_or_replace(
+    cluster: Cluster,
+    manifest: Manifest | Body,
+    *,
+    dry_run: bool = False,
+    exact: bool = False,
+    keep: Iterable[str] = (),
+) -> Result:
+    """Apply one object. If the server refuses it, the result says so; nothing is raised."""
+    if not isinstance(manifest, Manifest):
+        if found := checks.findings(manifest):
+            raise InputError([Problem(message) for _, message in found])
+        manifest = Manifest(manifest, Source("<object>"))
+    settings = Settings(dry_run=dry_run, exact=exact, keep=patterns(*keep), details=True)
+    (outcome,) = applying.apply(cluster._inner, [manifest], settings, Observer())
+    return outcome.result

@@ -1,0 +1,273 @@
+"""The commands: flags in, exit code out. The work is done in the layers below."""
+
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import ExitStack
+from enum import IntEnum
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+from typer import Argument, Option
+
+from kapplyx import applying, interrupts, listing
+from kapplyx.arguments import normalise
+from kapplyx.cluster.client import Cluster
+from kapplyx.errors import ClusterError, Failure, InputError
+from kapplyx.manifests.loading import load
+from kapplyx.model import WRITES, Manifest, Result
+from kapplyx.options import (
+    AllNamespaces,
+    Common,
+    DryRun,
+    Files,
+    KubeVersion,
+    Labels,
+    Shaping,
+    Texts,
+    Version,
+    grouped,
+)
+from kapplyx.output import listings, sandboxes
+from kapplyx.output.runs import View
+from kapplyx.output.terminal import Terminal
+from kapplyx.sandbox import binaries, lifecycle, rehearsal
+
+
+class Exit(IntEnum):
+    OK = 0
+    FOUND = 1
+    BAD_INPUT = 2
+    FAILED = 3
+    NO_CLUSTER = 4
+    BUG = 70
+
+
+# Plain help, because rich's puts colour into pipes under GitHub Actions and is slow to import.
+app = typer.Typer(
+    rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+sandbox = typer.Typer(help="Run a throwaway real control plane, with no Docker and no root.")
+app.add_typer(sandbox, name="sandbox")
+
+
+@app.callback()
+def root(version: Version = False) -> None:
+    """Make a Kubernetes cluster say what your YAML files say.
+
+    \b
+    Exit codes: 0 done; 1 diff found a difference; 2 bad usage or input, nothing written;
+    3 an object failed; 4 no usable cluster; 70 a bug; 130 or 143 interrupted.
+    """
+
+
+@app.command()
+@grouped
+def apply(
+    common: Common,
+    files: Files,
+    labels: Labels,
+    shaping: Shaping,
+    dry_run: DryRun = False,
+    diff: Annotated[bool, Option("--diff", help="Show what changes in each object.")] = False,
+    in_sandbox: Annotated[bool, Option("--sandbox", help="Apply to a throwaway control plane.")] = False,
+    kube_version: KubeVersion = None,
+) -> int:
+    """Create each object, or compare it in full and replace it.
+
+    \b
+    Examples:
+      kapplyx apply -R -f deploy/ --diff
+      helm template shop ./chart | kapplyx apply -f - --sandbox
+    """
+    terminal = Terminal()
+    as_json = common.format("text", "json") == "json"
+    view = View(terminal=terminal, as_json=as_json, dry_run=dry_run, changes=diff, verbose=common.verbose)
+    settings = shaping.settings(common, dry_run=dry_run, details=view.needs_details)
+    if in_sandbox and (common.kubeconfig or common.context):
+        raise InputError("--sandbox makes its own cluster, so it takes no --kubeconfig or --context")
+    if kube_version and not in_sandbox:
+        raise InputError("--kube-version needs --sandbox")
+    manifests = _load(common, files, labels, terminal)
+    with ExitStack() as stack:
+        if in_sandbox:
+            common.kubeconfig = str(stack.enter_context(lifecycle.started(binaries.locate(kube_version, terminal))))
+        cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
+        if in_sandbox:
+            rehearsal.furnish(cluster, manifests, terminal)
+        with interrupts.deferred(cluster.halt):
+            return _verdict(view.show(applying.apply(cluster, manifests, settings, terminal)))
+
+
+@app.command()
+@grouped
+def diff(common: Common, files: Files, labels: Labels, shaping: Shaping) -> int:
+    """Show what apply would change. Exits 1 if that is anything.
+
+    \b
+    Examples:
+      kapplyx diff -f deploy/
+    """
+    terminal = Terminal()
+    as_json = common.format("text", "json") == "json"
+    view = View(
+        terminal=terminal,
+        as_json=as_json,
+        dry_run=True,
+        changes=True,
+        verbose=common.verbose,
+        unchanged=False,
+    )
+    settings = shaping.settings(common, dry_run=True, details=True)
+    manifests = _load(common, files, labels, terminal)
+    cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
+    with interrupts.deferred(cluster.halt):
+        results = view.show(applying.apply(cluster, manifests, settings, terminal))
+    return _verdict(results) or (Exit.FOUND if any(result.action in WRITES for result in results) else Exit.OK)
+
+
+@app.command("list")
+@grouped
+def list_(
+    common: Common,
+    labels: Labels,
+    kinds: Annotated[str | None, Argument(metavar="[KIND[,KIND]]", help="Default: all but events.")] = None,
+    all_namespaces: AllNamespaces = False,
+    field_selector: Annotated[Texts, Option(metavar="EXPR", help="Such as status.phase=Running.")] = None,
+    show_labels: Annotated[bool, Option("--show-labels", help="Add a column of all labels.")] = False,
+    label_columns: Annotated[Texts, Option("-L", "--label-columns", metavar="KEY", help="Add a column.")] = None,
+    print_selector: Annotated[bool, Option("--print-selector", help="Print the selector, and stop.")] = False,
+    fail_if_empty: Annotated[bool, Option("--fail-if-empty", help="Exit 1 if nothing is found.")] = False,
+) -> int:
+    """List objects. Every label flag narrows the result.
+
+    \b
+    Examples:
+      kapplyx list deploy,svc --has-label team --match-label app=shop
+      kapplyx list -A -l 'tier in (web,api)' --no-label canary -o name
+    """
+    terminal = Terminal()
+    form = common.format("table", "wide", "name", "json", "yaml")
+    selector = labels.selector(terminal)
+    if print_selector:
+        terminal.out.line(str(selector))
+        return Exit.OK
+    cluster = common.connect(terminal)
+    query = listing.Query(
+        kinds=() if kinds is None else tuple(kinds.split(",")),
+        namespace="" if all_namespaces else common.namespace or cluster.namespace,
+        selector=selector,
+        fields=tuple(field_selector or ()),
+    )
+    if form == "name":
+        listings.print_names(terminal, found := listing.names(cluster, query, terminal))
+    elif form in ("json", "yaml"):
+        found = listing.objects(cluster, query, terminal, show_secrets=common.show_secrets)
+        listings.print_objects(terminal, found, as_yaml=form == "yaml")
+    else:
+        keys = [key for given in label_columns or () for key in given.split(",")]
+        columns = listings.Columns(wide=form == "wide", namespace=all_namespaces, labels=show_labels, label_keys=keys)
+        found = listing.tables(cluster, query, terminal, metadata=columns.need_metadata)
+        listings.print_tables(terminal, found, columns)
+    if failed := [each for each in found if each.error]:
+        for each in failed:
+            terminal.error(f"cannot list {each.resource}: {each.error}")
+        return Exit.FAILED
+    if not any(each.rows for each in found):
+        scoped = query.namespace and any(each.resource.namespaced for each in found)
+        terminal.note(f"Nothing found in the namespace {query.namespace}." if scoped else "Nothing found.")
+        return Exit.FOUND if fail_if_empty else Exit.OK
+    return Exit.OK
+
+
+@sandbox.command()
+@grouped
+def up(common: Common, kube_version: KubeVersion = None) -> int:
+    """Start a sandbox and leave it running.
+
+    \b
+    Example:
+      eval "$(kapplyx sandbox up)"
+    """
+    terminal = Terminal()
+    as_json = common.format("text", "json") == "json"
+    sandboxes.print_sandbox(terminal, lifecycle.up(kube_version, terminal), as_json=as_json)
+    return Exit.OK
+
+
+@sandbox.command()
+@grouped
+def down(common: Common, every: Annotated[bool, Option("--all", help="Stop all that up left.")] = False) -> int:
+    """Stop the sandbox that KUBECONFIG names, or the only one, and delete its data."""
+    stopped = lifecycle.down(common.kubeconfig or os.environ.get("KUBECONFIG"), every=every)
+    Terminal().note(f"Stopped {', '.join(map(str, stopped))}" if stopped else "No sandbox is up.")
+    return Exit.OK
+
+
+@sandbox.command("run", context_settings={"allow_interspersed_args": False})
+@grouped
+def run_(
+    common: Common,
+    command: Annotated[list[str], Argument(metavar="-- COMMAND...")],
+    kube_version: KubeVersion = None,
+) -> int:
+    """Run a command with KUBECONFIG set to a new sandbox, and exit as it does.
+
+    \b
+    Example:
+      kapplyx sandbox run -- sh -c 'kapplyx apply -f deploy/ && kubectl get all'
+    """
+    return lifecycle.run(command, kube_version, Terminal())
+
+
+def _load(common: Common, files: Files, labels: Labels, terminal: Terminal) -> list[Manifest]:
+    return load(files.input(common, labels.selector(terminal)), lambda problem: terminal.warn(str(problem)))
+
+
+def _announce(cluster: Cluster, terminal: Terminal) -> Cluster:
+    terminal.note(f"Context {cluster.context}, server {cluster.server}")
+    return cluster
+
+
+def _verdict(results: Sequence[Result]) -> int:
+    return Exit.FAILED if any(result.error for result in results) else Exit.OK
+
+
+def run(args: list[str], program: str = "kapplyx") -> int:
+    """Run one command line and return its exit code."""
+    terminal = Terminal()
+    try:
+        with interrupts.raising():
+            command = typer.main.get_command(app)
+            return int(command.main(normalise(args or ["--help"], command), program, standalone_mode=False) or 0)
+    except interrupts.Interrupted as interrupt:
+        return interrupt.exit_code
+    except SystemExit as leaving:  # typer's, after completing a word or on writing help to a closed pipe
+        return Exit.OK if isinstance(leaving.__context__, BrokenPipeError) else int(leaving.code or 0)
+    except typer.TyperException as error:
+        terminal.error(f"{error.format_message()} (see {program} --help)")
+        return Exit.BAD_INPUT
+    except InputError as error:
+        for problem in error.problems:
+            terminal.error(str(problem))
+        return Exit.BAD_INPUT
+    except (ClusterError, Failure) as error:
+        terminal.error(str(error))
+        return Exit.FAILED if isinstance(error, Failure) else Exit.NO_CLUSTER
+    except Exception as error:
+        # The exception's own text could quote a Secret or a token, so only its type and place are shown.
+        frames = traceback.extract_tb(error.__traceback__)
+        places = "".join(f"\n{Path(frame.filename).name}:{frame.lineno} in {frame.name}" for frame in frames)
+        terminal.error(f"this is a bug in kapplyx; please report it: {type(error).__name__}{places}")
+        return Exit.BUG
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    as_plugin = Path(sys.argv[0]).name == "kubectl-applyx"
+    code = run(sys.argv[1:], "kubectl applyx" if as_plugin else "kapplyx")
+    # Output is flushed as it is written. A normal exit would wait for abandoned requests.
+    os._exit(code)

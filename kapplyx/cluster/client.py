@@ -1,0 +1,163 @@
+"""A cluster, as the verbs that kapplyx uses on it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Self
+
+from kapplyx.cluster import kubeconfig as kubeconfigs
+from kapplyx.cluster.request import JSON, Request, resource_path
+from kapplyx.errors import ApiError
+from kapplyx.halting import Halt
+from kapplyx.model import MANAGER, Body, Collection, Target
+
+if TYPE_CHECKING:
+    from kapplyx.cluster.transport import Transport
+
+CONCURRENCY = 16
+REQUEST_TIMEOUT = 30.0
+PAGE = 500
+
+TABLE = f"{JSON};as=Table;v=v1;g=meta.k8s.io,{JSON}"
+METADATA = f"{JSON};as=PartialObjectMetadataList;v=v1;g=meta.k8s.io,{JSON}"
+
+
+class Cluster:
+    """Safe to share between threads. Its waits between retries end when its `halt` does."""
+
+    def __init__(self, access: kubeconfigs.Access, transport: "Transport", concurrency: int, halt: Halt) -> None:
+        self._access = access
+        self._transport = transport
+        self.context = access.context
+        self.server = access.address
+        self.namespace = access.namespace
+        self.concurrency = concurrency
+        self.halt = halt
+
+    def within(self, halt: Halt) -> Self:
+        """The same connections under another halt."""
+        return type(self)(self._access, self._transport, self.concurrency, halt)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def send(self, request: Request) -> Body:
+        return self._transport.send(request, self.halt)
+
+    def get(self, target: Target) -> Body | None:
+        try:
+            return self.send(Request("GET", resource_path(*target)))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def create(
+        self,
+        target: Target,
+        body: Body,
+        *,
+        dry_run: bool = False,
+        validation: str = "strict",
+        warnings: list[str] | None = None,
+        exists: bool = False,
+    ) -> Body:
+        """POST. Pass `exists` when the object is known to be there, and only the validation is wanted."""
+        path = resource_path(target.resource, target.namespace)
+        moved = None if exists else lambda: self._version(target) is not None
+        return self.send(Request("POST", path, _writing(dry_run, validation), body, JSON, warnings, moved))
+
+    def update(
+        self,
+        target: Target,
+        body: Body,
+        *,
+        dry_run: bool = False,
+        validation: str = "strict",
+        warnings: list[str] | None = None,
+    ) -> Body:
+        """PUT. The body's uid and resourceVersion make it fail on any other state of the object."""
+        moved = None if dry_run else lambda: self._version(target) != body["metadata"]["resourceVersion"]
+        return self.send(
+            Request("PUT", resource_path(*target), _writing(dry_run, validation), body, JSON, warnings, moved)
+        )
+
+    def delete(self, target: Target, uid: str, *, dry_run: bool = False) -> None:
+        """Delete the object with this uid. It is no error if it has gone, or another has its name."""
+        options: Body = {
+            "preconditions": {"uid": uid},
+            "propagationPolicy": "Background",  # or a Job's Pods are orphaned
+            "dryRun": ["All"] if dry_run else [],
+        }
+        try:
+            self.send(Request("DELETE", resource_path(*target), body=options))
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            # 409 is the uid precondition, or a Namespace that is already terminating.
+            live = self.get(target) if error.status == 409 else None
+            if live and live["metadata"]["uid"] == uid and not live["metadata"].get("deletionTimestamp"):
+                raise
+
+    def pages(
+        self,
+        collection: Collection,
+        query: Mapping[str, object] | None = None,
+        *,
+        accept: str = JSON,
+        first: int | None = None,
+    ) -> Iterator[Body]:
+        """The pages of one consistent LIST. Items get the apiVersion and kind that the server leaves out."""
+        resource = collection.resource
+        paging: dict[str, object] = {"limit": first or PAGE}
+        while True:
+            page = self.send(Request("GET", resource_path(*collection), {**(query or {}), **paging}, accept=accept))
+            page["items"] = page.get("items") or []
+            for item in page["items"]:
+                item["apiVersion"], item["kind"] = resource.api_version, resource.kind
+            yield page
+            if not (token := page.get("metadata", {}).get("continue")):
+                return
+            paging = {"limit": PAGE, "continue": token}
+
+    def items(
+        self, collection: Collection, query: Mapping[str, object] | None = None, *, accept: str = JSON
+    ) -> list[Body]:
+        return [item for page in self.pages(collection, query, accept=accept) for item in page["items"]]
+
+    def watch(self, collection: Collection, query: Mapping[str, object], seconds: int) -> Iterator[Body]:
+        """Raw events of one connection, which the server is asked to close after `seconds`."""
+        query = {**query, "watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        request = Request("GET", resource_path(*collection), query)
+        return self._transport.stream(request, self.halt, silence=seconds + 3)
+
+    def _version(self, target: Target) -> str | None:
+        try:
+            live = self.get(target)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return None
+        return live["metadata"]["resourceVersion"] if live else None
+
+
+def connect(
+    kubeconfig: str | None = None,
+    context: str | None = None,
+    *,
+    as_user: str | None = None,
+    as_groups: Sequence[str] = (),
+    request_timeout: float = REQUEST_TIMEOUT,
+    concurrency: int = CONCURRENCY,
+    log: Callable[[str], None] | None = None,
+) -> Cluster:
+    """Choose a cluster as kubectl would. No request is sent yet."""
+    access = kubeconfigs.load(kubeconfig, context)
+    # These two import the kubernetes package, which takes longer than everything else at start-up.
+    from kapplyx.cluster.connection import Connection
+    from kapplyx.cluster.transport import Transport
+
+    connection = Connection(access, concurrency, as_user, as_groups)
+    return Cluster(access, Transport(connection, request_timeout, concurrency, log), concurrency, Halt())
+
+
+def _writing(dry_run: bool, validation: str) -> dict[str, object]:
+    return {"dryRun": dry_run and "All", "fieldManager": MANAGER, "fieldValidation": validation.title()}

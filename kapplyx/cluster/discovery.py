@@ -1,0 +1,106 @@
+"""Which kinds a server serves. Nothing is cached between runs, so nothing is stale."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from kapplyx.cluster.client import Cluster
+from kapplyx.cluster.request import JSON, Request, group_path
+from kapplyx.errors import ApiError, Failure, InputError
+from kapplyx.model import Body, Resource
+from kapplyx.workers import gather
+
+_AGGREGATED = ",".join(
+    [*(f"{JSON};g=apidiscovery.k8s.io;v={v};as=APIGroupDiscoveryList" for v in ("v2", "v2beta1")), JSON]
+)
+
+
+def served(cluster: Cluster, api_version: str) -> dict[str, Resource]:
+    """The kinds of one apiVersion. Asking for no more keeps a dead APIService from mattering."""
+    try:
+        reply = cluster.send(Request("GET", group_path(api_version)))
+    except ApiError as error:
+        if error.status == 404:
+            return {}
+        raise
+    group, _, version = api_version.rpartition("/")
+    return {
+        entry["kind"]: _resource(group, version, entry["kind"], entry["name"], entry["namespaced"], entry)
+        for entry in reply.get("resources") or []
+        if "/" not in entry["name"]
+    }
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """Every kind under every version, in the server's order of preference."""
+
+    resources: list[Resource]
+    down: list[str]
+    """The apiVersions whose server does not answer."""
+
+    def preferred(self) -> list[Resource]:
+        """Each kind once."""
+        first: dict[tuple[str, str], Resource] = {}
+        for resource in self.resources:
+            first.setdefault(resource.group_kind, resource)
+        return list(first.values())
+
+    def of_kind(self, group: str, kind: str) -> Resource | None:
+        """None if the kind is not served. Raises if that cannot be known."""
+        found = next((r for r in self.resources if r.group_kind == (group, kind)), None)
+        if not found and any(api_version.rpartition("/")[0] == group for api_version in self.down):
+            raise Failure(f"the API group {group} is down")
+        return found
+
+    def named(self, text: str) -> list[Resource]:
+        """What a user means by a kind, plural, short name or category, with an optional `.version.group`."""
+        name, _, qualifier = text.lower().partition(".")
+        candidates = [r for r in self.resources if qualifier in ("", r.group, f"{r.version}.{r.group}", r.version)]
+        for fits in (lambda r: name in (r.plural, r.kind.lower()), lambda r: name in r.aliases):
+            if found := next(filter(fits, candidates), None):
+                return [found]
+        if category := [r for r in self.preferred() if name in r.categories and r in candidates]:
+            return category
+        known = [word for r in self.resources for word in (r.plural, str(r), r.kind.lower(), *r.aliases)]
+        close = get_close_matches(text.lower(), known, n=1)
+        hint = f"; did you mean {close[0]}?" if close else ""
+        if self.down:
+            hint += f" (not answering: {', '.join(self.down)})"
+        raise InputError(f"the server has no kind {text!r}{hint}")
+
+    def why_unknown(self, api_version: str, kind: str) -> str:
+        problem = f"the server has no kind {kind} in {api_version}"
+        if elsewhere := [r.api_version for r in self.resources if r.kind == kind]:
+            return f"{problem}; it serves {kind} as {', '.join(elsewhere)}"
+        kinds = {r.kind.lower(): r for r in reversed(self.resources)}
+        if close := get_close_matches(kind.lower(), kinds, n=1, cutoff=0.8):
+            return f"{problem}; did you mean {kinds[close[0]].kind} ({kinds[close[0]].api_version})?"
+        return f"{problem}; is its CustomResourceDefinition installed?"
+
+
+def catalog(cluster: Cluster) -> Catalog:
+    requests = [Request("GET", path, accept=_AGGREGATED) for path in ("/api", "/apis")]
+    replies = gather(cluster.send, requests, cluster.concurrency, cluster.halt)
+    if not all("items" in reply for reply in replies):
+        raise Failure("the server offers no aggregated discovery, which needs Kubernetes 1.27 or later")
+    found = Catalog([], [])
+    for item in (item for reply in replies for item in reply["items"] or []):
+        group = item["metadata"].get("name", "")
+        for version in item.get("versions") or []:
+            if version.get("freshness") == "Stale":
+                found.down.append(f"{group}/{version['version']}")
+                continue
+            for entry in version.get("resources") or []:
+                if kind := (entry.get("responseKind") or {}).get("kind"):
+                    namespaced = entry["scope"] == "Namespaced"
+                    found.resources.append(
+                        _resource(group, version["version"], kind, entry["resource"], namespaced, entry)
+                    )
+    return found
+
+
+def _resource(group: str, version: str, kind: str, plural: str, namespaced: bool, entry: Body) -> Resource:
+    singular = entry.get("singularResource") or entry.get("singularName") or kind.lower()
+    aliases = (singular, *(entry.get("shortNames") or ()))
+    verbs, categories = tuple(entry.get("verbs") or ()), tuple(entry.get("categories") or ())
+    return Resource(group, version, kind, plural, namespaced, verbs, aliases, categories)

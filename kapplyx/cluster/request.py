@@ -1,0 +1,38 @@
+"""A request to the API server, and the URLs of its resources."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from urllib.parse import quote, urlencode
+
+from kapplyx.model import Body, Resource
+
+JSON = "application/json"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Request:
+    method: str
+    path: str
+    query: Mapping[str, object] | None = None
+    body: Body | None = None
+    accept: str = JSON
+    warnings: list[str] | None = None
+    """Where to add the server's Warning headers."""
+    moved: Callable[[], bool] | None = None
+    """For a write: reads the object and says whether it has changed, before the write is sent again."""
+    once: bool = False
+
+    @property
+    def url(self) -> str:
+        query = {key: value for key, value in (self.query or {}).items() if value}
+        return f"{self.path}?{urlencode(query, quote_via=quote)}" if query else self.path
+
+
+def group_path(api_version: str) -> str:
+    return f"/apis/{quote(api_version)}" if "/" in api_version else f"/api/{quote(api_version)}"
+
+
+def resource_path(resource: Resource, namespace: str, name: str = "") -> str:
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and resource.namespaced else ""
+    path = f"{group_path(resource.api_version)}{scope}/{quote(resource.plural, safe='')}"
+    return f"{path}/{quote(name, safe=':')}" if name else path

@@ -1,0 +1,110 @@
+"""The results of `apply`, `diff` and `delete`, as text or JSON."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from kapplyx.model import Action, Body, Result
+from kapplyx.output.changes import change_lines
+from kapplyx.output.terminal import Line, Terminal
+from kapplyx.paths import format_path
+
+STYLES = {
+    Action.CREATED: "green",
+    Action.REPLACED: "yellow",
+    Action.RECREATED: "magenta",
+    Action.UNCHANGED: "dim",
+    Action.PRUNED: "red",
+    Action.DELETED: "red",
+    Action.ABSENT: "dim",
+    Action.ROLLED_BACK: "magenta",
+    Action.SKIPPED: "cyan",
+    Action.FAILED: "bold red",
+}
+
+
+def counts(results: Sequence[Result]) -> dict[str, int]:
+    found = Counter(result.action for result in results)
+    return {str(action): found[action] for action in Action if found[action]}
+
+
+def summary(results: Sequence[Result], dry_run: bool) -> str:
+    parts = ", ".join(f"{count} {action}" for action, count in counts(results).items())
+    objects = f"{len(results)} object{'' if len(results) == 1 else 's'}"
+    return f"{objects}{': ' if parts else ''}{parts}{' (dry run)' if dry_run else ''}."
+
+
+def describe(result: Result, text: str) -> str:
+    """What, where and what to do: `app.yaml:41: job.batch/migrate: ...`."""
+    return f"{result.source}: {result.ref}: {text}" if result.source else f"{result.ref}: {text}"
+
+
+def as_json(result: Result) -> Body:
+    return {
+        "action": result.action,
+        "apiVersion": result.api_version,
+        "kind": result.ref.kind,
+        "namespace": result.ref.namespace or None,
+        "name": result.ref.name,
+        "uid": result.uid,
+        "source": str(result.source) if result.source else None,
+        "changes": [change._asdict() for change in result.changes],
+        "kept": [kept._asdict() for kept in result.kept],
+        "warnings": result.warnings,
+        "error": result.error,
+    }
+
+
+def print_json(terminal: Terminal, results: Sequence[Result], *, dry_run: bool) -> None:
+    rows = ",\n".join(f"  {json.dumps(as_json(result))}" for result in results)
+    listed = f"[\n{rows}\n ]" if rows else "[]"
+    terminal.out.raw(
+        f'{{"dryRun": {json.dumps(dry_run)},\n "results": {listed},\n "summary": {json.dumps(counts(results))}}}\n'
+    )
+    print_problems(terminal, results)
+
+
+def print_text(
+    terminal: Terminal,
+    results: Sequence[Result],
+    *,
+    dry_run: bool,
+    changes: bool,
+    kept: bool,
+    unchanged: bool,
+) -> None:
+    namesakes = Counter(str(result.ref) for result in results)
+
+    def lines() -> Iterator[Line]:
+        for result in results:
+            if result.action == Action.UNCHANGED and not unchanged:
+                continue
+            notes = [f"namespace {result.ref.namespace}"] * (namesakes[str(result.ref)] > 1) + ["dry run"] * dry_run
+            yield (
+                f"{result.ref} ",
+                (result.action, STYLES[result.action]),
+                f" ({', '.join(notes)})" if notes else "",
+            )
+            for change in result.changes if changes else ():
+                yield from change_lines(change)
+            for field in result.kept if kept else ():
+                yield ((f"  = {format_path(field.path)} kept ({field.manager or 'no manager'})", "dim"),)
+
+    terminal.out.lines(lines())
+    print_problems(terminal, results)
+    terminal.out.line((summary(results, dry_run), "bold"))
+
+
+def print_problems(terminal: Terminal, results: Sequence[Result]) -> None:
+    """A warning or a reason to skip that many objects share is shown once."""
+    shared: dict[tuple[bool, str], list[Result]] = {}
+    for result in results:
+        for warning in result.warnings:
+            shared.setdefault((False, warning), []).append(result)
+        if result.error and result.action == Action.SKIPPED:
+            shared.setdefault((True, f"skipped: {result.error}"), []).append(result)
+        elif result.error:
+            terminal.error(describe(result, result.error))
+    for (is_error, text), (first, *others) in sorted(shared.items(), key=lambda item: not item[0][0]):
+        message = describe(first, f"{text} (and {len(others)} more)" if others else text)
+        (terminal.error if is_error else terminal.warn)(message)

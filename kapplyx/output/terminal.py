@@ -1,0 +1,124 @@
+"""The two output streams. A terminal gets colour and a progress bar from rich; a pipe gets bare lines."""
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, TextIO
+
+from kapplyx.model import Observer
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
+
+Span = str | tuple[str, str]
+"""Text, or text with a rich style."""
+Line = tuple[Span, ...]
+
+# Control characters and the marks that reorder text: a cluster's or a file's text must not drive the terminal.
+_UNSAFE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def plain(line: Line) -> str:
+    return printable("".join(span if isinstance(span, str) else span[0] for span in line))
+
+
+class Stream:
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+        self._lock = threading.Lock()
+        self.is_terminal = file.isatty() and os.environ.get("TERM") != "dumb"
+        self.closed = False
+        """Whether the reader has gone, as `head` does. The run goes on, so that its exit code stays true."""
+
+    @cached_property
+    def console(self) -> "Console":
+        from rich.console import Console
+
+        return Console(file=self._file, force_terminal=True, soft_wrap=True, highlight=False)
+
+    def lines(self, lines: Iterable[Line]) -> None:
+        if not self.is_terminal or os.environ.get("NO_COLOR"):
+            self.raw("".join(f"{plain(line)}\n" for line in lines))
+            return
+        from rich.style import Style
+
+        def paint(span: Span) -> str:
+            return printable(span) if isinstance(span, str) else Style.parse(span[1]).render(printable(span[0]))
+
+        self.raw("".join("".join(map(paint, line)) + "\n" for line in lines))
+
+    def line(self, *spans: Span) -> None:
+        self.lines([spans])
+
+    def raw(self, text: str) -> None:
+        """For text that is already safe, such as JSON."""
+        with self._lock:
+            try:
+                if not self.closed:
+                    self._file.write(text)
+                    self._file.flush()
+            except BrokenPipeError:
+                self.closed = True
+
+
+class Terminal(Observer):
+    def __init__(self) -> None:
+        self.out = Stream(sys.stdout)
+        self.err = Stream(sys.stderr)
+        self._progress: Progress | None = None
+        self._warned: set[str] = set()
+
+    def note(self, text: str) -> None:
+        self._say("", "dim", text)
+
+    def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self._say("warning: ", "yellow", text)
+
+    def error(self, text: str) -> None:
+        self._say("error: ", "bold red", text)
+
+    def begin(self, activity: str, total: int) -> None:
+        self.end()
+        if self.err.is_terminal and total:
+            from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+            columns = (activity, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+            self._progress = Progress(
+                *columns,
+                console=self.err.console,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._progress.add_task(activity, total=total)
+            self._progress.start()
+
+    def advance(self) -> None:
+        if self._progress:
+            self._progress.advance(self._progress.task_ids[0])
+
+    def end(self) -> None:
+        if self._progress:
+            self._progress.stop()
+            self._progress = None
+
+    def _say(self, prefix: str, style: str, text: str) -> None:
+        first, *rest = text.split("\n")
+        # Indented and marked, so that a server's message cannot pose as a line of ours or a CI command.
+        lines: list[Line] = [((prefix, style), first), *((f"  | {line}",) for line in rest)]
+        if self._progress:
+            from rich.text import Text
+
+            self._progress.console.print(Text("\n".join(map(plain, lines)), style))
+        else:
+            self.err.lines(lines)

@@ -1,0 +1,100 @@
+"""Give each manifest an address, by asking the server which kinds it serves."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from kapplyx.cluster import discovery
+from kapplyx.cluster.client import Cluster
+from kapplyx.errors import ApiError, Failure, InputError, Problem
+from kapplyx.manifests.checks import distinct
+from kapplyx.model import CRD, Action, Body, Manifest, Observer, Resource, Target
+from kapplyx.paths import Pattern, dig, with_value, without
+from kapplyx.preparing import prepare
+from kapplyx.work import Outcome, Wanted
+from kapplyx.workers import gather
+
+
+@dataclass(frozen=True)
+class Plan:
+    wanted: list[Wanted]
+    unknown: list[Outcome]
+    """A failure for each manifest whose kind could not be resolved."""
+
+
+def plan(cluster: Cluster, manifests: Sequence[Manifest], keep: tuple[Pattern, ...], observer: Observer) -> Plan:
+    """Raises InputError if two manifests turn out to be one object."""
+    kinds, errors = _resolve(cluster, manifests)
+    catalog = cache(lambda: discovery.catalog(cluster))
+    placed: list[Manifest] = []
+    unknown: list[Outcome] = []
+    for manifest in manifests:
+        api_version, kind = manifest.body["apiVersion"], manifest.body["kind"]
+        if resource := kinds.get((api_version, kind)):
+            placed.append(_place(manifest, resource, cluster.namespace))
+            continue
+        ref = manifest.ref
+        target = Target(Resource(ref.group, api_version.rpartition("/")[2], kind, "", True), ref.namespace, ref.name)
+        try:
+            message = f"cannot look up {api_version}: {errors[api_version]}" if api_version in errors else None
+            message = message or catalog().why_unknown(api_version, kind)
+        except Failure as error:
+            message = f"the server has no kind {kind} in {api_version} ({error})"
+        outcome = Outcome.of(target, Action.FAILED, source=manifest.source, error=message)
+        unknown.append(outcome)
+    problems: list[Problem] = []
+    placed = distinct(((each.ref, each) for each in placed), problems.append, lambda w: observer.warn(str(w)))
+    if problems:
+        raise InputError(problems)
+    return Plan([_wanted(each, kinds[each.body["apiVersion"], each.body["kind"]], keep) for each in placed], unknown)
+
+
+def defined_by(crd: Body) -> Iterator[Resource]:
+    """The resources that a CustomResourceDefinition serves, if it is well formed."""
+    names = [
+        dig(crd, "spec", "group"),
+        dig(crd, "spec", "names", "kind"),
+        dig(crd, "spec", "names", "plural"),
+    ]
+    versions = dig(crd, "spec", "versions")
+    for version in versions if isinstance(versions, list) else ():
+        if dig(version, "served") and all(isinstance(text, str) for text in (*names, version.get("name"))):
+            group, kind, plural = names
+            yield Resource(group, version["name"], kind, plural, crd["spec"].get("scope") == "Namespaced")
+
+
+def _resolve(
+    cluster: Cluster, manifests: Sequence[Manifest]
+) -> tuple[dict[tuple[str, str], Resource], dict[str, ApiError]]:
+    """Kinds that the input itself defines need not be served yet."""
+    crds = [manifest.body for manifest in manifests if manifest.ref.group_kind == CRD]
+    kinds = {(resource.api_version, resource.kind): resource for crd in crds for resource in defined_by(crd)}
+    needed = {(each.body["apiVersion"], each.body["kind"]) for each in manifests} - kinds.keys()
+    errors: dict[str, ApiError] = {}
+
+    def look_up(api_version: str) -> dict[str, Resource]:
+        try:
+            return discovery.served(cluster, api_version)
+        except ApiError as error:
+            errors[api_version] = error
+            return {}
+
+    for found in gather(look_up, sorted({version for version, _ in needed}), cluster.concurrency, cluster.halt):
+        kinds = {(resource.api_version, kind): resource for kind, resource in found.items()} | kinds
+    return kinds, errors
+
+
+def _place(manifest: Manifest, resource: Resource, default_namespace: str) -> Manifest:
+    body, path = manifest.body, ("metadata", "namespace")
+    if not resource.namespaced:
+        body = without(body, path)
+    elif not dig(body, *path):
+        body = with_value(body, path, default_namespace)
+    return Manifest(body, manifest.source)
+
+
+def _wanted(manifest: Manifest, resource: Resource, keep: tuple[Pattern, ...]) -> Wanted:
+    ref = manifest.ref
+    body, keep = prepare(manifest.body, keep)
+    target = Target(resource, ref.namespace, ref.name)
+    return Wanted(target, body, manifest.source, keep, ref.name if manifest.generated else None)

@@ -1,0 +1,241 @@
+"""The right cluster, as the right user."""
+
+import base64
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+import trustme
+
+from kapplyx.cluster import kubeconfig
+from kapplyx.cluster.connection import Connection
+from kapplyx.halting import Halt
+from kapplyx.sandbox.plane import ControlPlane
+from tests.support import objects as o
+from tests.support.kube import Kube
+
+PLANTED = "planted-token"
+EXEC = "client.authentication.k8s.io/v1"
+
+
+def config(name, server="https://127.0.0.1:1", current=None, namespace=None):
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": current,
+        "contexts": [{"name": name, "context": {"cluster": name, "namespace": namespace}}],
+        "clusters": [{"name": name, "cluster": {"server": server}}],
+    }
+
+
+def many(count):
+    return [o.config_map(f"c{number}") for number in range(count)]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        [config("a", current="a"), config("b", "https://127.0.0.1:2", current="b")],
+        [config("a"), config("b", "https://127.0.0.1:2", current="b", namespace="shop")],
+        [config("a", namespace="one"), config("a", "https://127.0.0.1:2", current="a", namespace="two")],
+        [None, config("a", current="a"), ""],
+    ],
+)
+def test_files_merge_as_in_kubectl(binaries, tmp_path, monkeypatch, files):
+    import subprocess
+
+    paths = [tmp_path / f"config-{number}" for number in range(len(files))]
+    for path, content in zip(paths, files, strict=True):
+        if content is not None:
+            path.write_text(content and json.dumps(content))
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, paths)))
+    view = json.loads(subprocess.check_output(["kubectl", "config", "view", "--minify", "-o", "json"]))
+    access = kubeconfig.load(None, None)
+    assert access.context == view["current-context"]
+    assert access.server == view["clusters"][0]["cluster"]["server"]
+    assert access.namespace == view["contexts"][0]["context"].get("namespace", "default")
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        (config("a"), [], "no current-context"),
+        (config("a", current="a"), ["--context", "b"], "no context named 'b' (it has: a)"),
+        (config("a", current="a"), ["--kubeconfig", "/nonexistent"], "cannot read kubeconfig"),
+        (config("a", "", current="a"), [], "no valid server"),
+        (config("a", "https://[", current="a"), [], "no valid server"),
+        ({"users": {"token": PLANTED}}, [], "users must be a list"),
+        ({"users": [{"name": "a", "user": PLANTED}]}, [], "users must be a list"),
+        ([PLANTED], [], "is not a kubeconfig"),
+        (f"users:\n- user:\n    token: {PLANTED}: x\n", [], "kubeconfig:3: invalid YAML"),
+    ],
+)
+def test_an_unusable_kubeconfig_is_exit_4(kx, content, flags, message):
+    (kx.folder / "kubeconfig").write_text(content if isinstance(content, str) else json.dumps(content))
+    ran = kx("list", *flags, code=4)
+    assert message in ran.err and PLANTED not in ran.err
+
+
+@pytest.mark.parametrize(
+    ("user", "message"),
+    [
+        ({"token": PLANTED}, "rejects the credentials"),
+        ({"token": f"{PLANTED}\nx"}, "characters that a header cannot"),
+        ({"token": [PLANTED]}, "wrong type"),
+        ({"tokenFile": PLANTED}, "cannot read the tokenFile"),
+        ({"client-certificate-data": "eA==", "client-key-data": "eA=="}, "not a matching PEM pair"),
+        ({"exec": {"apiVersion": EXEC, "command": "echo", "args": [PLANTED]}}, "printed no ExecCredential"),
+        ({"exec": {"apiVersion": EXEC, "command": "no-such-plugin", "installHint": "brew it"}}, "brew it"),
+        ({"exec": {"command": "echo", "env": PLANTED}}, "exec needs"),
+        ({"auth-provider": {"name": "gcp", "config": {"access-token": PLANTED}}}, "not supported"),
+    ],
+)
+def test_bad_credentials_are_exit_4_and_never_shown(kube, kx, use_config, user, message):
+    use_config(kube.config(user=user))
+    ran = kx("apply", "-v", o.config_map(), code=4)
+    assert message in ran.err and PLANTED not in ran.out + ran.err
+
+
+def test_files_are_relative_to_the_kubeconfig_and_it_is_never_rewritten(kube, kx, use_config):
+    (kx.folder / "token").write_text(kube.token + "\n")
+    shutil.copy(kube.authority, kx.folder / "ca.crt")
+    use_config(kube.config({"server": kube.server, "certificate-authority": "ca.crt"}, {"tokenFile": "token"}))
+    before = (kx.folder / "kubeconfig").stat()
+    kx.apply(o.config_map())
+    assert (kx.folder / "kubeconfig").stat().st_mtime_ns == before.st_mtime_ns
+
+
+def test_tls_is_verified_unless_turned_off(kube, kx, use_config):
+    trusted = {"certificate-authority-data": base64.b64encode(Path(kube.authority).read_bytes()).decode()}
+    for settings, code in [
+        ({}, 4),
+        (trusted, 0),
+        ({**trusted, "tls-server-name": "kubernetes.default"}, 0),
+        ({**trusted, "tls-server-name": "other.example.com"}, 4),
+        ({"insecure-skip-tls-verify": True}, 0),
+    ]:
+        use_config(kube.config({"server": kube.server, **settings}))
+        assert ("cannot trust" in kx("list", "cm", code=code).err) == bool(code)
+
+
+def test_impersonation_from_flags_and_from_the_kubeconfig(kube, kx, use_config):
+    assert 'User "ada"' in kx.apply(o.config_map(), "--as", "ada", code=3).result["error"]
+    kx.apply(o.config_map(), "--as", "ada", "--as-group", "other", "--as-group", "system:masters")
+    kx.apply(o.config_map(), "--as-group", "system:masters", code=2)
+    use_config(
+        kube.config(user={"token": kube.token, "as": "bob", "as-groups": ["x"], "as-user-extra": {"a/b": ["c"]}})
+    )
+    assert 'User "bob"' in kx.apply(o.config_map(), code=3).result["error"]
+
+
+def plugin(folder, *statuses, code=0):
+    """Prints each status in turn, the last for ever, and logs what it is asked."""
+    script = folder / "plugin"
+    script.write_text(
+        f"#!{sys.executable}\nimport json, os, sys\n"
+        f"log = open({str(folder / 'calls')!r}, 'a+'); log.seek(0); calls = len(log.readlines())\n"
+        "print(os.environ['KUBERNETES_EXEC_INFO'], file=log, flush=True)\n"
+        f"status = {statuses!r}[min(calls, {len(statuses) - 1})]\n"
+        f"print(json.dumps(dict(apiVersion=os.environ['VERSION'], status=status))); sys.exit({code})\n"
+    )
+    script.chmod(0o755)
+    env = [{"name": "VERSION", "value": EXEC}]
+    return {"exec": {"apiVersion": EXEC, "command": "./plugin", "env": env, "provideClusterInfo": True}}
+
+
+def calls(folder):
+    return [json.loads(line) for line in (folder / "calls").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("first", [None, "expired", "revoked"])
+def test_a_plugin_runs_once_and_again_only_to_renew(kube, kx, use_config, first):
+    from datetime import UTC, datetime, timedelta
+
+    def expiring(seconds):
+        return {
+            "token": kube.token,
+            "expirationTimestamp": (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat(),
+        }
+
+    stale = {None: [], "expired": [expiring(-1)], "revoked": [{"token": "revoked"}]}[first]
+    use_config(kube.config(user=plugin(kx.folder, *stale, expiring(120))))
+    kx.apply(*many(30), o.deployment(), o.ingress())
+    assert len(calls(kx.folder)) == 1 + len(stale)
+    assert calls(kx.folder)[0]["spec"]["cluster"]["server"] == kube.server
+
+
+def test_a_failed_plugin_is_fatal_and_nothing_is_sent(kube, proxy, kx, use_config):
+    use_config(kube.config({"server": proxy.url}, plugin(kx.folder, {"token": kube.token}, code=1)))
+    assert "failed with exit code 1" in kx("apply", o.config_map(), o.deployment(), code=4).err
+    assert (proxy.log, len(calls(kx.folder))) == ([], 1)
+
+
+def test_client_certificates_leave_no_file_behind(binaries, kx, use_config, monkeypatch):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(kx.folder / "clients.crt")
+    issued = authority.issue_cert("ada", common_name="ada", organization_name="system:masters")
+    certificate, key = issued.cert_chain_pems[0].bytes(), issued.private_key_pem.bytes()
+    inline = {
+        "client-certificate-data": base64.b64encode(certificate).decode(),
+        "client-key-data": base64.b64encode(key).decode(),
+    }
+    from_plugin = plugin(kx.folder, {"clientCertificateData": certificate.decode(), "clientKeyData": key.decode()})
+    with tempfile.TemporaryDirectory() as folder:
+        plane = ControlPlane(Path(folder), binaries, [f"--client-ca-file={kx.folder / 'clients.crt'}"])
+        try:
+            plane.start(Halt())
+            (scratch := kx.folder / "scratch").mkdir()
+            monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+            for user in (inline, from_plugin):
+                use_config(Kube(plane.kubeconfig).config(user=user))
+                kx.apply(o.config_map())
+                assert list(scratch.iterdir()) == []
+        finally:
+            plane.stop()
+
+
+def test_in_cluster(kube, kx, monkeypatch, unique):
+    (kx.folder / "kubeconfig").unlink()
+    (kx.folder / "token").write_text(kube.token)
+    (kx.folder / "namespace").write_text(unique)
+    shutil.copy(kube.authority, kx.folder / "ca.crt")
+    monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", kx.folder)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", kube.server.rpartition(":")[2])
+    ran = kx.apply(o.config_map())
+    assert (ran.result["namespace"], "Context in-cluster" in ran.err) == (unique, True)
+
+
+def test_proxy_url_is_used_and_its_password_is_not_shown(kube, proxy, kx, use_config, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "*")
+    server = kube.server.replace("https", "http")
+    use_config(kube.config({"server": server, "proxy-url": proxy.url.replace("//", f"//ada:{PLANTED}@")}))
+    ran = kx.apply(o.config_map(), "-v")
+    assert (
+        proxy.writes()[0].headers["proxy-authorization"]
+        == "Basic " + base64.b64encode(f"ada:{PLANTED}".encode()).decode()
+    )
+    assert PLANTED not in ran.err
+
+
+@pytest.mark.parametrize(
+    ("server", "no_proxy", "proxied", "authorized"),
+    [
+        ("https://cluster.invalid", "", True, True),
+        ("https://cluster.invalid", ".invalid", False, True),
+        ("https://127.0.0.1:1", "", False, True),
+        ("http://cluster.invalid", "", False, False),
+    ],
+)
+def test_proxy_variables_and_plain_http(monkeypatch, server, no_proxy, proxied, authorized):
+    """Only the set-up is looked at: no request is made."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:2")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    connection = Connection(kubeconfig.Access("a", "default", {"server": server}, {"token": "t"}), 1, None, ())
+    assert (connection.pool.proxy is not None, "authorization" in connection.headers()) == (proxied, authorized)

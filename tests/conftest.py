@@ -1,0 +1,93 @@
+"""Each test worker gets a real control plane, and each test a namespace on it.
+
+KAPPLYX_TEST_KUBE_VERSION picks another Kubernetes release.
+"""
+
+import json
+import os
+import secrets
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from kapplyx.model import Observer
+from kapplyx.sandbox import lifecycle
+from kapplyx.sandbox.binaries import locate
+from tests.support import objects
+from tests.support.kube import Kube
+from tests.support.proxy import Proxy
+from tests.support.running import Runner
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_real_cluster(monkeypatch, tmp_path):
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
+    for name in ("KUBERNETES_SERVICE_HOST", "GITHUB_ACTIONS", "NO_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def binaries():
+    folder = locate(os.environ.get("KAPPLYX_TEST_KUBE_VERSION"), Observer())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(folder), prepend=os.pathsep)
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def shared_plane(binaries):
+    with lifecycle.started(binaries) as kubeconfig:
+        yield kubeconfig
+
+
+@pytest.fixture
+def plane(request, binaries):
+    """The shared control plane, or a new one for a test that is marked `own_plane`."""
+    if request.node.get_closest_marker("own_plane"):
+        with lifecycle.started(binaries) as kubeconfig:
+            yield kubeconfig
+    else:
+        yield request.getfixturevalue("shared_plane")
+
+
+@pytest.fixture
+def unique():
+    """The test's namespace, and a name for its cluster-wide objects."""
+    return f"t{secrets.token_hex(4)}"
+
+
+@pytest.fixture
+def use_config(tmp_path):
+    return lambda config: (tmp_path / "kubeconfig").write_text(json.dumps(config))
+
+
+@pytest.fixture
+def kube(plane, unique, use_config):
+    kube = Kube(plane, unique)
+    kube.create(objects.namespace(unique))
+    use_config(kube.config())
+    return kube
+
+
+@pytest.fixture
+def proxy(kube, use_config):
+    """Puts a proxy between kapplyx and the server. `kube` still goes direct."""
+    proxy = Proxy(kube)
+    use_config(kube.config({"server": proxy.url}))
+    yield proxy
+    proxy.close()
+    assert all(each.body["preconditions"]["uid"] for each in proxy.log if each.method == "DELETE")
+
+
+@pytest.fixture
+def kx(tmp_path):
+    runner = Runner(tmp_path)
+    yield runner
+    for process in runner.started:
+        process.popen.kill()
+        process.popen.wait()

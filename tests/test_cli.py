@@ -1,0 +1,78 @@
+"""The command line itself. None of this needs a cluster."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import objects as o
+from tests.support.running import PROGRAM
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["list", "-l=a=b", "-n=x", "--print-selector"],
+        ["list", "-la=b", "-nx", "-An", "x", "--print-selector=true"],
+        ["-n", "list", "-v", "--context=c", "list", "--selector=a=b", "--print-selector"],
+        ["-l", "a=b", "list", "-A=false", "--print-selector"],
+    ],
+)
+def test_kubectls_spellings(kx, args):
+    assert kx(*args).out == "a=b\n"
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["list", "-l", "--print-selector"], "-l needs a value"),
+        (["list", "--has-label"], "needs a value"),
+        (["list", "-l", ""], "is blank"),
+        (["list", "--match-label", "a=b,c=d"], "not a label value"),
+        (["-n", "a", "list", "--namespace", "b"], "given twice"),
+        (["list", "-n", "a/../b"], "not a namespace name"),
+        (["list", "-o", "xml"], "-o takes table"),
+        (["list", "--nonsense"], "No such option"),
+        (["aply", "-f", "x"], "Did you mean 'apply'"),
+        (["apply"], "no input"),
+        (["apply", "--dry-run=perhaps", "-f", "x"], "--dry-run takes"),
+        (["apply", "-f", "x", "--timeout", "soon"], "not a duration"),
+        (["apply", "-f", "x", "--concurrency", "0"], "--concurrency"),
+        (["apply", "-f", "x", "--sandbox", "--context", "prod"], "makes its own cluster"),
+        (["sandbox"], "Missing command"),
+    ],
+)
+def test_bad_usage(kx, args, message):
+    ran = kx(*args, code=2)
+    assert message in ran.err
+    assert ran.out == ""
+
+
+def test_terms_that_never_match_together_are_a_warning(kx):
+    ran = kx("list", "--has-label", "a", "--no-label", "a", "--print-selector")
+    assert (ran.out, "can never match" in ran.err) == ("!a,a\n", True)
+
+
+def test_without_a_kubeconfig_no_server_is_guessed(kx):
+    assert "no kubeconfig found" in kx("apply", o.config_map(), code=4).err
+
+
+@pytest.mark.parametrize("args", [["--help"], ["--version"], ["apply", "-h"], ["list", "-l", "a", "--print-selector"]])
+def test_quick_commands_skip_slow_imports_and_put_no_colour_in_a_pipe(args):
+    command = [sys.executable, "-X", "importtime", "-m", "kapplyx", *args]
+    ran = subprocess.run(
+        command, capture_output=True, text=True, check=True, env={**os.environ, "GITHUB_ACTIONS": "true"}
+    )
+    imported = {line.split("|")[-1].strip().split(".")[0] for line in ran.stderr.splitlines()}
+    assert "typer" in imported and not {"kubernetes", "deepdiff"} & imported
+    assert ran.stdout and "\x1b" not in ran.stdout
+
+
+@pytest.mark.parametrize("args", [["--help"], ["--version"]])
+def test_a_closed_pipe_is_quiet(args):
+    reader, writer = os.pipe()
+    os.close(reader)
+    ran = subprocess.run([PROGRAM, *args], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (ran.returncode, ran.stderr) == (0, b"")

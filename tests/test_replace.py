@@ -1,0 +1,135 @@
+"""One object against the real server: the steps of replace.py, as seen on the wire."""
+
+import threading
+
+import pytest
+
+from tests.support import objects as o
+from tests.support.kube import eventually
+
+WHITELIST = "nginx.ingress.kubernetes.io/whitelist-source-range"
+
+
+@pytest.mark.parametrize(("section", "key"), [("annotations", WHITELIST), ("labels", "tier")])
+@pytest.mark.parametrize("values", [[None, "a", "b", None], ["a", "b"], ["a", None]])
+def test_metadata_of_another_clients_ingress_is_set_changed_and_removed(kube, proxy, kx, section, key, values):
+    first, *later = (o.ingress(**{section: value and {key: value}}) for value in values)
+    uid = kube.create(first)["metadata"]["uid"]
+    for manifest, value in zip(later, values[1:], strict=True):
+        proxy.log.clear()
+        assert kx.apply(manifest).result["action"] == "replaced"
+        assert proxy.wire("web") == [("POST", 409), ("GET", 200), ("PUT", 200)]
+        metadata = kube.get(manifest)["metadata"]
+        assert (metadata["uid"], metadata.get(section, {}).get(key)) == (uid, value)
+    proxy.log.clear()
+    assert kx.apply(later[-1]).result["action"] == "unchanged"
+    assert proxy.wire("web") == [("POST", 409), ("GET", 200)]
+    assert not [each for each in proxy.log if each.method == "PUT"]
+
+
+def test_every_write_names_its_manager_and_asks_for_strict_validation(kube, proxy, kx):
+    kx.apply(o.config_map())
+    kx.apply(o.config_map(data={"a": "2"}))
+    assert [each.query for each in proxy.writes()] == [{"fieldManager": "kapplyx", "fieldValidation": "Strict"}] * 2
+
+
+def test_an_equal_object_of_another_client_is_not_written(kube, kx):
+    version = kube.create(o.service())["metadata"]["resourceVersion"]
+    assert kx.apply(o.service()).result["action"] == "unchanged"
+    assert kube.get(o.service())["metadata"]["resourceVersion"] == version
+
+
+@pytest.mark.parametrize(("mode", "code", "warns"), [("strict", 3, False), ("warn", 0, True), ("ignore", 0, False)])
+def test_validate(kube, kx, mode, code, warns):
+    result = kx.apply(o.config_map(dataa={}), "--validate", mode, code=code).result
+    assert ("dataa" in (result["error"] or ""), "dataa" in str(result["warnings"])) == (bool(code), warns)
+
+
+def test_a_conflict_starts_again_from_the_new_state(kube, proxy, kx):
+    kx.apply(o.config_map())
+
+    def interfere():
+        kube.patch(o.config_map(), {"data": {"theirs": "x"}})
+
+    proxy.once(lambda each: each.method == "PUT" and each.is_write, interfere)
+    assert kx.apply(o.config_map(data={"a": "2"})).result["action"] == "replaced"
+    assert ("PUT", 409) in proxy.wire("settings")
+    assert kube.get(o.config_map())["data"] == {"a": "2", "theirs": "x"}
+
+
+def test_endless_conflicts_are_bounded(kube, proxy, kx, monkeypatch):
+    monkeypatch.setattr("kapplyx.replace.ROUNDS", 3)
+    kx.apply(o.config_map())
+    proxy.rule = lambda each: 409 if each.method == "PUT" else None
+    assert "each of the 3 times" in kx.apply(o.config_map(data={"a": "2"}), code=3).result["error"]
+
+
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_an_object_that_is_deleted_before_the_put_is_a_new_object(kube, proxy, kx, comes_back):
+    """A Service would be created by a PUT that had no uid."""
+    old = kx.apply(o.service()).result["uid"]
+
+    def interfere():
+        kube.delete(o.service())
+        if comes_back:
+            kube.create(o.service())
+
+    proxy.once(lambda each: each.method == "PUT" and each.is_write, interfere)
+    result = kx.apply(o.labelled(o.service(), a="b")).result
+    assert result["action"] == ("replaced" if comes_back else "created")
+    assert result["uid"] == kube.get(o.service())["metadata"]["uid"] != old
+
+
+def test_a_terminating_object_is_awaited_and_then_created(kube, proxy, kx):
+    held = o.config_map()
+    kx.apply(held)
+    kube.patch(held, {"metadata": {"finalizers": ["example.com/hold"]}})
+    kube.delete(held)
+    assert kx.diff(held).result["action"] == "created"
+    assert "example.com/hold" in kx.apply(held, "--timeout", "1s", code=3).result["error"]
+    threading.Timer(0.5, kube.patch, (held, {"metadata": {"finalizers": None}})).start()
+    assert kx.apply(held).result["action"] == "created"
+    assert not [each for each in proxy.log if each.method == "PUT"]
+
+
+def test_reapplying_does_not_use_up_quota(kube, kx):
+    kube.create(o.quota(secrets="3"))
+    eventually(lambda: kube.get(o.quota())["status"].get("used"))
+    for _ in range(10):
+        kx.apply(o.secret())
+    assert kube.get(o.quota())["status"]["used"] == {"secrets": "1"}
+    kube.create(o.secret("another"))
+
+
+def test_an_existing_object_is_found_behind_a_full_quota(kube, proxy, kx):
+    kx.apply(o.quota(secrets="1"), o.secret())
+    assert kx.apply(o.secret(value="second"), "--read-ahead", "never").result["action"] == "replaced"
+    assert proxy.wire("login")[-3:] == [("POST", 403), ("GET", 200), ("PUT", 200)]
+    assert "exceeded quota" in kx.apply(o.secret("another"), code=3).result["error"]
+
+
+def test_a_pod_waits_for_the_service_account_of_its_new_namespace(kube, proxy, kx, unique):
+    message = f'error looking up service account {unique}/default: serviceaccount "default" not found'
+    proxy.once(lambda each: each.method == "POST", (403, {}, {"message": message}))
+    assert kx.apply(o.pod()).result["action"] == "created"
+    fresh = f"{unique}-new"
+    ran = kx.apply(o.namespace(fresh), o.pod(), "-n", fresh)
+    assert ran.json["summary"] == {"created": 2}
+
+
+def test_a_service_that_stays_headless_is_warned_about(kube, kx):
+    kx.apply(o.service(clusterIP="None"))
+    assert "stays headless" in kx.apply(o.service()).result["warnings"][0]
+
+
+def test_a_server_warning_is_shown_once(kube, kx, unique):
+    kube.patch(o.namespace(unique), {"metadata": {"labels": {"pod-security.kubernetes.io/warn": "baseline"}}})
+    ran = kx("apply", o.deployment("a", hostPID=True), o.deployment("b", hostPID=True))
+    assert ran.err.count("would violate PodSecurity") == 1
+
+
+@pytest.mark.parametrize("name", ["a b?c#d&e", "system:x", "é"])
+def test_a_name_stays_one_path_segment(kube, kx, name):
+    role = o.make(o.RBAC, "Role", name)
+    assert [kx.apply(each).result["action"] for each in (role, o.labelled(role, a="b"))] == ["created", "replaced"]
+    assert [each["metadata"]["name"] for each in kube.list(role)] == [name]
