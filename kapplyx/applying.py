@@ -1,26 +1,176 @@
-"""A whole run of `apply`. `diff` is the same run with `dry_run` set."""
+"""A whole run of `apply`: plan, rehearse, write, wait, and then prune or roll back.
+
+`diff` is the same run with `dry_run` set.
+"""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 
-from kapplyx import ordering
+from kapplyx import diagnosis, ordering, pruning, sets
 from kapplyx.cluster.client import Cluster
+from kapplyx.errors import Failure, InputError, KapplyxError, Problem
 from kapplyx.halting import Halt
-from kapplyx.model import Manifest, Observer
+from kapplyx.masking import Masker
+from kapplyx.model import NAMESPACE, Action, Manifest, Observer, Ref
 from kapplyx.planning import plan
+from kapplyx.replace import OtherSet
+from kapplyx.rollback import roll_back
 from kapplyx.staging import Writer, skipped
-from kapplyx.work import Outcome, Settings
+from kapplyx.waiting import await_ready
+from kapplyx.work import Outcome, Settings, Victim, Wanted
+from kapplyx.workers import CUT_SHORT
+
+DIAGNOSIS_TIME = 10
 
 
 def apply(cluster: Cluster, manifests: Sequence[Manifest], settings: Settings, observer: Observer) -> Iterator[Outcome]:
     """One outcome an object, in stage order. A fatal error is raised after what was done is yielded."""
-    cluster = cluster.within(Halt(settings.timeout, cluster.halt))
-    planned = plan(cluster, manifests, settings.keep, observer)
-    wanted = sorted(planned.wanted, key=lambda each: ordering.stage(each.target.ref))
-    writer = Writer(cluster, settings, observer)
-    observer.begin("Applying", len(wanted))
+    run = _Run(cluster.within(Halt(settings.timeout, cluster.halt)), settings, observer)
+    run.plan(manifests)
     try:
-        writer.write(wanted)
+        run.execute()
     finally:
-        for each in wanted:
-            yield writer.outcomes.get(each.target.ref) or skipped(each, "the run was cut short")
-        yield from planned.unknown
+        yield from run.outcomes()
+
+
+class _Run:
+    def __init__(self, cluster: Cluster, settings: Settings, observer: Observer) -> None:
+        self._cluster = cluster
+        self._settings = settings
+        self._observer = observer
+        self._set = None
+        if settings.set_name:
+            self._set = sets.ApplySet(settings.set_name, settings.set_namespace or cluster.namespace)
+        self._scope = sets.Scope()
+        self._new_record: list[Victim] = []
+        self._wanted: list[Wanted] = []
+        self._applied: dict[Ref, Outcome] = {}
+        self._others: list[Outcome] = []
+        """Of objects that could not be planned, and of those that were pruned."""
+        self._why_skipped = CUT_SHORT
+
+    def plan(self, manifests: Sequence[Manifest]) -> None:
+        planned = plan(self._cluster, manifests, self._settings.keep, self._observer)
+        self._wanted = sorted(planned.wanted, key=lambda each: ordering.stage(each.target.ref))
+        self._others = planned.unknown
+        if self._set:
+            for each in self._wanted:
+                if each.target.ref == self._set.record.ref:
+                    raise InputError([Problem(f"{each.target.ref} is the name of the set's record", each.source)])
+            self._wanted = [self._set.enrol(each) for each in self._wanted]
+
+    def execute(self) -> None:
+        settings = self._settings
+        undoable = settings.atomic and not settings.dry_run
+        if undoable and not self._rehearse():
+            return
+        try:
+            self._write(settings)
+            if settings.wait and not settings.dry_run and self._went_well():
+                self._wait()
+        except KapplyxError:
+            if undoable:
+                self._roll_back()
+            raise
+        if self._went_well():
+            self._prune()
+        elif undoable:
+            self._roll_back()
+        elif settings.prune:
+            self._observer.note("Nothing is pruned, because not everything was applied and ready.")
+
+    def outcomes(self) -> list[Outcome]:
+        applied = [self._applied.get(each.target.ref) or skipped(each, self._why_skipped) for each in self._wanted]
+        return [*applied, *self._others]
+
+    def _went_well(self) -> bool:
+        return not any(outcome.result.error for outcome in self.outcomes())
+
+    def _rehearse(self) -> bool:
+        """Dry-run everything. If anything fails, only the failures and the unchanged are left to report."""
+        self._write(replace(self._settings, dry_run=True))
+        passed = self._went_well()
+        kept = {ref: o for ref, o in self._applied.items() if o.result.error or o.result.action == Action.UNCHANGED}
+        self._applied = {} if passed else kept
+        if not passed and self._why_skipped == CUT_SHORT:
+            self._why_skipped = "--atomic writes nothing, because the dry run failed"
+        return passed
+
+    def _write(self, settings: Settings) -> None:
+        writer = Writer(self._cluster, settings, self._observer)
+        self._applied = writer.outcomes
+        self._observer.begin("Checking" if settings.dry_run else "Applying", len(self._wanted))
+        if not self._set:
+            writer.write(self._wanted)
+            return
+        # The record must list a kind before any object of it is written, and needs a namespace to live in.
+        home = Ref(*NAMESPACE, "", self._set.record.namespace)
+        first: list[Wanted] = []
+        try:
+            if not (record := self._set.read(self._cluster)):
+                writer.write(first := [each for each in self._wanted if each.target.ref == home])
+            needed = sets.Scope.of(each.target.ref for each in self._wanted)
+            self._scope = self._set.scope(record).plus(needed)
+            if not settings.dry_run and (not record or self._scope != self._set.scope(record)):
+                record, is_new = self._set.revise(self._cluster, needed.plus)
+                self._new_record = [Victim(self._set.record, record["metadata"]["uid"])] * is_new
+        except Failure as error:
+            self._why_skipped = f"the set {self._set.name} cannot be recorded: {error}"
+            if not self._wanted:
+                self._others.append(Outcome.of(self._set.record, Action.FAILED, error=self._why_skipped))
+            return
+        writer.write([each for each in self._wanted if not first or each is not first[0]])
+        self._name_other_sets(home.name)
+
+    def _name_other_sets(self, home: str) -> None:
+        name_of = cache(lambda set_id, namespace: sets.name_of(self._cluster, set_id, [namespace or home, home]))
+        for ref, outcome in self._applied.items():
+            if isinstance(outcome.cause, OtherSet):
+                self._applied[ref] = outcome.failed(str(OtherSet(name_of(outcome.cause.set_id, ref.namespace))))
+
+    def _wait(self) -> None:
+        try:
+            unready = await_ready(self._cluster, list(self._applied.values()), self._observer)
+        except Failure as error:
+            self._others.append(Outcome.of(self._wanted[0].target._replace(name="*"), Action.FAILED, error=str(error)))
+            return
+        halted = None if any(state.failed for state in unready.values()) else self._cluster.halt.reason
+        masker = Masker() if self._settings.show_secrets else Masker(*(each.body for each in self._wanted))
+        looking = self._cluster.within(Halt(DIAGNOSIS_TIME))
+        for ref, state in unready.items():
+            outcome = self._applied[ref]
+            if not (state.failed or halted):
+                self._applied[ref] = outcome.warned(masker.text(f"not ready yet when the wait ended: {state.detail}"))
+                continue
+            lines = [f"not ready: {state.detail}" if state.failed else f"not ready ({halted}): {state.detail}"]
+            if outcome.after and not looking.halt.reason and halted != "interrupted":
+                lines += diagnosis.clues(looking, outcome.target, outcome.after)
+            self._applied[ref] = outcome.failed(masker.text("\n".join(lines)))
+
+    def _prune(self) -> None:
+        if not (self._set and self._settings.prune):
+            return
+        applied = list(self._applied.values())
+        try:
+            for outcome in pruning.prune(
+                self._cluster, self._set, self._scope, applied, set(), dry_run=self._settings.dry_run
+            ):
+                self._others.append(outcome)
+        except Failure as error:
+            self._others.append(Outcome.of(self._set.record, Action.FAILED, error=f"cannot finish pruning: {error}"))
+
+    def _roll_back(self) -> None:
+        """Under a deadline of its own, since the run's may be the reason."""
+        cluster = self._cluster.within(Halt(self._settings.timeout and max(self._settings.timeout, 60)))
+        written = [outcome for outcome in self._applied.values() if outcome.written]
+        if written:
+            self._observer.note(f"Rolling back {len(written)} of {len(self._wanted)} objects")
+        complete = not any(o.result.action == Action.FAILED and not (o.written or o.cause) for o in self.outcomes())
+        for outcome in roll_back(cluster, written, self._new_record, self._observer):
+            self._applied[outcome.target.ref] = outcome
+            complete = complete and outcome.result.action == Action.ROLLED_BACK
+        for record in self._new_record if complete else ():
+            with suppress(KapplyxError):  # a record with no members does no harm
+                cluster.delete(record.target, record.uid)

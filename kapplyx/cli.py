@@ -3,7 +3,7 @@
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from enum import IntEnum
 from pathlib import Path
@@ -12,11 +12,13 @@ from typing import Annotated, NoReturn
 import typer
 from typer import Argument, Option
 
-from kapplyx import applying, interrupts, listing
+from kapplyx import applying, deleting, interrupts, listing
 from kapplyx.arguments import normalise
 from kapplyx.cluster.client import Cluster
 from kapplyx.errors import ClusterError, Failure, InputError
+from kapplyx.halting import parse_duration
 from kapplyx.manifests.loading import load
+from kapplyx.manifests.sources import Input
 from kapplyx.model import WRITES, Manifest, Result
 from kapplyx.options import (
     AllNamespaces,
@@ -25,15 +27,21 @@ from kapplyx.options import (
     Files,
     KubeVersion,
     Labels,
+    ReportFile,
+    SetName,
     Shaping,
     Texts,
+    Timeout,
     Version,
+    check_set_name,
     grouped,
 )
-from kapplyx.output import listings, sandboxes
+from kapplyx.output import listings, reports, sandboxes
 from kapplyx.output.runs import View
 from kapplyx.output.terminal import Terminal
 from kapplyx.sandbox import binaries, lifecycle, rehearsal
+from kapplyx.sets import ApplySet
+from kapplyx.work import Outcome, Settings
 
 
 class Exit(IntEnum):
@@ -72,6 +80,9 @@ def apply(
     shaping: Shaping,
     dry_run: DryRun = False,
     diff: Annotated[bool, Option("--diff", help="Show what changes in each object.")] = False,
+    wait: Annotated[bool, Option("--wait", help="Wait until every object is ready.")] = False,
+    atomic: Annotated[bool, Option("--atomic", help="Dry-run, apply, wait, and roll back on failure.")] = False,
+    report: ReportFile = None,
     in_sandbox: Annotated[bool, Option("--sandbox", help="Apply to a throwaway control plane.")] = False,
     kube_version: KubeVersion = None,
 ) -> int:
@@ -80,52 +91,81 @@ def apply(
     \b
     Examples:
       kapplyx apply -R -f deploy/ --diff
+      kapplyx apply -f deploy/ --set shop --prune --atomic
       helm template shop ./chart | kapplyx apply -f - --sandbox
     """
     terminal = Terminal()
-    as_json = common.format("text", "json") == "json"
-    view = View(terminal=terminal, as_json=as_json, dry_run=dry_run, changes=diff, verbose=common.verbose)
-    settings = shaping.settings(common, dry_run=dry_run, details=view.needs_details)
+    view = common.view(terminal, report, dry_run=dry_run, changes=diff)
+    given = files.input(common, labels.selector(terminal))
+    settings = shaping.settings(
+        common, given, dry_run=dry_run, wait=wait or atomic, atomic=atomic, details=view.needs_details
+    )
     if in_sandbox and (common.kubeconfig or common.context):
         raise InputError("--sandbox makes its own cluster, so it takes no --kubeconfig or --context")
     if kube_version and not in_sandbox:
         raise InputError("--kube-version needs --sandbox")
-    manifests = _load(common, files, labels, terminal)
+    manifests = _load(given, terminal)
     with ExitStack() as stack:
         if in_sandbox:
             common.kubeconfig = str(stack.enter_context(lifecycle.started(binaries.locate(kube_version, terminal))))
         cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
         if in_sandbox:
             rehearsal.furnish(cluster, manifests, terminal)
-        with interrupts.deferred(cluster.halt):
-            return _verdict(view.show(applying.apply(cluster, manifests, settings, terminal)))
+        return _verdict(_drive(view, cluster, applying.apply(cluster, manifests, settings, terminal)))
 
 
 @app.command()
 @grouped
-def diff(common: Common, files: Files, labels: Labels, shaping: Shaping) -> int:
+def diff(common: Common, files: Files, labels: Labels, shaping: Shaping, report: ReportFile = None) -> int:
     """Show what apply would change. Exits 1 if that is anything.
 
     \b
     Examples:
       kapplyx diff -f deploy/
+      kapplyx diff -f deploy/ --set shop --prune --report diff.md
     """
     terminal = Terminal()
-    as_json = common.format("text", "json") == "json"
-    view = View(
-        terminal=terminal,
-        as_json=as_json,
-        dry_run=True,
-        changes=True,
-        verbose=common.verbose,
-        unchanged=False,
-    )
-    settings = shaping.settings(common, dry_run=True, details=True)
-    manifests = _load(common, files, labels, terminal)
+    view = common.view(terminal, report, dry_run=True, changes=True, unchanged=False)
+    given = files.input(common, labels.selector(terminal))
+    settings = shaping.settings(common, given, dry_run=True, details=view.needs_details)
+    manifests = _load(given, terminal)
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
-    with interrupts.deferred(cluster.halt):
-        results = view.show(applying.apply(cluster, manifests, settings, terminal))
+    results = _drive(view, cluster, applying.apply(cluster, manifests, settings, terminal))
     return _verdict(results) or (Exit.FOUND if any(result.action in WRITES for result in results) else Exit.OK)
+
+
+@app.command()
+@grouped
+def delete(
+    common: Common,
+    files: Files,
+    labels: Labels,
+    set_name: SetName = None,
+    dry_run: DryRun = False,
+    wait: Annotated[bool, Option("--wait", help="Wait until every object has gone.")] = False,
+    timeout: Timeout = "5m",
+    report: ReportFile = None,
+) -> int:
+    """Delete the objects of some files, or of a set, in reverse order.
+
+    \b
+    Examples:
+      kapplyx delete -f deploy/ --wait
+      kapplyx delete --set shop -n shop --dry-run
+    """
+    terminal = Terminal()
+    view = common.view(terminal, report, dry_run=dry_run)
+    settings = Settings(dry_run=dry_run, wait=wait, timeout=parse_duration(timeout))
+    selector = labels.selector(terminal)
+    check_set_name(set_name)
+    if set_name and (files.filename or files.kustomize or selector):
+        raise InputError("delete takes either --set or input with label filters, not both")
+    manifests = [] if set_name else _load(files.input(common, selector), terminal)
+    cluster = _announce(common.connect(terminal), terminal)
+    if set_name:
+        applyset = ApplySet(set_name, common.namespace or files.default_namespace or cluster.namespace)
+        return _verdict(_drive(view, cluster, deleting.delete_set(cluster, applyset, settings, terminal)))
+    return _verdict(_drive(view, cluster, deleting.delete_manifests(cluster, manifests, settings, terminal)))
 
 
 @app.command("list")
@@ -222,8 +262,13 @@ def run_(
     return lifecycle.run(command, kube_version, Terminal())
 
 
-def _load(common: Common, files: Files, labels: Labels, terminal: Terminal) -> list[Manifest]:
-    return load(files.input(common, labels.selector(terminal)), lambda problem: terminal.warn(str(problem)))
+def _load(given: Input, terminal: Terminal) -> list[Manifest]:
+    return load(given, lambda problem: terminal.warn(str(problem)))
+
+
+def _drive(view: View, cluster: Cluster, run: Iterable[Outcome]) -> list[Result]:
+    with interrupts.deferred(cluster.halt):
+        return view.show(run)
 
 
 def _announce(cluster: Cluster, terminal: Terminal) -> Cluster:
@@ -252,6 +297,7 @@ def run(args: list[str], program: str = "kapplyx") -> int:
     except InputError as error:
         for problem in error.problems:
             terminal.error(str(problem))
+        reports.annotate(terminal, error.problems)
         return Exit.BAD_INPUT
     except (ClusterError, Failure) as error:
         terminal.error(str(error))

@@ -15,6 +15,8 @@ from kapplyx.errors import InputError
 from kapplyx.halting import parse_duration
 from kapplyx.manifests.checks import is_namespace
 from kapplyx.manifests.sources import Input
+from kapplyx.output.reports import Report
+from kapplyx.output.runs import View
 from kapplyx.output.terminal import Terminal
 from kapplyx.paths import patterns
 from kapplyx.selectors import Selector
@@ -57,6 +59,9 @@ Version = Annotated[bool, Option("--version", callback=_print_version, is_eager=
 Texts = list[str] | None
 AllNamespaces = Annotated[bool, Option("-A", "--all-namespaces", help="Look in every namespace.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Let the server judge every request, and write nothing.")]
+SetName = Annotated[str | None, Option("--set", metavar="NAME", help="The set that the objects belong to.")]
+Timeout = Annotated[str, Option(metavar="DURATION", help="One deadline for the run; 0 for none.")]
+ReportFile = Annotated[str | None, Option(metavar="FILE", help="Write Markdown (.md) or JUnit (.xml) results.")]
 KubeVersion = Annotated[str | None, Option(metavar="1.NN", help="The Kubernetes release of the sandbox.")]
 
 
@@ -92,6 +97,11 @@ class Common:
         if self.output not in (None, *choices):
             raise InputError(f"-o takes {', '.join(choices)}, not {self.output!r}")
         return self.output or choices[0]
+
+    def view(self, terminal: Terminal, report: str | None = None, **how: bool) -> View:
+        as_json = self.format("text", "json") == "json"
+        written = Report(report) if report else None
+        return View(terminal=terminal, as_json=as_json, verbose=self.verbose, report=written, **how)
 
     def connect(self, terminal: Terminal, concurrency: int = CONCURRENCY) -> Cluster:
         return connect(
@@ -168,10 +178,25 @@ class Shaping:
     validate: Annotated[Validation, Option(help="What the server does about unknown fields.")] = Validation.STRICT
     read_ahead: Annotated[ReadAhead, Option(help="When to read objects before creating them.")] = ReadAhead.AUTO
     concurrency: Annotated[int, Option(metavar="N", min=1, max=256, help="Requests in flight.")] = CONCURRENCY
-    timeout: Annotated[str, Option(metavar="DURATION", help="One deadline for the run; 0 for none.")] = "5m"
+    recreate: Annotated[bool, Option("--recreate", help="Delete and create what cannot be changed in place.")] = False
+    set_name: SetName = None
+    prune: Annotated[bool, Option("--prune", help="Delete the set's objects that have left the input.")] = False
+    adopt: Annotated[bool, Option("--adopt", help="Take over objects that belong to another set.")] = False
+    timeout: Timeout = "5m"
 
-    def settings(self, common: Common, **more: Any) -> Settings:
+    def settings(self, common: Common, given: Input, **more: Any) -> Settings:
+        check_set_name(self.set_name)
+        for flag, used in (("--prune", self.prune), ("--adopt", self.adopt)):
+            if used and not self.set_name:
+                raise InputError(f"{flag} needs --set NAME")
+        if self.prune and given.selector:
+            raise InputError("--prune takes no label filter: it would delete every object that the filter hides")
         return Settings(
+            recreate=self.recreate,
+            set_name=self.set_name,
+            set_namespace=given.namespace or given.default_namespace,
+            prune=self.prune,
+            adopt=self.adopt,
             exact=self.exact,
             keep=patterns(*self.keep or ()),
             validate=self.validate,
@@ -180,6 +205,11 @@ class Shaping:
             show_secrets=common.show_secrets,
             **more,
         )
+
+
+def check_set_name(name: str | None) -> None:
+    if name is not None and not is_namespace(name):
+        raise InputError(f"{name!r} is not a set name: at most 63 lower-case letters, digits and inner '-'")
 
 
 def _check_namespace(name: str | None) -> None:

@@ -67,6 +67,19 @@ def stages(items: Iterable[T], ref: Callable[[T], Ref]) -> list[list[T]]:
     return [grouped[number] for number in sorted(grouped)]
 
 
+def teardown(items: Iterable[T], ref: Callable[[T], Ref]) -> list[list[T]]:
+    """The stages last to first, with custom resources ahead of the operators that run their finalizers."""
+    found = []
+    for group in reversed(stages(items, ref)):
+        custom = [item for item in reversed(group) if _is_custom(ref(item))]
+        found += [custom, [item for item in reversed(group) if not _is_custom(ref(item))]]
+    return [group for group in found if group]
+
+
+def _is_custom(ref: Ref) -> bool:
+    return "." in ref.group and not ref.group.endswith(".k8s.io")
+
+
 def dependencies(target: Target, body: Body) -> list[Ref]:
     """The objects that this one needs, whether or not they are in the input."""
     resource, namespace = target.resource, target.namespace

@@ -1,7 +1,7 @@
 """Give each manifest an address, by asking the server which kinds it serves."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 from kapplyx.cluster import discovery
@@ -33,15 +33,7 @@ def plan(cluster: Cluster, manifests: Sequence[Manifest], keep: tuple[Pattern, .
         if resource := kinds.get((api_version, kind)):
             placed.append(_place(manifest, resource, cluster.namespace))
             continue
-        ref = manifest.ref
-        target = Target(Resource(ref.group, api_version.rpartition("/")[2], kind, "", True), ref.namespace, ref.name)
-        try:
-            message = f"cannot look up {api_version}: {errors[api_version]}" if api_version in errors else None
-            message = message or catalog().why_unknown(api_version, kind)
-        except Failure as error:
-            message = f"the server has no kind {kind} in {api_version} ({error})"
-        outcome = Outcome.of(target, Action.FAILED, source=manifest.source, error=message)
-        unknown.append(outcome)
+        unknown.append(_unknown(manifest, errors.get(api_version), catalog))
     problems: list[Problem] = []
     placed = distinct(((each.ref, each) for each in placed), problems.append, lambda w: observer.warn(str(w)))
     if problems:
@@ -82,6 +74,20 @@ def _resolve(
     for found in gather(look_up, sorted({version for version, _ in needed}), cluster.concurrency, cluster.halt):
         kinds = {(resource.api_version, kind): resource for kind, resource in found.items()} | kinds
     return kinds, errors
+
+
+def _unknown(manifest: Manifest, error: Failure | None, catalog: Callable[[], discovery.Catalog]) -> Outcome:
+    """It has a `cause` unless the server surely has no such kind under any version."""
+    ref, api_version = manifest.ref, manifest.body["apiVersion"]
+    try:
+        if error:
+            raise error
+        message = catalog().why_unknown(api_version, ref.kind)
+        cause = Failure(message) if any(each.kind == ref.kind for each in catalog().resources) else None
+    except Failure as failure:
+        message, cause = f"cannot look up {api_version}: {failure}", failure
+    target = Target(Resource(ref.group, api_version.rpartition("/")[2], ref.kind, "", True), ref.namespace, ref.name)
+    return replace(Outcome.of(target, Action.FAILED, source=manifest.source, error=message), cause=cause)
 
 
 def _place(manifest: Manifest, resource: Resource, default_namespace: str) -> Manifest:

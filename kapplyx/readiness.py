@@ -16,6 +16,7 @@ class State(NamedTuple):
 
 
 READY = State(ready=True)
+UNSEEN = "its controller has not seen this version yet"
 
 
 def assess(body: Body) -> State:
@@ -27,7 +28,7 @@ def assess(body: Body) -> State:
     if observed is None and kind[0] == "apps" and kind in _RULES:
         observed = 0
     if kind != POD and isinstance(observed, int) and observed < body["metadata"].get("generation", 0):
-        return _waiting("its controller has not seen this version yet")
+        return _waiting(UNSEEN)
     return _RULES.get(kind, _by_conditions)(body)
 
 
@@ -133,7 +134,7 @@ def _by_conditions(body: Body) -> State:
         condition = _condition(body, name)
         seen = condition.get("observedGeneration")
         if isinstance(seen, int) and 0 < seen < generation:
-            return _waiting("its controller has not seen this version yet")
+            return _waiting(UNSEEN)
         if name == "Ready" and condition and not _holds(body, name):
             return _waiting(_explain(condition, "not ready"))
         if name != "Ready" and _holds(body, name):

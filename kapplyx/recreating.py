@@ -4,10 +4,11 @@ from typing import Any
 
 from kapplyx import managers, refusals
 from kapplyx.cluster.client import Cluster
-from kapplyx.errors import ApiError, Failure, Halted
+from kapplyx.errors import ApiError, Failure
 from kapplyx.model import CRD, NAMESPACE, PART_OF, SERVICE, Body, Target
 from kapplyx.paths import annotation, dig, label, with_value, without
-from kapplyx.work import Settings, Wanted
+from kapplyx.removing import await_gone
+from kapplyx.work import Settings, Victim, Wanted
 
 CONSENT = "kapplyx/recreate"
 
@@ -57,7 +58,7 @@ def swap(
     if dry_run:
         return None
     try:
-        await_gone(cluster, target, uid)
+        await_gone(cluster, Victim(target, uid))
         for _ in cluster.halt.attempts(_RELEASE_TIME):
             try:
                 return cluster.create(target, body, **sending)
@@ -70,19 +71,6 @@ def swap(
         raise refusal
     except Failure as error:
         raise Failure(f"the old one was deleted, but the new one was not created: {error}") from None
-
-
-def await_gone(cluster: Cluster, target: Target, uid: str) -> None:
-    holders = None
-    try:
-        for _ in cluster.halt.attempts():
-            live = cluster.get(target)
-            if not live or live["metadata"]["uid"] != uid:
-                return
-            holders = live["metadata"].get("finalizers") or dig(live, "spec", "finalizers")
-    except Halted as halted:
-        held = f", held by the finalizers {', '.join(holders)}" if holders else ""
-        raise Halted(f"{halted}: it is still being deleted{held}") from None
 
 
 def _same_deploy(made: Body, body: Body) -> bool:

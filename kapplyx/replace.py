@@ -21,7 +21,8 @@ from kapplyx.masking import Masker
 from kapplyx.model import DIGEST, PART_OF, SERVICE, Action, Body, FieldChange, KeptField
 from kapplyx.paths import annotation, dig, label
 from kapplyx.refusals import shorten
-from kapplyx.work import Outcome, Settings, Wanted
+from kapplyx.removing import await_gone
+from kapplyx.work import Outcome, Settings, Victim, Wanted
 
 ROUNDS = 12
 """How often one object is read afresh because somebody else wrote it first."""
@@ -189,7 +190,7 @@ class _Replacement:
         if self._settings.dry_run:
             self._warnings.append("it is being deleted, and would be created once it has gone")
             return self._outcome(Action.CREATED)
-        recreating.await_gone(self._cluster, self._target, live["metadata"]["uid"])
+        await_gone(self._cluster, Victim.of(self._target.resource, live))
         return None
 
     def _check_set(self, live: Body) -> None:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from kapplyx.errors import Failure, Source
-from kapplyx.model import Action, Body, Result, Target
+from kapplyx.model import Action, Body, Resource, Result, Target
 from kapplyx.paths import Pattern
 
 
@@ -32,6 +32,7 @@ class Settings:
     read_ahead: ReadAhead = ReadAhead.AUTO
     recreate: bool = False
     set_name: str | None = None
+    set_namespace: str | None = None
     prune: bool = False
     adopt: bool = False
     wait: bool = False
@@ -80,3 +81,18 @@ class Outcome:
 
     def failed(self, error: str) -> Self:
         return self.amended(action=Action.FAILED, error=error)
+
+
+class Victim(NamedTuple):
+    """One particular object, chosen for deletion."""
+
+    target: Target
+    uid: str
+    source: Source | None = None
+
+    @classmethod
+    def of(cls, resource: Resource, live: Body, source: Source | None = None) -> Self:
+        return cls(Target.of(resource, live), live["metadata"]["uid"], source)
+
+    def outcome(self, action: Action, **fields: Any) -> Outcome:
+        return Outcome.of(self.target, action, uid=self.uid, source=self.source, **fields)

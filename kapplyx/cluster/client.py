@@ -30,6 +30,7 @@ class Cluster:
         self.server = access.address
         self.namespace = access.namespace
         self.concurrency = concurrency
+        self.request_timeout = transport.timeout
         self.halt = halt
 
     def within(self, halt: Halt) -> Self:

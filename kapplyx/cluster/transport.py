@@ -37,12 +37,12 @@ class Transport:
     def __init__(
         self,
         connection: Connection,
-        timeout: float | None,
+        timeout: float,
         concurrency: int,
         log: Callable[[str], None] | None,
     ) -> None:
         self._connection = connection
-        self._timeout = timeout
+        self.timeout = timeout
         self._throttle = Throttle(concurrency)
         self._log = log
         self._has_answered = False
@@ -109,7 +109,7 @@ class Transport:
                     raise Unreachable(f"cannot reach {self._name}: {error}")
                 if dialled and request.moved and request.moved():
                     raise Unsettled(str(error), time.time() + self._clock_ahead - (time.monotonic() - started))
-                if failures >= ATTEMPTS or waited > 2 * (self._timeout or float("inf")):
+                if failures >= ATTEMPTS or waited > 2 * self.timeout:
                     raise self._given_up(error, halt)
             halt.sleep(pause)
         raise AssertionError
@@ -121,16 +121,16 @@ class Transport:
         if request.body is not None:
             headers["Content-Type"] = "application/json"
             payload = json.dumps(request.body, separators=(",", ":")).encode()
-        patience = silence or self._timeout
+        patience = silence or self.timeout
         if not self._has_answered:
-            patience = min(patience or FIRST_REPLY_TIMEOUT, FIRST_REPLY_TIMEOUT)
+            patience = min(patience, FIRST_REPLY_TIMEOUT)
         with self._throttle:
             response = self._connection.pool.urlopen(
                 request.method,
                 self._connection.access.server + request.url,
                 body=payload,
                 headers=headers,
-                timeout=Timeout(connect=min(patience or CONNECT_TIMEOUT, CONNECT_TIMEOUT), read=patience),
+                timeout=Timeout(connect=min(patience, CONNECT_TIMEOUT), read=patience),
                 preload_content=silence is None,
                 redirect=False,
                 retries=False,

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kapplyx.model import Result
+from kapplyx.output import reports
 from kapplyx.output import results as printing
 from kapplyx.output.terminal import Terminal
 from kapplyx.work import Outcome
@@ -17,10 +18,11 @@ class View:
     changes: bool = False
     verbose: bool = False
     unchanged: bool = True
+    report: reports.Report | None = None
 
     @property
     def needs_details(self) -> bool:
-        return self.as_json or self.changes or self.verbose
+        return self.as_json or self.changes or self.verbose or self.report is not None
 
     def show(self, outcomes: Iterable[Outcome]) -> list[Result]:
         """Drive the run and print its results, also those that came before a fatal error."""
@@ -48,3 +50,6 @@ class View:
                 kept=self.verbose,
                 unchanged=self.unchanged or self.verbose,
             )
+        reports.annotate(self.terminal, reports.problems(results))
+        if self.report:
+            self.report.write(results, self.dry_run, self.terminal)

@@ -1,0 +1,132 @@
+"""Results for CI systems: Markdown, JUnit XML, and GitHub Actions annotations."""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+
+from kapplyx.errors import InputError, Problem
+from kapplyx.model import Action, Result
+from kapplyx.output.changes import change_lines
+from kapplyx.output.results import summary
+from kapplyx.output.terminal import Terminal, plain, printable
+
+MARKDOWN_LIMIT = 60_000
+"""Characters. A GitHub comment holds 65,536."""
+_LINES_AN_OBJECT = 200
+
+
+class Report:
+    """Checks the file's name before the run, so that a typo does not cost the report."""
+
+    def __init__(self, name: str) -> None:
+        self._path = Path(name)
+        renderers: dict[str, Callable[[Sequence[Result], bool], str]] = {
+            ".md": markdown,
+            ".markdown": markdown,
+            ".xml": junit,
+        }
+        # The file that GitHub names for a step's summary has no extension.
+        is_summary = name == os.environ.get("GITHUB_STEP_SUMMARY")
+        if not is_summary and self._path.suffix.lower() not in renderers:
+            raise InputError(f"--report {name}: the name must end in .md (Markdown) or .xml (JUnit)")
+        self._render = renderers.get(self._path.suffix.lower(), markdown)
+        self._mode = "a" if is_summary else "w"
+        try:
+            with self._path.open("a") if self._path.exists() else tempfile.TemporaryFile(dir=self._path.parent):
+                pass
+        except OSError as error:
+            raise InputError(f"--report {name}: {error.strerror}") from None
+
+    def write(self, results: Sequence[Result], dry_run: bool, terminal: Terminal) -> None:
+        try:
+            with self._path.open(self._mode, encoding="utf-8") as file:
+                file.write(self._render(results, dry_run))
+        except OSError as error:
+            terminal.warn(f"cannot write the report {self._path}: {error.strerror}")
+
+
+def markdown(results: Sequence[Result], dry_run: bool) -> str:
+    """Failures first. All text of a user's or a server's stands in code, where nothing is markup."""
+    text = f"### kapplyx: {summary(results, dry_run)}\n"
+    shown = [result for result in results if result.action != Action.UNCHANGED or result.warnings]
+    shown.sort(key=lambda result: not result.error or result.action == Action.SKIPPED)
+    for count, result in enumerate(shown):
+        where = f" in {_code(result.ref.namespace)}" if result.ref.namespace else ""
+        origin = f", from {_code(str(result.source))}" if result.source else ""
+        entry = f"\n**{result.action}** {_code(str(result.ref))}{where}{origin}\n"
+        if lines := _details(result):
+            fence = _backticks("\n".join(lines), 3)
+            entry += "\n".join(["", f"{fence}diff", *lines, fence, ""])
+        if len(text) + len(entry) > MARKDOWN_LIMIT:
+            return f"{text}\nAnd {len(shown) - count} more, for which there is no room.\n"
+        text += entry
+    return text
+
+
+def junit(results: Sequence[Result], dry_run: bool) -> str:
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name="kapplyx dry run" if dry_run else "kapplyx")
+    for result in results:
+        case = ElementTree.SubElement(suite, "testcase", classname=result.ref.namespace or "cluster")
+        case.set("name", _xml(str(result.ref)))
+        if result.source:
+            case.attrib |= {"file": _xml(result.source.file), "line": str(result.source.line)}
+        if result.action == Action.SKIPPED or result.error:
+            reason = result.error or "; ".join(result.warnings)
+            verdict = ElementTree.SubElement(case, "skipped" if result.action == Action.SKIPPED else "failure")
+            verdict.set("message", _xml(reason.partition("\n")[0]))
+            verdict.text = _xml(reason)
+        ElementTree.SubElement(case, "system-out").text = _xml("\n".join([result.action, *_details(result)]))
+    for total, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")):
+        suite.set(total, str(len(suite.findall(f".//{tag}"))))
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+
+def annotate(terminal: Terminal, problems: Iterable[Problem]) -> None:
+    """Under GitHub Actions, mark each problem at its file and line. On stderr, which leaves JSON whole."""
+    if os.environ.get("GITHUB_ACTIONS", "").lower() not in ("true", "1"):
+        return
+    for message, source in problems:
+        place = ""
+        if source and not source.file.startswith("<"):
+            file = os.path.relpath(source.file, os.environ.get("GITHUB_WORKSPACE"))
+            place = f" file={_escape(file, ':,')}" + (f",line={source.line}" if source.line else "")
+        terminal.err.line(f"::error{place}::{_escape(message)}")
+
+
+def problems(results: Sequence[Result]) -> Iterator[Problem]:
+    for result in results:
+        if result.error and result.action != Action.SKIPPED:
+            yield Problem(f"{result.ref}: {result.error}", result.source)
+
+
+def _details(result: Result) -> list[str]:
+    notes = [*([result.error] if result.error else []), *result.warnings]
+    lines = [f"! {printable(line)}" for note in notes for line in note.split("\n")]
+    for change in result.changes:
+        # A diff viewer colours a line by its first character.
+        lines += [re.sub(r"^( +)([-+])", r"\2\1", plain(line))[:500] for line in change_lines(change)]
+    if len(lines) > _LINES_AN_OBJECT:
+        lines[_LINES_AN_OBJECT:] = [f"  ... {len(lines) - _LINES_AN_OBJECT} more lines"]
+    return lines
+
+
+def _backticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    ticks, pad = _backticks(text, 1), " " * ("`" in text)
+    return f"{ticks}{pad}{printable(text)}{pad}{ticks}"
+
+
+def _xml(text: str) -> str:
+    return re.sub("[\ufffe\uffff]", "?", "\n".join(map(printable, text.split("\n"))))
+
+
+def _escape(text: str, also: str = "") -> str:
+    return re.sub(f"[%\r\n{also}]", lambda found: f"%{ord(found[0]):02X}", text)

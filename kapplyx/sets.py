@@ -1,0 +1,106 @@
+"""Set membership in the ApplySet format (KEP-3659): a label on each member, and a record of where to look."""
+
+import base64
+import hashlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+from kapplyx.cluster.client import METADATA, Cluster
+from kapplyx.errors import ApiError, Failure
+from kapplyx.model import PART_OF, Body, Collection, Ref, Resource, Target
+from kapplyx.paths import annotation, label, with_value
+from kapplyx.work import Wanted
+
+RECORD_PREFIX = "kapplyx.set."
+ID = "applyset.kubernetes.io/id"
+TOOLING = "applyset.kubernetes.io/tooling"
+KINDS = "applyset.kubernetes.io/contains-group-kinds"
+NAMESPACES = "applyset.kubernetes.io/additional-namespaces"
+OUR_TOOLING = "kapplyx/v1"
+
+_CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", True)
+_SECRETS = Resource("", "v1", "Secret", "secrets", True)  # kubectl's default parent
+_CONFLICTS_FOR = 20
+
+
+class Scope(NamedTuple):
+    """The kinds and namespaces in which members may be found."""
+
+    kinds: frozenset[tuple[str, str]] = frozenset()
+    namespaces: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, refs: Iterable[Ref]) -> Self:
+        listed = list(refs)
+        return cls(frozenset(ref.group_kind for ref in listed), frozenset(ref.namespace for ref in listed) - {""})
+
+    def plus(self, other: "Scope") -> "Scope":
+        return Scope(self.kinds | other.kinds, self.namespaces | other.namespaces)
+
+    def minus(self, other: "Scope") -> "Scope":
+        return Scope(self.kinds - other.kinds, self.namespaces - other.namespaces)
+
+
+class ApplySet:
+    def __init__(self, name: str, namespace: str) -> None:
+        self.name = name
+        self.record = Target(_CONFIG_MAPS, namespace, RECORD_PREFIX + name)
+        digest = hashlib.sha256(f"{self.record.name}.{namespace}.ConfigMap.".encode()).digest()
+        self.id = f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
+
+    def enrol(self, wanted: Wanted) -> Wanted:
+        return replace(wanted, body=with_value(wanted.body, ("metadata", "labels", PART_OF), self.id))
+
+    def read(self, cluster: Cluster) -> Body | None:
+        record = cluster.get(self.record)
+        if record and (label(record, ID) != self.id or annotation(record, TOOLING) != OUR_TOOLING):
+            tool = annotation(record, TOOLING) or "another tool"
+            raise Failure(f"{self.record.ref} is not this set's record: it was written by {tool}")
+        return record
+
+    def scope(self, record: Body | None) -> Scope:
+        def entries(key: str) -> list[str]:
+            return [entry for entry in ((record and annotation(record, key)) or "").split(",") if entry]
+
+        kinds = frozenset((entry.partition(".")[2], entry.partition(".")[0]) for entry in entries(KINDS))
+        return Scope(kinds, frozenset([self.record.namespace, *entries(NAMESPACES)]))
+
+    def revise(self, cluster: Cluster, change: Callable[[Scope], Scope]) -> tuple[Body, bool]:
+        """Change the recorded scope, whatever other runs do to it meanwhile. Says whether that made the record."""
+        for _ in cluster.halt.attempts(_CONFLICTS_FOR):
+            record = self.read(cluster)
+            revised = self._with_scope(record, change(self.scope(record)))
+            if revised == record:
+                return revised, False
+            try:
+                return (cluster.update if record else cluster.create)(self.record, revised), not record
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+        raise Failure("other runs keep changing it")
+
+    def _with_scope(self, record: Body | None, scope: Scope) -> Body:
+        name, namespace = self.record.name, self.record.namespace
+        body = record or {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": namespace}}
+        annotations = {
+            TOOLING: OUR_TOOLING,
+            KINDS: ",".join(sorted(f"{kind}.{group}".removesuffix(".") for group, kind in scope.kinds)),
+            NAMESPACES: ",".join(sorted(scope.namespaces - {namespace})),
+        }
+        for key, value in annotations.items():
+            body = with_value(body, ("metadata", "annotations", key), value)
+        return with_value(body, ("metadata", "labels", ID), self.id)
+
+
+def name_of(cluster: Cluster, set_id: str, likely_namespaces: Iterable[str]) -> str:
+    """A set's name for a message, or its id if its record cannot be found."""
+    for resource in (_CONFIG_MAPS, _SECRETS):
+        for namespace in dict.fromkeys([*likely_namespaces, ""]):
+            with suppress(Failure):
+                query = {"labelSelector": f"{ID}={set_id}"}
+                for record in cluster.items(Collection(resource, namespace), query, accept=METADATA):
+                    metadata = record["metadata"]
+                    return f"{metadata['name'].removeprefix(RECORD_PREFIX)} (namespace {metadata['namespace']})"
+    return set_id

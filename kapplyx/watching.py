@@ -1,0 +1,82 @@
+"""List, then watch from that version, for as long as it takes. A watch never ends silently."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from kapplyx.cluster.client import Cluster
+from kapplyx.errors import ApiError, ClusterError, Halted, Unreachable
+from kapplyx.halting import backoff
+from kapplyx.mirror import Mirror
+from kapplyx.model import Collection, Observer, WatchEvent
+
+_GRACE_AFTER_OUTAGE = 10
+"""Seconds in which a server that has just restarted may refuse what it will soon allow."""
+
+
+class Listed(NamedTuple):
+    """The events so far amount to the whole collection as of this resourceVersion."""
+
+    version: str
+
+
+def follow(
+    cluster: Cluster,
+    collection: Collection,
+    query: Mapping[str, object],
+    observer: Observer,
+    seconds: float | None = None,
+) -> Iterator[WatchEvent | Listed]:
+    """Ends only by raising. Each connection is renewed after `seconds`, which is how a silent one is found."""
+    mirror = Mirror()
+    seconds = max(1, round(seconds or cluster.request_timeout))
+    version: str | None = None
+    has_listed, outage = False, False
+    stumbles, last_stumble = 0, float("-inf")
+    while True:
+        began = time.monotonic()
+        try:
+            if version is None:
+                pages = list(cluster.pages(collection, query))
+                version, has_listed = pages[-1]["metadata"]["resourceVersion"], True
+                yield from mirror.relisted(item for page in pages for item in page["items"])
+                yield Listed(version or "")
+                del pages
+            for raw in cluster.watch(collection, {**query, "resourceVersion": version}, seconds):
+                cluster.halt.check()
+                if raw["type"] == "ERROR":
+                    version = None
+                    break
+                version, stumbles = raw["object"]["metadata"]["resourceVersion"], 0
+                if raw["type"] != "BOOKMARK":
+                    yield from mirror.saw(raw["object"], deleted=raw["type"] == "DELETED")
+            outage = False
+            last_stumble = time.monotonic() if time.monotonic() - began < seconds - 1 else last_stumble
+        except (ApiError, ClusterError) as error:
+            status = error.status if isinstance(error, ApiError) else 401
+            passing = isinstance(error, Unreachable) or status in (0, 429) or status >= 500
+            if status == 410:
+                version = None
+            elif not has_listed or not (passing or began - last_stumble < _GRACE_AFTER_OUTAGE):
+                raise
+            elif not outage:
+                observer.note(f"The watch of {collection.resource} is broken ({error}); trying again")
+                outage = True
+            last_stumble = time.monotonic() if passing else last_stumble
+        stumbles = 0 if time.monotonic() - began > 1 else stumbles + 1
+        cluster.halt.sleep(backoff(stumbles))
+
+
+def in_background(work: Callable[[], None], fail: Callable[[Exception], None]) -> None:
+    """Run a follower until its halt. A daemon thread, since it may be blocked on a quiet connection."""
+
+    def run() -> None:
+        try:
+            with suppress(Halted):
+                work()
+        except Exception as error:
+            fail(error)
+
+    threading.Thread(target=run, daemon=True).start()
