@@ -3,9 +3,10 @@
 The names in `__all__` are the Python API (docs/python.md). Every module is private.
 """
 
-from kapplyx.api import Cluster, connect, create_or_replace, load_manifests
+from kapplyx.api import Cluster, connect, create_or_replace, load_manifests, watch
 from kapplyx.errors import ClusterError, InputError, KapplyxError
-from kapplyx.model import Action, FieldChange, Manifest, Ref, Result
+from kapplyx.model import Action, FieldChange, Manifest, Ref, Result, WatchEvent
+from kapplyx.predicates import Predicates
 from kapplyx.selectors import Selector
 from kapplyx.version import __version__
 
@@ -17,11 +18,14 @@ __all__ = [
     "InputError",
     "KapplyxError",
     "Manifest",
+    "Predicates",
     "Ref",
     "Result",
     "Selector",
+    "WatchEvent",
     "__version__",
     "connect",
     "create_or_replace",
     "load_manifests",
+    "watch",
 ]

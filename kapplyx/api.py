@@ -2,15 +2,17 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from kapplyx import applying
+from kapplyx import applying, listing
 from kapplyx.cluster import client
 from kapplyx.errors import InputError, Problem, Source
 from kapplyx.manifests import checks, loading
 from kapplyx.manifests.sources import Input
-from kapplyx.model import Body, Manifest, Observer, Result
+from kapplyx.model import Body, Manifest, Observer, Result, WatchEvent
 from kapplyx.paths import patterns
+from kapplyx.predicates import Predicates
+from kapplyx.selectors import Selector
 from kapplyx.work import Settings
 
 
@@ -66,3 +68,17 @@ def create_or_replace(
     settings = Settings(dry_run=dry_run, exact=exact, keep=patterns(*keep), details=True)
     (outcome,) = applying.apply(cluster._inner, [manifest], settings, Observer())
     return outcome.result
+
+
+def watch(
+    cluster: Cluster,
+    kind: str,
+    *,
+    namespace: str | None = None,
+    all_namespaces: bool = False,
+    selector: Selector | None = None,
+) -> Iterator[WatchEvent]:
+    """An `added` event for each object, then every change. It ends only by raising. Secrets are not masked."""
+    where = "" if all_namespaces else namespace or cluster.namespace
+    query = listing.Query(kinds=(kind,), namespace=where, selector=selector or Selector())
+    return listing.watch(cluster._inner, query, Predicates(), Observer())

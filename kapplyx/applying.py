@@ -3,18 +3,19 @@
 `diff` is the same run with `dry_run` set.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
-from kapplyx import diagnosis, ordering, pruning, sets
+from kapplyx import diagnosis, pruning, sets
 from kapplyx.cluster.client import Cluster
-from kapplyx.errors import Failure, InputError, KapplyxError, Problem
+from kapplyx.errors import Failure, KapplyxError
 from kapplyx.halting import Halt
 from kapplyx.masking import Masker
-from kapplyx.model import NAMESPACE, Action, Manifest, Observer, Ref
-from kapplyx.planning import plan
+from kapplyx.model import NAMESPACE, Action, Body, Manifest, Observer, Ref
+from kapplyx.planning import Plan, plan
 from kapplyx.replace import OtherSet
 from kapplyx.rollback import roll_back
 from kapplyx.staging import Writer, skipped
@@ -27,8 +28,21 @@ DIAGNOSIS_TIME = 10
 
 def apply(cluster: Cluster, manifests: Sequence[Manifest], settings: Settings, observer: Observer) -> Iterator[Outcome]:
     """One outcome an object, in stage order. A fatal error is raised after what was done is yielded."""
-    run = _Run(cluster.within(Halt(settings.timeout, cluster.halt)), settings, observer)
-    run.plan(manifests)
+    cluster = cluster.within(Halt(settings.timeout, cluster.halt))
+    yield from carry_out(cluster, plan(cluster, manifests, settings, observer), settings, observer)
+
+
+def carry_out(
+    cluster: Cluster,
+    planned: Plan,
+    settings: Settings,
+    observer: Observer,
+    *,
+    known: Mapping[Ref, Body | None] | None = None,
+    leave: Mapping[Ref, Outcome] | None = None,
+) -> Iterator[Outcome]:
+    """For `sync`: `known` objects need not be read, and those in `leave` are wanted but not to be touched."""
+    run = _Run(cluster, planned, settings, observer, known or {}, leave or {})
     try:
         run.execute()
     finally:
@@ -36,30 +50,29 @@ def apply(cluster: Cluster, manifests: Sequence[Manifest], settings: Settings, o
 
 
 class _Run:
-    def __init__(self, cluster: Cluster, settings: Settings, observer: Observer) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        planned: Plan,
+        settings: Settings,
+        observer: Observer,
+        known: Mapping[Ref, Body | None],
+        leave: Mapping[Ref, Outcome],
+    ) -> None:
         self._cluster = cluster
+        self._plan = planned
         self._settings = settings
         self._observer = observer
-        self._set = None
-        if settings.set_name:
-            self._set = sets.ApplySet(settings.set_name, settings.set_namespace or cluster.namespace)
+        self._known = known
+        self._left = leave
+        self._set = planned.applyset
         self._scope = sets.Scope()
         self._new_record: list[Victim] = []
-        self._wanted: list[Wanted] = []
+        self._wanted = [each for each in planned.wanted if each.target.ref not in leave]
         self._applied: dict[Ref, Outcome] = {}
-        self._others: list[Outcome] = []
+        self._others = list(planned.unknown)
         """Of objects that could not be planned, and of those that were pruned."""
         self._why_skipped = CUT_SHORT
-
-    def plan(self, manifests: Sequence[Manifest]) -> None:
-        planned = plan(self._cluster, manifests, self._settings.keep, self._observer)
-        self._wanted = sorted(planned.wanted, key=lambda each: ordering.stage(each.target.ref))
-        self._others = planned.unknown
-        if self._set:
-            for each in self._wanted:
-                if each.target.ref == self._set.record.ref:
-                    raise InputError([Problem(f"{each.target.ref} is the name of the set's record", each.source)])
-            self._wanted = [self._set.enrol(each) for each in self._wanted]
 
     def execute(self) -> None:
         settings = self._settings
@@ -99,7 +112,7 @@ class _Run:
         return passed
 
     def _write(self, settings: Settings) -> None:
-        writer = Writer(self._cluster, settings, self._observer)
+        writer = Writer(self._cluster, settings, self._observer, self._known)
         self._applied = writer.outcomes
         self._observer.begin("Checking" if settings.dry_run else "Applying", len(self._wanted))
         if not self._set:
@@ -111,7 +124,7 @@ class _Run:
         try:
             if not (record := self._set.read(self._cluster)):
                 writer.write(first := [each for each in self._wanted if each.target.ref == home])
-            needed = sets.Scope.of(each.target.ref for each in self._wanted)
+            needed = sets.Scope.of(each.target.ref for each in self._plan.wanted)
             self._scope = self._set.scope(record).plus(needed)
             if not settings.dry_run and (not record or self._scope != self._set.scope(record)):
                 record, is_new = self._set.revise(self._cluster, needed.plus)
@@ -131,11 +144,7 @@ class _Run:
                 self._applied[ref] = outcome.failed(str(OtherSet(name_of(outcome.cause.set_id, ref.namespace))))
 
     def _wait(self) -> None:
-        try:
-            unready = await_ready(self._cluster, list(self._applied.values()), self._observer)
-        except Failure as error:
-            self._others.append(Outcome.of(self._wanted[0].target._replace(name="*"), Action.FAILED, error=str(error)))
-            return
+        unready = await_ready(self._cluster, list(self._applied.values()), self._observer)
         halted = None if any(state.failed for state in unready.values()) else self._cluster.halt.reason
         masker = Masker() if self._settings.show_secrets else Masker(*(each.body for each in self._wanted))
         looking = self._cluster.within(Halt(DIAGNOSIS_TIME))
@@ -150,16 +159,18 @@ class _Run:
             self._applied[ref] = outcome.failed(masker.text("\n".join(lines)))
 
     def _prune(self) -> None:
-        if not (self._set and self._settings.prune):
-            return
-        applied = list(self._applied.values())
+        cluster, wanted, dry_run = self._cluster, self._plan.wanted, self._settings.dry_run
+        applied = [*self._applied.values(), *self._left.values()]
+        history = {old["metadata"]["uid"] for each in wanted for old in each.history}
+        steps = [pruning.trim(cluster, wanted, dry_run=dry_run)] if self._settings.keep_incarnations else []
+        if self._set and self._settings.prune:
+            steps.append(pruning.prune(cluster, self._set, self._scope, applied, history, dry_run=dry_run))
         try:
-            for outcome in pruning.prune(
-                self._cluster, self._set, self._scope, applied, set(), dry_run=self._settings.dry_run
-            ):
+            for outcome in chain(*steps):
                 self._others.append(outcome)
         except Failure as error:
-            self._others.append(Outcome.of(self._set.record, Action.FAILED, error=f"cannot finish pruning: {error}"))
+            about = self._set.record if self._set else wanted[0].target._replace(name="*")
+            self._others.append(Outcome.of(about, Action.FAILED, error=f"cannot finish pruning: {error}"))
 
     def _roll_back(self) -> None:
         """Under a deadline of its own, since the run's may be the reason."""

@@ -12,33 +12,37 @@ from typing import Annotated, NoReturn
 import typer
 from typer import Argument, Option
 
-from kapplyx import applying, deleting, interrupts, listing
+from kapplyx import applying, deleting, interrupts, listing, syncing
 from kapplyx.arguments import normalise
 from kapplyx.cluster.client import Cluster
 from kapplyx.errors import ClusterError, Failure, InputError
 from kapplyx.halting import parse_duration
+from kapplyx.manifests.following import FollowedInput
 from kapplyx.manifests.loading import load
 from kapplyx.manifests.sources import Input
 from kapplyx.model import WRITES, Manifest, Result
 from kapplyx.options import (
-    AllNamespaces,
     Common,
     DryRun,
     Files,
     KubeVersion,
     Labels,
     ReportFile,
+    Rerun,
     SetName,
     Shaping,
     Texts,
     Timeout,
     Version,
+    Where,
     check_set_name,
     grouped,
+    split,
 )
-from kapplyx.output import listings, reports, sandboxes
+from kapplyx.output import listings, reports, sandboxes, streams
 from kapplyx.output.runs import View
 from kapplyx.output.terminal import Terminal
+from kapplyx.predicates import Predicates
 from kapplyx.sandbox import binaries, lifecycle, rehearsal
 from kapplyx.sets import ApplySet
 from kapplyx.work import Outcome, Settings
@@ -82,6 +86,7 @@ def apply(
     diff: Annotated[bool, Option("--diff", help="Show what changes in each object.")] = False,
     wait: Annotated[bool, Option("--wait", help="Wait until every object is ready.")] = False,
     atomic: Annotated[bool, Option("--atomic", help="Dry-run, apply, wait, and roll back on failure.")] = False,
+    rerun: Rerun = False,
     report: ReportFile = None,
     in_sandbox: Annotated[bool, Option("--sandbox", help="Apply to a throwaway control plane.")] = False,
     kube_version: KubeVersion = None,
@@ -98,7 +103,7 @@ def apply(
     view = common.view(terminal, report, dry_run=dry_run, changes=diff)
     given = files.input(common, labels.selector(terminal))
     settings = shaping.settings(
-        common, given, dry_run=dry_run, wait=wait or atomic, atomic=atomic, details=view.needs_details
+        common, given, dry_run=dry_run, wait=wait or atomic, atomic=atomic, rerun=rerun, details=view.needs_details
     )
     if in_sandbox and (common.kubeconfig or common.context):
         raise InputError("--sandbox makes its own cluster, so it takes no --kubeconfig or --context")
@@ -116,7 +121,9 @@ def apply(
 
 @app.command()
 @grouped
-def diff(common: Common, files: Files, labels: Labels, shaping: Shaping, report: ReportFile = None) -> int:
+def diff(
+    common: Common, files: Files, labels: Labels, shaping: Shaping, rerun: Rerun = False, report: ReportFile = None
+) -> int:
     """Show what apply would change. Exits 1 if that is anything.
 
     \b
@@ -127,7 +134,7 @@ def diff(common: Common, files: Files, labels: Labels, shaping: Shaping, report:
     terminal = Terminal()
     view = common.view(terminal, report, dry_run=True, changes=True, unchanged=False)
     given = files.input(common, labels.selector(terminal))
-    settings = shaping.settings(common, given, dry_run=True, details=view.needs_details)
+    settings = shaping.settings(common, given, dry_run=True, rerun=rerun, details=view.needs_details)
     manifests = _load(given, terminal)
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
     results = _drive(view, cluster, applying.apply(cluster, manifests, settings, terminal))
@@ -173,9 +180,8 @@ def delete(
 def list_(
     common: Common,
     labels: Labels,
+    where: Where,
     kinds: Annotated[str | None, Argument(metavar="[KIND[,KIND]]", help="Default: all but events.")] = None,
-    all_namespaces: AllNamespaces = False,
-    field_selector: Annotated[Texts, Option(metavar="EXPR", help="Such as status.phase=Running.")] = None,
     show_labels: Annotated[bool, Option("--show-labels", help="Add a column of all labels.")] = False,
     label_columns: Annotated[Texts, Option("-L", "--label-columns", metavar="KEY", help="Add a column.")] = None,
     print_selector: Annotated[bool, Option("--print-selector", help="Print the selector, and stop.")] = False,
@@ -195,20 +201,17 @@ def list_(
         terminal.out.line(str(selector))
         return Exit.OK
     cluster = common.connect(terminal)
-    query = listing.Query(
-        kinds=() if kinds is None else tuple(kinds.split(",")),
-        namespace="" if all_namespaces else common.namespace or cluster.namespace,
-        selector=selector,
-        fields=tuple(field_selector or ()),
-    )
+    query = where.query(kinds, selector, common.namespace or cluster.namespace)
     if form == "name":
         listings.print_names(terminal, found := listing.names(cluster, query, terminal))
     elif form in ("json", "yaml"):
         found = listing.objects(cluster, query, terminal, show_secrets=common.show_secrets)
         listings.print_objects(terminal, found, as_yaml=form == "yaml")
     else:
-        keys = [key for given in label_columns or () for key in given.split(",")]
-        columns = listings.Columns(wide=form == "wide", namespace=all_namespaces, labels=show_labels, label_keys=keys)
+        keys = split(label_columns)
+        columns = listings.Columns(
+            wide=form == "wide", namespace=not query.namespace, labels=show_labels, label_keys=keys
+        )
         found = listing.tables(cluster, query, terminal, metadata=columns.need_metadata)
         listings.print_tables(terminal, found, columns)
     if failed := [each for each in found if each.error]:
@@ -219,6 +222,65 @@ def list_(
         scoped = query.namespace and any(each.resource.namespaced for each in found)
         terminal.note(f"Nothing found in the namespace {query.namespace}." if scoped else "Nothing found.")
         return Exit.FOUND if fail_if_empty else Exit.OK
+    return Exit.OK
+
+
+@app.command()
+@grouped
+def watch(
+    common: Common,
+    labels: Labels,
+    where: Where,
+    kind: Annotated[str, Argument(metavar="KIND")],
+    predicate: Annotated[
+        Texts, Option(metavar="NAMES", help="Only changes of generation, labels, annotations or finalizers.")
+    ] = None,
+) -> int:
+    """Print a line for each change, and for each delete that was missed.
+
+    \b
+    Examples:
+      kapplyx watch deploy --predicate generation,labels
+      kapplyx watch pods -A -l app=shop -o json
+    """
+    terminal = Terminal()
+    as_json = common.format("text", "json") == "json"
+    predicates = Predicates(*split(predicate))
+    selector = labels.selector(terminal)
+    cluster = common.connect(terminal)
+    query = where.query(kind, selector, common.namespace or cluster.namespace)
+    events = listing.watch(cluster, query, predicates, terminal)
+    streams.print_events(
+        terminal, events, as_json=as_json, namespaces=not query.namespace, show_secrets=common.show_secrets
+    )
+    return Exit.OK
+
+
+@app.command()
+@grouped
+def sync(
+    common: Common,
+    files: Files,
+    labels: Labels,
+    shaping: Shaping,
+    interval: Annotated[str, Option(metavar="DURATION", help="The time between full passes.")] = "5m",
+) -> int:
+    """Apply, then repair drift and follow the files until stopped.
+
+    \b
+    Examples:
+      kapplyx sync -f deploy/ --set shop --prune
+    """
+    terminal = Terminal(progress=False)
+    as_json = common.format("text", "json") == "json"
+    given = files.input(common, labels.selector(terminal))
+    settings = shaping.settings(common, given)
+    if (seconds := parse_duration(interval)) < 1:
+        raise InputError("--interval must be at least 1s")
+    followed = FollowedInput(given, terminal)
+    cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
+    with interrupts.deferred(cluster.halt):
+        streams.print_actions(terminal, syncing.sync(cluster, followed, settings, seconds, terminal), as_json=as_json)
     return Exit.OK
 
 

@@ -18,16 +18,16 @@ def delete_manifests(
     cluster: Cluster, manifests: Sequence[Manifest], settings: Settings, observer: Observer
 ) -> Iterator[Outcome]:
     cluster = cluster.within(Halt(settings.timeout, cluster.halt))
-    planned = plan(cluster, manifests, (), observer)
+    planned = plan(cluster, manifests, settings, observer)
 
     def find(wanted: Wanted) -> list[Victim] | Outcome:
+        target = wanted.target._replace(name=wanted.lineage.name)
         try:
-            live = cluster.get(wanted.target)
+            found = wanted.history if wanted.prefix else [cluster.get(target)]
         except Failure as error:
-            return Outcome.of(wanted.target, Action.FAILED, source=wanted.source, error=str(error))
-        if live:
-            return [Victim.of(wanted.target.resource, live, wanted.source)]
-        return Outcome.of(wanted.target, Action.ABSENT, source=wanted.source)
+            return Outcome.of(target, Action.FAILED, source=wanted.source, error=str(error))
+        victims = [Victim.of(target.resource, live, wanted.source) for live in found if live]
+        return victims or Outcome.of(target, Action.ABSENT, source=wanted.source)
 
     found = gather(find, planned.wanted, cluster.concurrency, cluster.halt)
     victims = [victim for each in found if isinstance(each, list) for victim in each]

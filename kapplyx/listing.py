@@ -1,14 +1,16 @@
-"""List objects of one kind, several, or all, under one selector."""
+"""Answer a query: list the objects of one kind, several or all, or watch those of one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kapplyx import watching
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, TABLE, Cluster
 from kapplyx.cluster.request import JSON
-from kapplyx.errors import ApiError, InputError
+from kapplyx.errors import ApiError, Failure, InputError
 from kapplyx.masking import masked
-from kapplyx.model import Body, Collection, Observer, Resource
+from kapplyx.model import Body, Collection, Observer, Resource, WatchEvent
+from kapplyx.predicates import Predicates
 from kapplyx.selectors import Selector
 from kapplyx.workers import gather
 
@@ -53,6 +55,22 @@ def objects(cluster: Cluster, query: Query, observer: Observer, *, show_secrets:
             item["metadata"].pop("managedFields", None)  # as kubectl does
             listing.rows[index] = item if show_secrets else masked(item)
     return found
+
+
+def watch(cluster: Cluster, query: Query, predicates: Predicates, observer: Observer) -> Iterator[WatchEvent]:
+    resources = list(_resources(cluster, query, observer))
+    if len(resources) != 1:
+        raise InputError("watch takes one kind")
+    if "watch" not in resources[0].verbs:
+        raise InputError(f"{resources[0]} cannot be watched")
+    try:
+        yield from watching.events(
+            cluster, Collection(resources[0], query.namespace), query.parameters, predicates, observer
+        )
+    except ApiError as error:
+        raise (
+            InputError(str(error)) if error.status == 400 else Failure(f"cannot watch {resources[0]}: {error}")
+        ) from None
 
 
 def _list(cluster: Cluster, query: Query, observer: Observer, accept: str, extra: Body) -> list[Listing]:

@@ -141,6 +141,14 @@ def writers(live: Body, path: Path) -> set[str]:
     return {claim.manager for claim in found}
 
 
+def last_writer(live: Body) -> str | None:
+    """The latest manager other than us, status aside."""
+    entries = [
+        each for each in _entries(live) if each.get("manager") != MANAGER and each.get("subresource") != "status"
+    ]
+    return max(entries, key=lambda each: each.get("time", "")).get("manager") if entries else None
+
+
 def _entries(live: Body) -> list[Body]:
     return live["metadata"].get("managedFields") or []
 

@@ -11,9 +11,6 @@ class Mirror:
     def __init__(self) -> None:
         self._objects: dict[Ref, Body] = {}
 
-    def __len__(self) -> int:
-        return len(self._objects)
-
     def saw(self, body: Body, *, deleted: bool = False) -> list[WatchEvent]:
         ref = Ref.of(body)
         known = self._objects.pop(ref, None)

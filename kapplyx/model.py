@@ -204,6 +204,9 @@ class Observer:
     def warn(self, text: str) -> None:
         pass
 
+    def error(self, text: str) -> None:
+        pass
+
     def begin(self, activity: str, total: int) -> None:
         pass
 

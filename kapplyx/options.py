@@ -13,6 +13,7 @@ from typer import Option
 from kapplyx.cluster.client import CONCURRENCY, Cluster, connect
 from kapplyx.errors import InputError
 from kapplyx.halting import parse_duration
+from kapplyx.listing import Query
 from kapplyx.manifests.checks import is_namespace
 from kapplyx.manifests.sources import Input
 from kapplyx.output.reports import Report
@@ -57,7 +58,7 @@ def _print_version(asked: bool) -> None:
 
 Version = Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")]
 Texts = list[str] | None
-AllNamespaces = Annotated[bool, Option("-A", "--all-namespaces", help="Look in every namespace.")]
+Rerun = Annotated[bool, Option("--rerun", help="Create a generateName object again though it is unchanged.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Let the server judge every request, and write nothing.")]
 SetName = Annotated[str | None, Option("--set", metavar="NAME", help="The set that the objects belong to.")]
 Timeout = Annotated[str, Option(metavar="DURATION", help="One deadline for the run; 0 for none.")]
@@ -138,6 +139,20 @@ class Labels:
 
 
 @dataclass
+class Where:
+    all_namespaces: Annotated[bool, Option("-A", "--all-namespaces", help="Look in every namespace.")] = False
+    field_selector: Annotated[Texts, Option(metavar="EXPR", help="Such as status.phase=Running (repeatable).")] = None
+
+    def query(self, kinds: str | None, selector: Selector, namespace: str) -> Query:
+        return Query(
+            kinds=() if kinds is None else tuple(kinds.split(",")),
+            namespace="" if self.all_namespaces else namespace,
+            selector=selector,
+            fields=tuple(self.field_selector or ()),
+        )
+
+
+@dataclass
 class Files:
     filename: Annotated[
         Texts,
@@ -182,6 +197,9 @@ class Shaping:
     set_name: SetName = None
     prune: Annotated[bool, Option("--prune", help="Delete the set's objects that have left the input.")] = False
     adopt: Annotated[bool, Option("--adopt", help="Take over objects that belong to another set.")] = False
+    keep_incarnations: Annotated[
+        int | None, Option(metavar="N", min=1, help="Delete all but the newest N objects of each generateName.")
+    ] = None
     timeout: Timeout = "5m"
 
     def settings(self, common: Common, given: Input, **more: Any) -> Settings:
@@ -197,6 +215,7 @@ class Shaping:
             set_namespace=given.namespace or given.default_namespace,
             prune=self.prune,
             adopt=self.adopt,
+            keep_incarnations=self.keep_incarnations,
             exact=self.exact,
             keep=patterns(*self.keep or ()),
             validate=self.validate,
@@ -205,6 +224,11 @@ class Shaping:
             show_secrets=common.show_secrets,
             **more,
         )
+
+
+def split(values: Texts) -> list[str]:
+    """Of a flag that may be repeated, or given a list with commas."""
+    return [part for value in values or () for part in value.split(",")]
 
 
 def check_set_name(name: str | None) -> None:

@@ -1,17 +1,20 @@
-"""Give each manifest an address, by asking the server which kinds it serves."""
+"""Make manifests ready to send: each with an address, a name, and its set's label."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+from kapplyx import ordering
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import Cluster
 from kapplyx.errors import ApiError, Failure, InputError, Problem
+from kapplyx.incarnations import name_all
 from kapplyx.manifests.checks import distinct
 from kapplyx.model import CRD, Action, Body, Manifest, Observer, Resource, Target
 from kapplyx.paths import Pattern, dig, with_value, without
 from kapplyx.preparing import prepare
-from kapplyx.work import Outcome, Wanted
+from kapplyx.sets import ApplySet
+from kapplyx.work import Outcome, Settings, Wanted
 from kapplyx.workers import gather
 
 
@@ -19,11 +22,23 @@ from kapplyx.workers import gather
 class Plan:
     wanted: list[Wanted]
     unknown: list[Outcome]
-    """A failure for each manifest whose kind could not be resolved."""
+    """A failure for each manifest that could not be given an address."""
+    applyset: ApplySet | None
 
 
-def plan(cluster: Cluster, manifests: Sequence[Manifest], keep: tuple[Pattern, ...], observer: Observer) -> Plan:
-    """Raises InputError if two manifests turn out to be one object."""
+def plan(cluster: Cluster, manifests: Sequence[Manifest], settings: Settings, observer: Observer) -> Plan:
+    """The wanted objects in stage order. Raises InputError if two turn out to be one. Writes nothing."""
+    wanted, unknown = _addressed(cluster, manifests, settings.keep, observer)
+    applyset = ApplySet(settings.set_name, settings.set_namespace or cluster.namespace) if settings.set_name else None
+    wanted, nameless = name_all(cluster, wanted, applyset.id if applyset else None, settings)
+    if applyset:
+        wanted = [applyset.enrol(each) for each in wanted]
+    return Plan(sorted(wanted, key=lambda each: ordering.stage(each.target.ref)), unknown + nameless, applyset)
+
+
+def _addressed(
+    cluster: Cluster, manifests: Sequence[Manifest], keep: tuple[Pattern, ...], observer: Observer
+) -> tuple[list[Wanted], list[Outcome]]:
     kinds, errors = _resolve(cluster, manifests)
     catalog = cache(lambda: discovery.catalog(cluster))
     placed: list[Manifest] = []
@@ -38,7 +53,7 @@ def plan(cluster: Cluster, manifests: Sequence[Manifest], keep: tuple[Pattern, .
     placed = distinct(((each.ref, each) for each in placed), problems.append, lambda w: observer.warn(str(w)))
     if problems:
         raise InputError(problems)
-    return Plan([_wanted(each, kinds[each.body["apiVersion"], each.body["kind"]], keep) for each in placed], unknown)
+    return [_wanted(each, kinds[each.body["apiVersion"], each.body["kind"]], keep) for each in placed], unknown
 
 
 def defined_by(crd: Body) -> Iterator[Resource]:

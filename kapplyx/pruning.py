@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cache
 
-from kapplyx import managers, occupancy
+from kapplyx import managers, occupancy, readiness
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
 from kapplyx.errors import ApiError, Failure
-from kapplyx.model import PART_OF, Action, Body, Collection, Ref, Resource, Target
+from kapplyx.model import JOB, PART_OF, Action, Body, Collection, Ref, Resource, Target
 from kapplyx.removing import remove
 from kapplyx.sets import ApplySet, Scope
-from kapplyx.work import Outcome, Victim
+from kapplyx.work import Outcome, Victim, Wanted
 from kapplyx.workers import gather
 
 
@@ -96,9 +96,7 @@ def prune(
     leavers = [
         (resource, live)
         for resource, live in found.members
-        if Ref.of(live) not in wanted
-        and live["metadata"]["uid"] not in uids
-        and not live["metadata"].get("deletionTimestamp")
+        if Ref.of(live) not in wanted and live["metadata"]["uid"] not in uids and not _is_leaving(live)
     ]
     victims, spared = sentence(cluster, leavers, wanted | {applyset.record.ref})
     complete = not found.failures
@@ -109,6 +107,23 @@ def prune(
     if complete and not dry_run:
         vacated = scope.minus(Scope.of([*wanted, *(outcome.target.ref for outcome in spared)]))
         applyset.revise(cluster, lambda recorded: recorded.minus(vacated))
+
+
+def trim(cluster: Cluster, wanted: Sequence[Wanted], *, dry_run: bool) -> Iterator[Outcome]:
+    """Delete the incarnations that there is no room for, one by one, so that the oldest always go first."""
+    expired = [(each.target.resource, old) for each in wanted for old in each.expired if not _is_leaving(old)]
+    victims, spared = sentence(cluster, expired, {each.target.ref for each in wanted})
+    for victim in victims:
+        job = cluster.get(victim.target) if victim.target.ref.group_kind == JOB else None
+        if job and not readiness.has_finished(job):
+            yield spare(victim, "it is still running")
+        else:
+            yield from remove(cluster, [victim], Action.PRUNED, dry_run=dry_run)
+    yield from spared
+
+
+def _is_leaving(live: Body) -> bool:
+    return "deletionTimestamp" in live["metadata"]
 
 
 def _unsearched(collection: Collection, error: Failure) -> Outcome:

@@ -32,6 +32,11 @@ def assess(body: Body) -> State:
     return _RULES.get(kind, _by_conditions)(body)
 
 
+def has_finished(body: Body) -> bool:
+    """Whether a Job or Pod has run to its end, well or badly."""
+    return _holds(body, "Complete") or _holds(body, "Failed") or dig(body, "status", "phase") in ("Succeeded", "Failed")
+
+
 def pod_state(pod: Body) -> str:
     """A Pod's state in a few words, with the reason if it has one."""
     status = pod.get("status") or {}

@@ -190,6 +190,8 @@ class _Replacement:
         if self._settings.dry_run:
             self._warnings.append("it is being deleted, and would be created once it has gone")
             return self._outcome(Action.CREATED)
+        if not self._settings.await_deletions:
+            raise Failure("it is being deleted, and will be created once it has gone")
         await_gone(self._cluster, Victim.of(self._target.resource, live))
         return None
 

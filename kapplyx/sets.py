@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 from kapplyx.cluster.client import METADATA, Cluster
-from kapplyx.errors import ApiError, Failure
+from kapplyx.errors import ApiError, Failure, InputError, Problem
 from kapplyx.model import PART_OF, Body, Collection, Ref, Resource, Target
 from kapplyx.paths import annotation, label, with_value
 from kapplyx.work import Wanted
@@ -51,6 +51,8 @@ class ApplySet:
         self.id = f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
 
     def enrol(self, wanted: Wanted) -> Wanted:
+        if wanted.target.ref == self.record.ref:
+            raise InputError([Problem(f"{self.record.ref} is the name of the set's record", wanted.source)])
         return replace(wanted, body=with_value(wanted.body, ("metadata", "labels", PART_OF), self.id))
 
     def read(self, cluster: Cluster) -> Body | None:

@@ -31,13 +31,13 @@ class Writer:
         cluster: Cluster,
         settings: Settings,
         observer: Observer,
-        known: Mapping[Ref, Body | None] | None = None,
+        known: Mapping[Ref, Body | None],
     ) -> None:
         """`known` holds live objects that need not be read: None for one that is absent."""
         self._cluster = cluster
         self._settings = settings
         self._observer = observer
-        self._known = known or {}
+        self._known = known
         self._live: dict[Ref, Body] = {ref: body for ref, body in self._known.items() if body}
         self._by_name: set[Ref] = set()
         self._written: set[Ref] = set()

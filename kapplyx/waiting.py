@@ -18,7 +18,7 @@ from kapplyx.work import Outcome
 POLL = 1.0
 _QUIET = 2.0  # seconds between two notes on one object
 
-Sighting = tuple[Ref, Body | None]
+Sighting = tuple[Ref, Body | ApiError | None]
 
 
 def await_ready(cluster: Cluster, applied: Sequence[Outcome], observer: Observer) -> dict[Ref, State]:
@@ -54,7 +54,9 @@ def await_ready(cluster: Cluster, applied: Sequence[Outcome], observer: Observer
     return states
 
 
-def _judge(body: Body | None, uid: str | None) -> State:
+def _judge(body: Body | ApiError | None, uid: str | None) -> State:
+    if isinstance(body, ApiError):
+        return State(failed=body.status == 403, detail=f"it cannot be read: {body}")
     if body is None:
         return State(failed=True, detail="it was deleted during the wait")
     if body["metadata"]["uid"] != uid:
@@ -89,5 +91,8 @@ def _track(
     except ApiError:  # no right to list or watch, or an API that cannot
         while True:
             for target in targets:
-                news.put((target.ref, cluster.get(target)))
+                try:
+                    news.put((target.ref, cluster.get(target)))
+                except ApiError as error:
+                    news.put((target.ref, error))
             cluster.halt.sleep(POLL)

@@ -1,5 +1,6 @@
 """List, then watch from that version, for as long as it takes. A watch never ends silently."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -11,6 +12,7 @@ from kapplyx.errors import ApiError, ClusterError, Halted, Unreachable
 from kapplyx.halting import backoff
 from kapplyx.mirror import Mirror
 from kapplyx.model import Collection, Observer, WatchEvent
+from kapplyx.predicates import Predicates
 
 _GRACE_AFTER_OUTAGE = 10
 """Seconds in which a server that has just restarted may refuse what it will soon allow."""
@@ -27,11 +29,10 @@ def follow(
     collection: Collection,
     query: Mapping[str, object],
     observer: Observer,
-    seconds: float | None = None,
+    lifetime: Callable[[], float] | None = None,
 ) -> Iterator[WatchEvent | Listed]:
-    """Ends only by raising. Each connection is renewed after `seconds`, which is how a silent one is found."""
+    """Ends only by raising. Each connection is renewed after `lifetime()` seconds, which finds a silent one."""
     mirror = Mirror()
-    seconds = max(1, round(seconds or cluster.request_timeout))
     version: str | None = None
     has_listed, outage = False, False
     stumbles, last_stumble = 0, float("-inf")
@@ -44,6 +45,7 @@ def follow(
                 yield from mirror.relisted(item for page in pages for item in page["items"])
                 yield Listed(version or "")
                 del pages
+            seconds = math.ceil(lifetime() if lifetime else cluster.request_timeout)
             for raw in cluster.watch(collection, {**query, "resourceVersion": version}, seconds):
                 cluster.halt.check()
                 if raw["type"] == "ERROR":
@@ -67,6 +69,14 @@ def follow(
             last_stumble = time.monotonic() if passing else last_stumble
         stumbles = 0 if time.monotonic() - began > 1 else stumbles + 1
         cluster.halt.sleep(backoff(stumbles))
+
+
+def events(
+    cluster: Cluster, collection: Collection, query: Mapping[str, object], predicates: Predicates, observer: Observer
+) -> Iterator[WatchEvent]:
+    for item in follow(cluster, collection, query, observer):
+        if isinstance(item, WatchEvent) and predicates.passes(item):
+            yield item
 
 
 def in_background(work: Callable[[], None], fail: Callable[[Exception], None]) -> None:

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
 from kapplyx.errors import Failure, Source
-from kapplyx.model import Action, Body, Resource, Result, Target
+from kapplyx.model import Action, Body, Ref, Resource, Result, Target
 from kapplyx.paths import Pattern
 
 
@@ -40,6 +40,8 @@ class Settings:
     timeout: float | None = 300
     rerun: bool = False
     keep_incarnations: int | None = None
+    await_deletions: bool = True
+    """Whether to wait for a terminating object. `sync` cannot, with others to look after."""
     show_secrets: bool = False
     details: bool = False
     """Also list the fields of created objects and the kept fields of unchanged ones, for a report."""
@@ -55,6 +57,15 @@ class Wanted:
     keep: tuple[Pattern, ...] = ()
     prefix: str | None = None
     """Its `generateName`, if we choose the name."""
+    history: tuple[Body, ...] = ()
+    """The metadata of all live incarnations of that prefix."""
+    expired: tuple[Body, ...] = ()
+    """Those of them that `keep_incarnations` has no room for."""
+
+    @property
+    def lineage(self) -> Ref:
+        """The same for every incarnation."""
+        return self.target.ref._replace(name=self.prefix or self.target.name)
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -20,6 +20,7 @@ from kapplyx.model import Body
 from kapplyx.paths import dig
 
 _TOKEN_FILE_LIFE = 60  # the kubelet rotates a Pod's token in place
+_FAILURE_LIFE = 10  # a failed plugin is not run again by each waiting thread, but `sync` may try later
 
 
 class _Grant(NamedTuple):
@@ -34,7 +35,7 @@ class Credentials:
         self._access = access
         self._lock = threading.Lock()
         self._grant: _Grant | None = None
-        self._failure: ClusterError | None = None
+        self._failure: tuple[ClusterError, float] | None = None
         self.renewals = 0
         self.tls = _tls_context(access.cluster)
         certificate = read_material(access.user, "client-certificate")
@@ -43,13 +44,13 @@ class Credentials:
 
     def header(self) -> str | None:
         with self._lock:
-            if self._failure:
-                raise self._failure
+            if self._failure and time.monotonic() < self._failure[1]:
+                raise self._failure[0]
             if not self._grant or self._grant.expires <= time.time():
                 try:
                     self._grant = self._obtain()
                 except ClusterError as error:
-                    self._failure = error if "exec" in self._access.user else None  # never prompt twice
+                    self._failure = error, time.monotonic() + _FAILURE_LIFE
                     raise
                 self.renewals += 1
             return self._grant.header

@@ -34,6 +34,10 @@ def summary(results: Sequence[Result], dry_run: bool) -> str:
     return f"{objects}{': ' if parts else ''}{parts}{' (dry run)' if dry_run else ''}."
 
 
+def aside(notes: Sequence[str]) -> str:
+    return f" ({', '.join(notes)})" if notes else ""
+
+
 def describe(result: Result, text: str) -> str:
     """What, where and what to do: `app.yaml:41: job.batch/migrate: ...`."""
     return f"{result.source}: {result.ref}: {text}" if result.source else f"{result.ref}: {text}"
@@ -83,7 +87,7 @@ def print_text(
             yield (
                 f"{result.ref} ",
                 (result.action, STYLES[result.action]),
-                f" ({', '.join(notes)})" if notes else "",
+                aside(notes),
             )
             for change in result.changes if changes else ():
                 yield from change_lines(change)

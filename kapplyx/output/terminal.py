@@ -70,7 +70,8 @@ class Stream:
 
 
 class Terminal(Observer):
-    def __init__(self) -> None:
+    def __init__(self, *, progress: bool = True) -> None:
+        self._shows_progress = progress
         self.out = Stream(sys.stdout)
         self.err = Stream(sys.stderr)
         self._progress: Progress | None = None
@@ -89,7 +90,7 @@ class Terminal(Observer):
 
     def begin(self, activity: str, total: int) -> None:
         self.end()
-        if self.err.is_terminal and total:
+        if self._shows_progress and self.err.is_terminal and total:
             from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
             columns = (activity, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())

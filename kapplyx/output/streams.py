@@ -1,0 +1,57 @@
+"""One flushed line for each event of `watch`, and for each action of `sync`."""
+
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from kapplyx.masking import masked
+from kapplyx.model import Action, WatchEvent
+from kapplyx.output import results
+from kapplyx.output.terminal import Terminal
+from kapplyx.paths import format_path, without
+from kapplyx.work import Outcome
+
+_STYLES = {"added": "green", "modified": "yellow", "deleted": "red"}
+_PATHS_SHOWN = 3
+
+
+def print_events(
+    terminal: Terminal, events: Iterable[WatchEvent], *, as_json: bool, namespaces: bool, show_secrets: bool
+) -> None:
+    """Until the events end, or the reader goes."""
+    for event in events:
+        ref = event.ref
+        if as_json:
+            body = without(event.object, ("metadata", "managedFields"))
+            line = {
+                "type": event.type,
+                "apiVersion": body["apiVersion"],
+                "kind": ref.kind,
+                "namespace": ref.namespace or None,
+                "name": ref.name,
+                "uid": event.uid,
+                "deleteStateUnknown": event.delete_state_unknown,
+                "object": body if show_secrets else masked(body),
+            }
+            terminal.out.raw(json.dumps(line) + "\n")
+        else:
+            notes = [f"namespace {ref.namespace}"] if namespaces and ref.namespace else []
+            notes += ["final state unknown"] if event.delete_state_unknown else []
+            terminal.out.line(f"{ref} ", (event.type, _STYLES[event.type]), results.aside(notes))
+        if terminal.out.closed:
+            return
+
+
+def print_actions(terminal: Terminal, outcomes: Iterable[Outcome], *, as_json: bool) -> None:
+    for result in (outcome.result for outcome in outcomes):
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        if as_json:
+            terminal.out.raw(json.dumps({"time": now, **results.as_json(result)}) + "\n")
+            continue
+        paths = [format_path(change.path) for change in result.changes if result.action != Action.CREATED]
+        if paths[_PATHS_SHOWN:]:
+            paths[_PATHS_SHOWN:] = [f"and {len(paths) - _PATHS_SHOWN} more"]
+        notes = [f"namespace {result.ref.namespace}"] if result.ref.namespace else []
+        details = "; ".join(filter(None, [", ".join(paths), result.error, *result.warnings]))
+        action = (result.action, results.STYLES[result.action])
+        terminal.out.line((now, "dim"), f" {result.ref} ", action, results.aside(notes), details and f": {details}")
