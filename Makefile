@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/installed
 	$(BIN)/kapplyx sandbox run -- sh fixtures/demo.sh
 
 test: .venv/installed
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+bench: .venv/installed
+	$(BIN)/python bench/run.py $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
