@@ -2,15 +2,15 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench compiled
 
 demo: .venv/installed
 	$(BIN)/kapplyx sandbox run -- sh fixtures/demo.sh
 
-test: .venv/installed
+test: compiled
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
-bench: .venv/installed
+bench: compiled
 	$(BIN)/python bench/run.py $(ARGS)
 
 lint: .venv/installed
@@ -18,6 +18,10 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# As pip does on installing. Where PYTHONDONTWRITEBYTECODE is set, each run would compile kapplyx anew.
+compiled: .venv/installed
+	$(BIN)/python -m compileall -q kapplyx
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

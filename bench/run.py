@@ -120,9 +120,8 @@ def large(on, repeats):
     print()
     for action in ("created", "unchanged"):
         small, big = samples[1000, action], samples[10_000, action]
-        print(
-            f"10,000 objects {action}: {big.wall:.1f} s, {big.wall / small.wall:.1f} times 1,000, {big.megabytes:.0f} MB."
-        )
+        growth = f"{big.wall / small.wall:.1f} times the {small.wall:.1f} s of 1,000"
+        print(f"10,000 objects {action}: {big.wall:.1f} s, {growth}, in {big.megabytes:.0f} MB.")
 
 
 def churn(on, _):
@@ -142,9 +141,8 @@ def churn(on, _):
             )
         assert process.poll() is None, "sync ended"
         process.terminate()
-    print(
-        f"`sync` after 1,000, 5,000 and 10,000 objects came and went: {', '.join(f'{readings[i]:.1f}' for i in (1, 9, 19))} MB."
-    )
+    shown = ", ".join(f"{readings[index]:.1f}" for index in (1, 9, 19))
+    print(f"`sync` after 1,000, 5,000 and 10,000 objects came and went: {shown} MB.")
 
 
 GROUPS = {each.__name__: each for each in (local, distant, startup, corpus, large, churn)}

@@ -1,5 +1,6 @@
 """The commands: flags in, exit code out. The work is done in the layers below."""
 
+import gc
 import os
 import sys
 import traceback
@@ -373,6 +374,7 @@ def run(args: list[str], program: str = "kapplyx") -> int:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(50_000)  # a run builds millions of long-lived values, and few cycles
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     as_plugin = Path(sys.argv[0]).name == "kubectl-applyx"

@@ -32,7 +32,7 @@ def is_subset(wanted: Any, live: Any) -> bool:
     if type(wanted) is not type(live):
         return False
     if type(wanted) is dict:
-        return all(is_subset(value, live.get(key)) for key, value in wanted.items())
+        return all(map(is_subset, wanted.values(), map(live.get, wanted)))
     if type(wanted) is list:
         return len(wanted) == len(live) and all(map(is_subset, wanted, live))
     return bool(wanted == live)

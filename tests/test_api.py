@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 import kapplyx
@@ -22,3 +25,14 @@ def test_load_apply_and_select(kube, kx, unique):
 def test_no_cluster():
     with pytest.raises(kapplyx.ClusterError):
         kapplyx.connect()
+
+
+def test_the_kubernetes_package_still_imports_whole_after_a_run(kube):
+    script = """
+import sys, kapplyx
+kapplyx.connect()
+assert not {"requests", "deepdiff"} & sys.modules.keys()
+import kubernetes
+assert kubernetes.config.load_kube_config and kubernetes.utils.parse_quantity("1k") == 1000
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

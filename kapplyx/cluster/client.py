@@ -152,7 +152,7 @@ def connect(
 ) -> Cluster:
     """Choose a cluster as kubectl would. No request is sent yet."""
     access = kubeconfigs.load(kubeconfig, context)
-    # These two import the kubernetes package, which takes longer than everything else at start-up.
+    # These two import kubernetes and urllib3, which commands that need no cluster should not wait for.
     from kapplyx.cluster.connection import Connection
     from kapplyx.cluster.transport import Transport
 

@@ -6,11 +6,10 @@ from contextlib import suppress
 from urllib.parse import quote, unquote, urlsplit
 
 import urllib3
-from kubernetes.client.configuration import Configuration
-from kubernetes.client.rest import RESTClientObject
 
 from kapplyx.cluster.credentials import Credentials
 from kapplyx.cluster.kubeconfig import Access
+from kapplyx.cluster.library import Configuration, RESTClientObject
 from kapplyx.errors import ClusterError, InputError
 from kapplyx.version import __version__
 
