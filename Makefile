@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint bench compiled
+.PHONY: demo test lint bench picture compiled
 
 demo: .venv/installed
 	$(BIN)/kapplyx sandbox run -- sh fixtures/demo.sh
@@ -12,6 +12,9 @@ test: compiled
 
 bench: compiled
 	$(BIN)/python bench/run.py $(ARGS)
+
+picture: .venv/installed
+	$(BIN)/kapplyx sandbox run -- $(BIN)/python docs/picture.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

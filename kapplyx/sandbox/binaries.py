@@ -59,7 +59,7 @@ def _check_installable() -> None:
     if sys.platform != "linux":
         raise ClusterError(f"conda-forge has no control plane for {platform.system()}; {_WAY_OUT}")
     if not importlib.util.find_spec("rattler"):
-        raise ClusterError(f"the sandbox needs an extra: install kapplyx[sandbox], or {_WAY_OUT}")
+        raise ClusterError(f"the sandbox needs py-rattler, which the extra kapplyx[sandbox] installs; or {_WAY_OUT}")
 
 
 def _install(version: str, prefix: Path) -> None:
