@@ -237,7 +237,7 @@ def watch(
         Texts, Option(metavar="NAMES", help="Only changes of generation, labels, annotations or finalizers.")
     ] = None,
 ) -> int:
-    """Print a line for each change, and for each delete that was missed.
+    """Print a line for each change, missed deletes too.
 
     \b
     Examples:
@@ -303,7 +303,10 @@ def up(common: Common, kube_version: KubeVersion = None) -> int:
 @sandbox.command()
 @grouped
 def down(common: Common, every: Annotated[bool, Option("--all", help="Stop all that up left.")] = False) -> int:
-    """Stop the sandbox that KUBECONFIG names, or the only one, and delete its data."""
+    """Stop a sandbox and delete its data.
+
+    It is the one that KUBECONFIG names, or else the only one.
+    """
     stopped = lifecycle.down(common.kubeconfig or os.environ.get("KUBECONFIG"), every=every)
     Terminal().note(f"Stopped {', '.join(map(str, stopped))}" if stopped else "No sandbox is up.")
     return Exit.OK
@@ -316,7 +319,9 @@ def run_(
     command: Annotated[list[str], Argument(metavar="-- COMMAND...")],
     kube_version: KubeVersion = None,
 ) -> int:
-    """Run a command with KUBECONFIG set to a new sandbox, and exit as it does.
+    """Run a command against a new sandbox.
+
+    The command gets KUBECONFIG, and its exit code is passed on.
 
     \b
     Example:

@@ -98,7 +98,9 @@ def _unknown(manifest: Manifest, error: Failure | None, catalog: Callable[[], di
         if error:
             raise error
         message = catalog().why_unknown(api_version, ref.kind)
-        cause = Failure(message) if any(each.kind == ref.kind for each in catalog().resources) else None
+        # Unrelated CRDs share kind names. A group with no dot is no CRD's, so there a namesake is what was meant.
+        groups = {each.group for each in catalog().resources if each.kind == ref.kind}
+        cause = Failure(message) if ref.group in groups or (groups and "." not in ref.group) else None
     except Failure as failure:
         message, cause = f"cannot look up {api_version}: {failure}", failure
     target = Target(Resource(ref.group, api_version.rpartition("/")[2], ref.kind, "", True), ref.namespace, ref.name)

@@ -252,8 +252,15 @@ def test_delete_files_goes_in_reverse_and_can_be_repeated(kube, proxy, kx, uniqu
     eventually(lambda: not kube.list(o.pod()))
 
 
-def test_delete_under_a_retired_api_version_does_not_claim_absence(kube, kx):
-    kx.delete(o.make("extensions/v1beta1", "Ingress", "web"), code=3)
+@pytest.mark.parametrize(("api_version", "kind"), [("extensions/v1beta1", "Ingress"), ("v1", "Deployment")])
+def test_delete_under_a_wrong_api_version_does_not_claim_absence(kube, kx, api_version, kind):
+    kx.delete(o.make(api_version, kind, "web"), code=3)
+
+
+def test_delete_of_a_gone_kind_is_not_confused_by_a_namesake(kube, kx, unique):
+    kx.apply(o.crd(f"{unique}b"))
+    assert kx.delete(o.widget(unique)).json["summary"] == {"absent": 1}
+    kx.delete(o.widget(f"{unique}b", version="v9"), code=3)
 
 
 def test_delete_wait_names_the_finalizer(kube, kx):

@@ -27,6 +27,15 @@ _MARKER = re.compile(r"\n\ufeff?(?:---(?=\s|#|\Z)|\.\.\.(?=[ \t]*(?:#.*)?$))", r
 _PREAMBLE = re.compile(r"(?:[ \t]*+(?:#.*+)?\n|%.*+\n)*+")
 _JSON_GAP = re.compile(r"[\s\ufeff]*")
 _QUOTED = re.compile(r""" ?(?:'(?![,:\]}\-?]')[^']*'|"[^"]*")""")
+# A template that starts a value, or one whose own quotes end the string around it.
+_TEMPLATE = re.compile(r"""(?:^|[:\-\[,] )\s*+(?:\{\{|"[^"{]*+\{\{[^}"\\]*+")""")
+# What a line that was pasted or typed wrongly starts with, and what to say where the parser stops at one.
+_SLIPS = (
+    (r" *\t", "a tab is used for indentation; use spaces"),
+    (r" *(?:-|[^\s:#]+:)?\xa0", "a non-breaking space stands where a space must; type it again"),
+    (r"```", "this is a Markdown code fence; remove it"),
+    (r" *(?://|/\*)", "neither YAML nor JSON has this kind of comment; remove it"),
+)
 
 
 class Document:
@@ -166,11 +175,7 @@ def _parse(text: str, budget: Budget) -> tuple[list[tuple[Any, int]], list[tuple
         raise Malformed("invalid YAML: a control character is not allowed", line) from None
     except YAMLError as error:
         raise _syntax_error(error, text) from None
-    except (
-        ValueError,
-        OverflowError,
-        AssertionError,
-    ):  # how the pure parser refuses some escapes and directives
+    except (ValueError, OverflowError, AssertionError):  # how the pure parser refuses some escapes and directives
         raise Malformed("invalid YAML") from None
 
 
@@ -179,15 +184,17 @@ def _syntax_error(error: Any, text: str) -> Malformed:
     unclosed = "expected ':'" in problem or "end of stream" in problem or "document indicator" in problem
     mark = (error.context_mark if unclosed else None) or error.problem_mark
     line = min(mark.line, text.count("\n") - 1)
-    if re.match(r" *\t", _line(text, line)):
-        problem = "a tab is used for indentation; use spaces"
+    for suspect in range(line, max(line - 2, -1), -1):  # the parser may notice only on the next line
+        for pattern, cause in _SLIPS:
+            if re.match(pattern, _line(text, suspect)):
+                return Malformed(f"invalid YAML: {cause}", suspect)
     return Malformed(f"invalid YAML: {problem}", line)
 
 
 def _blame_template(text: str, error: Malformed) -> str:
     """A template breaks its own line or the next. Elsewhere in a document, {{ is ordinary text."""
     for line in range(error.line, max(error.line - 2, -1), -1):
-        if re.search(r"(?:^|[:\-\[,] )\s*\{\{", _line(text, line)):
+        if _TEMPLATE.search(_line(text, line)):
             error.line = line
             return UNRENDERED
     return str(error)
