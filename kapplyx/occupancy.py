@@ -1,10 +1,10 @@
 """Would deleting this Namespace or CRD take anything along that nobody asked to delete?"""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
-from kapplyx.errors import Failure
+from kapplyx.errors import ApiError, Failure
 from kapplyx.model import CRD, NAMESPACE, Body, Collection, Ref
 from kapplyx.paths import annotation
 from kapplyx.work import Victim
@@ -12,29 +12,43 @@ from kapplyx.workers import gather
 
 PROTECTION = "kapplyx/prune"
 
+_DISCOVERY_LAG = 3  # seconds for which discovery may go on offering a kind that has gone
 _IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 
 
-def objection(cluster: Cluster, victim: Victim, victims: Sequence[Victim], wanted: Iterable[Ref]) -> str | None:
+def objection(cluster: Cluster, victim: Victim, victims: Sequence[Victim], wanted: Set[Ref]) -> str | None:
     """Why `victim` must stay, given all that is about to be deleted and all that the input wants."""
-    kind, name = victim.target.ref.group_kind, victim.target.name
-    if kind not in (NAMESPACE, CRD):
+    if victim.target.ref.group_kind not in (NAMESPACE, CRD):
         return None
     try:
-        collections = _collections(discovery.catalog(cluster), kind, name)
-        kinds = {collection.resource.group_kind for collection in collections}
-        held = [ref for ref in wanted if (ref.namespace == name if kind == NAMESPACE else ref.group_kind in kinds)]
-        if not held:
-            others = _bystanders(cluster, collections, victims)
-            if others and all(each["metadata"].get("ownerReferences") for each in others):
-                cluster.halt.sleep(1)  # an owner may be too new to have been listed, or only just deleted
-                others = _bystanders(cluster, collections, victims)
-            held = sorted(map(Ref.of, others))
+        for _ in cluster.halt.attempts(_DISCOVERY_LAG):
+            # A 404 means that a kind has just gone, or only one version of it has. Discovery will soon tell which.
+            try:
+                held = _held(cluster, victim.target.ref, victims, wanted)
+                break
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+        else:
+            raise Failure("a kind that the server offers cannot be listed")
     except Failure as error:
         return f"what it holds cannot be checked: {error}"
     if not held:
         return None
     return f"it still holds {held[0]}" + (f" and {len(held) - 1} more" if held[1:] else "")
+
+
+def _held(cluster: Cluster, container: Ref, victims: Sequence[Victim], wanted: Set[Ref]) -> list[Ref]:
+    kind, name = container.group_kind, container.name
+    collections = _collections(discovery.catalog(cluster), kind, name)
+    kinds = {collection.resource.group_kind for collection in collections}
+    if held := [ref for ref in wanted if (ref.namespace == name if kind == NAMESPACE else ref.group_kind in kinds)]:
+        return sorted(held)
+    others = _bystanders(cluster, collections, victims)
+    if others and all(each["metadata"].get("ownerReferences") for each in others):
+        cluster.halt.sleep(1)  # an owner may be too new to have been listed, or only just deleted
+        others = _bystanders(cluster, collections, victims)
+    return sorted(map(Ref.of, others))
 
 
 def _collections(catalog: discovery.Catalog, kind: tuple[str, str], name: str) -> list[Collection]:

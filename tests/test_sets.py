@@ -144,10 +144,24 @@ def test_a_container_is_pruned_only_with_all_that_it_holds(kube, kx, unique, con
     assert expected == "pruned" or alive(kube, inner)
 
 
-def test_a_namespace_that_cannot_be_searched_is_never_pruned(kube, proxy, kx, unique):
+@pytest.mark.parametrize("status", [403, 404])
+def test_a_namespace_that_cannot_be_searched_is_never_pruned(kube, proxy, kx, unique, status):
     kx.apply(KEEPER, o.namespace(f"{unique}-app"), *SET)
-    proxy.rule = lambda each: 403 if each.path.endswith("/secrets") else None
+    proxy.rule = lambda each: status if each.path.endswith("/secrets") else None
     assert "cannot be checked" in kx.apply(KEEPER, *PRUNE).results[-1]["warnings"][0]
+
+
+def test_a_kind_that_goes_while_a_namespace_is_searched_does_not_spare_it(kube, proxy, kx, unique):
+    def remove_the_kind():
+        kube.delete(o.crd(unique))
+        eventually(lambda: not kube.get(o.crd(unique)))
+        return 404
+
+    kx.apply(o.crd(unique), o.widget(unique))
+    kx.apply(KEEPER, o.namespace(f"{unique}-app"), *SET)
+    proxy.once(lambda each: each.path.startswith(f"/apis/{unique}") and each.path.endswith("/widgets"), remove_the_kind)
+    assert kx.apply(KEEPER, *PRUNE).actions[f"Namespace/{unique}-app"] == "pruned"
+    assert not kube.get(o.crd(unique))
 
 
 def test_empty_input_prunes_only_when_allowed(kube, kx):

@@ -3,6 +3,7 @@
 import random
 import signal
 import socket
+import threading
 import time
 
 import pytest
@@ -81,16 +82,24 @@ def test_the_throttle_halves_on_pushback_and_recovers():
 
 
 def test_pushback_lowers_the_requests_in_flight(kube, proxy, kx):
+    """Retries are held at the proxy, so they pile up to the bound with no success to raise it again."""
+    refused, everyone, peaks = set(), threading.Barrier(16), []
+
     def rule(each):
-        time.sleep(0.03)
-        posts = [seen for seen in proxy.log if seen.method == "POST"]
-        if len(posts) == 30:
-            proxy.most_in_flight = 0
-        return 429 if any(each is seen for seen in posts[:1]) else None
+        if each.method != "POST":
+            return None
+        if (name := each.body["metadata"]["name"]) not in refused:
+            refused.add(name)
+            everyone.wait(30)
+            return 429, {"Retry-After": "1"}, None
+        if not peaks:
+            time.sleep(1.5)
+            peaks.append(sum(seen.status is None for seen in proxy.log))
+        return None
 
     proxy.rule = rule
-    kx.apply(*many(50))
-    assert proxy.most_in_flight <= 13
+    assert kx.apply(*many(16), "--concurrency", "16").json["summary"] == {"created": 16}
+    assert peaks[0] <= 8
 
 
 @pytest.mark.parametrize("fault", [500, LOSE_REQUEST, HANG])

@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kapplyx.compare import same
+from kapplyx.model import Observer
+from kapplyx.sandbox.binaries import locate
 from kapplyx.yamlio.documents import Reader
 from kapplyx.yamlio.writer import dump
 
@@ -95,8 +97,11 @@ def read(data):
     return None if problems else [each.value for each in documents]
 
 
-def test_we_read_what_kubectl_reads(binaries, tmp_path):
-    """One kubectl run reads every file, and names those that it refuses."""
+def test_we_read_what_kubectl_reads(tmp_path):
+    """One kubectl run reads every file, and names those that it refuses.
+
+    It is the default release's kubectl, whatever the server under test: 1.29 refuses more kinds of loose JSON.
+    """
     contents = {}
     for number, content in enumerate(FILES):
         name = f"f{number:03}"
@@ -107,7 +112,7 @@ def test_we_read_what_kubectl_reads(binaries, tmp_path):
         contents[name] = content
         (tmp_path / f"{name}.yaml").write_bytes(content)
     template = "jsonpath={.metadata.name} {@}{'\\n'}"
-    command = ["kubectl", "label", "--local", "-f", tmp_path, "absent-", "-o", template]
+    command = [locate(None, Observer()) / "kubectl", "label", "--local", "-f", tmp_path, "absent-", "-o", template]
     ran = subprocess.run(command, capture_output=True, text=True)
     theirs = {name: [] for name in contents}
     for line in ran.stdout.splitlines():
