@@ -21,16 +21,7 @@ def objection(cluster: Cluster, victim: Victim, victims: Sequence[Victim], wante
     if victim.target.ref.group_kind not in (NAMESPACE, CRD):
         return None
     try:
-        for _ in cluster.halt.attempts(_DISCOVERY_LAG):
-            # A 404 means that a kind has just gone, or only one version of it has. Discovery will soon tell which.
-            try:
-                held = _held(cluster, victim.target.ref, victims, wanted)
-                break
-            except ApiError as error:
-                if error.status != 404:
-                    raise
-        else:
-            raise Failure("a kind that the server offers cannot be listed")
+        held = _held(cluster, victim.target.ref, victims, wanted)
     except Failure as error:
         return f"what it holds cannot be checked: {error}"
     if not held:
@@ -39,6 +30,17 @@ def objection(cluster: Cluster, victim: Victim, victims: Sequence[Victim], wante
 
 
 def _held(cluster: Cluster, container: Ref, victims: Sequence[Victim], wanted: Set[Ref]) -> list[Ref]:
+    """A 404 means that a kind has just gone, or only one version of it has. Discovery will soon tell which."""
+    for _ in cluster.halt.attempts(_DISCOVERY_LAG):
+        try:
+            return _search(cluster, container, victims, wanted)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+    raise Failure("a kind that the server offers cannot be listed")
+
+
+def _search(cluster: Cluster, container: Ref, victims: Sequence[Victim], wanted: Set[Ref]) -> list[Ref]:
     kind, name = container.group_kind, container.name
     collections = _collections(discovery.catalog(cluster), kind, name)
     kinds = {collection.resource.group_kind for collection in collections}

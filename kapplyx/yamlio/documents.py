@@ -184,20 +184,25 @@ def _syntax_error(error: Any, text: str) -> Malformed:
     unclosed = "expected ':'" in problem or "end of stream" in problem or "document indicator" in problem
     mark = (error.context_mark if unclosed else None) or error.problem_mark
     line = min(mark.line, text.count("\n") - 1)
-    for suspect in range(line, max(line - 2, -1), -1):  # the parser may notice only on the next line
+    for number, suspect in _suspects(text, line):
         for pattern, cause in _SLIPS:
-            if re.match(pattern, _line(text, suspect)):
-                return Malformed(f"invalid YAML: {cause}", suspect)
+            if re.match(pattern, suspect):
+                return Malformed(f"invalid YAML: {cause}", number)
     return Malformed(f"invalid YAML: {problem}", line)
 
 
 def _blame_template(text: str, error: Malformed) -> str:
     """A template breaks its own line or the next. Elsewhere in a document, {{ is ordinary text."""
-    for line in range(error.line, max(error.line - 2, -1), -1):
-        if _TEMPLATE.search(_line(text, line)):
-            error.line = line
+    for number, suspect in _suspects(text, error.line):
+        if _TEMPLATE.search(suspect):
+            error.line = number
             return UNRENDERED
     return str(error)
+
+
+def _suspects(text: str, line: int) -> list[tuple[int, str]]:
+    """The line of an error and then the one before, since the parser may notice a fault one line late."""
+    return [(number, _line(text, number)) for number in (line, line - 1) if number >= 0]
 
 
 def _line(text: str, number: int) -> str:
