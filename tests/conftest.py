@@ -81,6 +81,7 @@ def proxy(kube, use_config):
     use_config(kube.config({"server": proxy.url}))
     yield proxy
     proxy.close()
+    assert not proxy.armed, "a fault was armed, and never fired"
     assert all(each.body["preconditions"]["uid"] for each in proxy.log if each.method == "DELETE")
 
 

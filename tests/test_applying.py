@@ -31,7 +31,7 @@ def test_stages_put_every_dependency_first(kube, proxy, kx, unique):
 
 @pytest.mark.parametrize("limit", [1, 5])
 def test_a_stage_is_concurrent_up_to_the_limit(kube, proxy, kx, limit):
-    proxy.rule = lambda each: time.sleep(0.05)
+    proxy.latency = 0.05
     kx.apply(*many(15), "--concurrency", limit)
     assert proxy.most_in_flight == limit
 

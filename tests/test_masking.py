@@ -59,7 +59,7 @@ def test_a_servers_error_or_warning_is_scrubbed(kube, proxy, kx):
             return 400, {"Warning": f'299 - "saw {OLD}"'}, {"message": f"refused {json.dumps(each.body)} {OLD}"}
         return None
 
-    proxy.rule = echo
+    proxy.inject(echo)
     ran = kx.apply(o.secret(value=OLD), "-v", code=3)
     assert "refused" in ran.err and "saw" in ran.err
     assert_hidden(ran, kube)

@@ -93,5 +93,5 @@ def test_it_waits_for_finalizers_and_survives_a_lost_reply(kube, proxy, kx):
             release.start()
         return LOSE_REPLY if each.method == "POST" and release.finished.is_set() else None
 
-    proxy.rule = rule
+    proxy.inject(rule)
     assert kx.apply(o.job(image="app:2"), "--recreate").result["action"] == "recreated"

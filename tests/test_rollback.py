@@ -80,7 +80,7 @@ def test_what_somebody_else_has_edited_is_left_alone_and_reported(kube, kx, uniq
 def test_a_persons_field_comes_back_and_is_still_drift(kube, proxy, kx):
     kx.apply(o.config_map())
     kube.kubectl("label", "configmap/settings", "by=hand")
-    proxy.rule = lambda each: LOSE_REPLY if each.method == "PUT" and each.is_write else None
+    proxy.always(lambda each: each.method == "PUT" and each.is_write, LOSE_REPLY)
     assert kx.apply(NEW, o.deployment(), *SOON, code=3).json["summary"] == {"rolled-back": 2}
     assert kube.get(NEW)["metadata"]["labels"] == {"by": "hand"}
     assert kx.diff(o.config_map()).result["changes"][0]["path"] == ["metadata", "labels", "by"]

@@ -8,7 +8,7 @@ from kapplyx.model import PART_OF
 from kapplyx.sets import ID, KINDS, NAMESPACES, TOOLING
 from tests.support import objects as o
 from tests.support.kube import eventually
-from tests.support.proxy import HANG
+from tests.support.proxy import HANG, HANG_REPLY
 
 SET = ("--set", "shop")
 PRUNE = (*SET, "--prune")
@@ -147,7 +147,7 @@ def test_a_container_is_pruned_only_with_all_that_it_holds(kube, kx, unique, con
 @pytest.mark.parametrize("status", [403, 404])
 def test_a_namespace_that_cannot_be_searched_is_never_pruned(kube, proxy, kx, unique, status):
     kx.apply(KEEPER, o.namespace(f"{unique}-app"), *SET)
-    proxy.rule = lambda each: status if each.path.endswith("/secrets") else None
+    proxy.always(lambda each: each.path.endswith("/secrets"), status)
     assert "cannot be checked" in kx.apply(KEEPER, *PRUNE).results[-1]["warnings"][0]
 
 
@@ -184,7 +184,7 @@ def test_nothing_is_pruned_unless_everything_went_well(kube, kx, spoiler, flags)
 @pytest.mark.parametrize("method", ["GET", "DELETE"])
 def test_a_prune_that_fails_leaves_the_record_wide(kube, proxy, kx, method):
     kx.apply(KEEPER, o.secret(), *SET)
-    proxy.rule = lambda each: 403 if each.method == method and "/secrets" in each.path else None
+    proxy.always(lambda each: each.method == method and "/secrets" in each.path, 403)
     kx.apply(KEEPER, *PRUNE, code=3)
     assert recorded(kube)[0] == "ConfigMap,Secret"
 
@@ -198,6 +198,7 @@ def test_an_object_recreated_just_before_the_prune_survives(kube, proxy, kx):
 
     proxy.once(lambda each: each.method == "DELETE", recreate)
     kx.apply(KEEPER, *PRUNE)
+    assert ("DELETE", 409) in proxy.wire("login")
     assert alive(kube, o.secret())
 
 
@@ -231,17 +232,14 @@ def test_a_run_killed_at_any_phase_orphans_nothing(kube, proxy, kx, phase, lande
     kx.apply(KEEPER, o.secret(), *SET)
     step = ["widen", "write", "prune", "narrow"].index(phase)
 
-    def rule(each):
-        writes = [seen for seen in proxy.log if seen.is_write and seen.status != 409]
-        return HANG if (len(proxy.writes()) > step if landed else each.is_write and len(writes) > step) else None
-
     proxy.log.clear()
-    proxy.rule = rule
+    fault = HANG_REPLY if landed else HANG
+    proxy.once(lambda each: each.is_write and len(proxy.writes()) == step, fault)
     process = kx.start("apply", KEEPER, o.service(), *PRUNE, "--read-ahead", "always")
-    eventually(lambda: any(each.status == HANG for each in proxy.log) or process.popen.poll() is not None)
+    eventually(lambda: any(each.status == fault for each in proxy.log))
     process.finish(signal.SIGKILL)
     assert [each.method for each in proxy.writes()] == ["PUT", "POST", "DELETE", "PUT"][: step + landed]
-    proxy.rule = lambda each: None
+    proxy.heal()
     # The next input has neither kind, so only the record can lead to them.
     kx.apply(KEEPER, *PRUNE)
     assert (kube.get(o.secret()), kube.get(o.service()), recorded(kube)) == (None, None, ("ConfigMap", ""))

@@ -54,9 +54,9 @@ def test_watches_are_renewed_only_with_a_pass_which_repairs_what_they_missed(kub
     eventually(proxy.watching)
     assert int(proxy.log[-1].query["timeoutSeconds"]) > 1
     proxy.mute_watches()
-    proxy.rule = lambda each: 500 if each.is_watch else None
+    proxy.always(lambda each: each.is_watch, 500)
     kube.patch(SETTINGS, {"data": {"a": "drift"}}, by="kubectl-edit")
-    eventually(lambda: value(kube) == "1")
+    eventually(lambda: value(kube) == "1" and not proxy.armed)
 
 
 def test_edits_are_followed_and_only_they_are_applied(kube, proxy, kx):

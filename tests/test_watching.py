@@ -76,7 +76,7 @@ def test_half_a_relist_makes_no_tombstones(kube, proxy, monkeypatch):
     assert [next(stream).ref.name for _ in range(3)] == ["a", "b", "c"]
     kube.delete(ours("a"))
     faults = ["watch", "continue"]
-    proxy.rule = lambda each: faults.pop(0) and 410 if faults and faults[0] in each.query else None
+    proxy.inject(lambda each: faults.pop(0) and 410 if faults and faults[0] in each.query else None)
     first = next(stream)
     kube.create(ours("d"))
     assert [(each.type, each.ref.name) for each in (first, next(stream))] == [("deleted", "a"), ("added", "d")]

@@ -30,7 +30,7 @@ def impatient(monkeypatch):
 @pytest.mark.parametrize("read_ahead", ["auto", "never"])
 def test_a_fifth_of_all_requests_may_fail(kube, proxy, kx, read_ahead):
     rng = random.Random(4)
-    proxy.rule = lambda each: rng.choice([429, 500, 503, LOSE_REPLY]) if rng.random() < 0.2 else None
+    proxy.inject(lambda each: rng.choice([429, 500, 503, LOSE_REPLY]) if rng.random() < 0.2 else None)
     for value, action in (("1", "created"), ("2", "replaced")):
         proxy.log.clear()
         assert kx.apply(*many(100, value), "--read-ahead", read_ahead).json["summary"] == {action: 100}
@@ -66,7 +66,7 @@ def test_retry_after_is_honoured(kube, proxy, kx):
             arrivals.append(time.monotonic())
         return (429, {"Retry-After": "1"}, None) if len(arrivals) == 1 else None
 
-    proxy.rule = rule
+    proxy.inject(rule)
     kx.apply(o.config_map())
     assert arrivals[1] - arrivals[0] >= 1
 
@@ -97,19 +97,19 @@ def test_pushback_lowers_the_requests_in_flight(kube, proxy, kx):
             peaks.append(sum(seen.status is None for seen in proxy.log))
         return None
 
-    proxy.rule = rule
+    proxy.inject(rule)
     assert kx.apply(*many(16), "--concurrency", "16").json["summary"] == {"created": 16}
     assert peaks[0] <= 8
 
 
 @pytest.mark.parametrize("fault", [500, LOSE_REQUEST, HANG])
 def test_a_request_that_always_fails_fails_its_object_alone(kube, proxy, kx, impatient, fault):
-    proxy.rule = lambda each: fault if each.method == "POST" and each.body["metadata"]["name"] == "c0" else None
+    proxy.always(lambda each: each.method == "POST" and each.body["metadata"]["name"] == "c0", fault)
     assert kx.apply(*many(3), "--request-timeout", "1s", code=3).json["summary"] == {"created": 2, "failed": 1}
 
 
 def test_a_server_that_dies_in_a_run_ends_it_with_a_report(kube, proxy, kx, impatient):
-    proxy.rule = lambda each: LOSE_REQUEST if len(proxy.writes()) >= 5 else None
+    proxy.always(lambda each: len(proxy.writes()) >= 5, LOSE_REQUEST)
     ran = kx.apply(*many(30), o.deployment(), "--concurrency", "1", code=4)
     assert ran.json["summary"] == {"created": 5, "failed": 1, "skipped": 25}
 
@@ -136,18 +136,18 @@ def test_four_racing_runs_all_succeed(kube, kx):
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_an_interrupt_reports_what_was_done_and_a_rerun_finishes(kube, proxy, kx, number, code):
-    proxy.rule = lambda each: time.sleep(0.1)
+    proxy.latency = 0.1
     process = kx.start("apply", *many(40), "--concurrency", "2", "-o", "json")
     eventually(lambda: len(proxy.writes()) >= 4)
     ran = process.finish(number)
     done = len(values(kube))
     assert (ran.code, ran.json["summary"]) == (code, {"created": done, "skipped": 40 - done})
-    proxy.rule = lambda each: None
+    proxy.heal()
     assert kx.apply(*many(40)).json["summary"] == {"created": 40 - done, "unchanged": done}
 
 
 def test_an_interrupt_does_not_wait_for_a_request_that_hangs(kube, proxy, kx):
-    proxy.rule = lambda each: HANG if each.method == "POST" else None
+    proxy.always(lambda each: each.method == "POST", HANG)
     process = kx.start("apply", o.config_map(), "-o", "json", "--request-timeout", "5m")
     eventually(lambda: proxy.wire("settings"))
     assert "may or may not have been written" in process.finish(signal.SIGTERM, seconds=20).result["error"]

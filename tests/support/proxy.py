@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,6 +14,7 @@ import urllib3
 LOSE_REPLY = "lose the reply"
 LOSE_REQUEST = "lose the request"
 HANG = "never answer"
+HANG_REPLY = "forward, and never answer"
 
 
 @dataclass
@@ -35,15 +37,20 @@ class Exchange:
 
     @property
     def wrote(self):
-        return self.is_write and self.status in (200, 201, 202, LOSE_REPLY)
+        return self.is_write and self.status in (200, 201, 202, LOSE_REPLY, HANG_REPLY)
 
 
 class Proxy:
-    """`rule(exchange)` returns None to forward, a status (with headers and a body) to answer, or a fault."""
+    """A fault is a status, a status with headers and a body, or one of the constants above.
+
+    One fault is armed at a time. `armed` lists those that never fired, and the fixture fails a test that leaves any.
+    """
 
     def __init__(self, kube):
         self.log = []
-        self.rule = lambda exchange: None
+        self.armed = []
+        self.latency = 0
+        self._rule = lambda exchange: None
         self.most_in_flight = 0
         self._in_flight = 0
         self._lock = threading.Lock()
@@ -78,18 +85,43 @@ class Proxy:
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
-    def once(self, matches, fault):
-        """Answer the first matching request with `fault`, which may be a function to call instead."""
-        armed = [fault]
+    def inject(self, choose):
+        """`choose(exchange)` returns a fault, or None to forward the request."""
+        fired = self._arm(choose)
 
         def rule(exchange):
-            with self._lock:
-                if not (armed and matches(exchange)):
-                    return None
-                armed.pop()
+            if (fault := choose(exchange)) is not None:
+                fired()
+            return fault
+
+        self._rule = rule
+
+    def always(self, matches, fault):
+        self.inject(lambda exchange: fault if matches(exchange) else None)
+
+    def once(self, matches, fault):
+        """Answer the first matching request with `fault`, which may be a function to call instead."""
+        fired = self._arm(matches)
+
+        def rule(exchange):
+            if not (matches(exchange) and fired()):
+                return None
             return fault() if callable(fault) else fault
 
-        self.rule = rule
+        self._rule = rule
+
+    def heal(self):
+        self._rule = lambda exchange: None
+
+    def _arm(self, function):
+        """Returns what to call when the fault fires. It is true the first time."""
+        self.armed.append(function)
+
+        def fired():
+            with self._lock:
+                return function in self.armed and not self.armed.remove(function)
+
+        return fired
 
     def writes(self):
         return [each for each in self.log if each.wrote]
@@ -132,8 +164,9 @@ class Proxy:
             self._in_flight += 1
             self.most_in_flight = max(self.most_in_flight, self._in_flight)
         try:
-            fault = self.rule(exchange)
-            if fault in (None, LOSE_REPLY):
+            time.sleep(self.latency)
+            fault = self._rule(exchange)
+            if fault in (None, LOSE_REPLY, HANG_REPLY):
                 reply = self._forward(handler, url, data, exchange.is_watch)
         finally:
             with self._lock:
@@ -143,9 +176,9 @@ class Proxy:
             if exchange.is_watch and reply.status == 200:
                 return self._stream(handler, reply)
             return self._answer(handler, reply.status, reply.headers, reply.read(decode_content=False))
-        if fault in (LOSE_REPLY, LOSE_REQUEST, HANG):
-            exchange.status = reply.status if fault == LOSE_REPLY and reply.status >= 300 else fault
-            return self._closing.wait() if fault == HANG else None
+        if fault in (LOSE_REPLY, LOSE_REQUEST, HANG, HANG_REPLY):
+            exchange.status = reply.status if fault in (LOSE_REPLY, HANG_REPLY) and reply.status >= 300 else fault
+            return self._closing.wait() if fault in (HANG, HANG_REPLY) else None
         status, headers, body = fault if isinstance(fault, tuple) else (fault, {}, None)
         exchange.status = status
         body = body or {"kind": "Status", "code": status, "message": "injected"}
