@@ -5,7 +5,6 @@ import random
 
 import pytest
 
-from kapplyx.compare import comparable
 from tests.support import objects as o
 from tests.support.kube import eventually
 
@@ -29,7 +28,7 @@ def assert_loses_nothing(kube, kx, *manifests, flags=()):
     for result in kx.apply(*relabelled, *flags).results:
         assert [change["path"] for change in result["changes"]] == [["metadata", "labels", "added"]]
     for manifest, old in zip(manifests, before, strict=True):
-        assert comparable(kube.get(manifest)) == comparable(o.labelled(old, added="yes"))
+        assert o.content(kube.get(manifest)) == o.content(o.labelled(old, added="yes"))
     assert set(kx.apply(*relabelled, *flags).actions.values()) == {"unchanged"}
 
 

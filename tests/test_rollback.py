@@ -4,7 +4,6 @@ import signal
 
 import pytest
 
-from kapplyx.compare import comparable
 from tests.support import kubelet
 from tests.support import objects as o
 from tests.support.kube import eventually
@@ -20,7 +19,7 @@ def test_a_release_that_never_becomes_ready_is_undone(kube, kx):
     ran = kx.apply(NEW, o.deployment(), *SOON, "--set", "shop", "--prune", code=3)
     assert ran.actions == {"ConfigMap/settings": "rolled-back", "Deployment/web": "rolled-back"}
     assert "0 of 1 available" in ran.results[1]["error"]
-    assert (comparable(kube.get(NEW)), kube.get(o.deployment())) == (comparable(before), None)
+    assert (o.content(kube.get(NEW)), kube.get(o.deployment())) == (o.content(before), None)
     assert kube.get(o.secret("leaver"))
     assert kx.apply(o.config_map()).result["action"] == "unchanged"
 

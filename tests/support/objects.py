@@ -24,6 +24,13 @@ def edited(obj, patch):
     return result
 
 
+def content(live):
+    """A live object less what any write changes, and less the two annotations that only record a deploy."""
+    records = dict.fromkeys(("kapplyx/fields", "kubectl.kubernetes.io/last-applied-configuration"))
+    metadata = {**dict.fromkeys(("managedFields", "resourceVersion", "generation")), "annotations": records}
+    return edited(live, {"status": None, "metadata": metadata})
+
+
 def labelled(obj, **labels):
     return edited(obj, {"metadata": {"labels": labels}})
 
