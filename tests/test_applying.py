@@ -1,6 +1,5 @@
 """Whole runs: order, independence, dry runs, and how many requests they take."""
 
-import time
 from collections import Counter
 
 import pytest

@@ -1,5 +1,3 @@
-import threading
-
 import pytest
 
 from tests.support import objects as o
@@ -86,12 +84,12 @@ def test_a_claim_is_recreated_only_with_consent(kube, kx):
 def test_it_waits_for_finalizers_and_survives_a_lost_reply(kube, proxy, kx):
     kx.apply(o.job())
     kube.patch(o.job(), {"metadata": {"finalizers": ["example.com/hold"]}})
-    release = threading.Timer(0.5, kube.patch, (o.job(), {"metadata": {"finalizers": None}}))
 
     def rule(each):
-        if each.method == "DELETE":
-            release.start()
-        return LOSE_REPLY if each.method == "POST" and release.finished.is_set() else None
+        wire = proxy.wire("migrate")
+        if wire[-3:] == [("DELETE", 200), ("GET", 200), ("GET", None)]:
+            kube.release(o.job())
+        return LOSE_REPLY if each.method == "POST" and ("DELETE", 200) in wire else None
 
     proxy.inject(rule)
     assert kx.apply(o.job(image="app:2"), "--recreate").result["action"] == "recreated"

@@ -1,7 +1,5 @@
 """One object against the real server: the steps of replace.py, as seen on the wire."""
 
-import threading
-
 import pytest
 
 from tests.support import objects as o
@@ -87,7 +85,8 @@ def test_a_terminating_object_is_awaited_and_then_created(kube, proxy, kx):
     kube.delete(held)
     assert kx.diff(held).result["action"] == "created"
     assert "example.com/hold" in kx.apply(held, "--timeout", "1s", code=3).result["error"]
-    threading.Timer(0.5, kube.patch, (held, {"metadata": {"finalizers": None}})).start()
+    proxy.log.clear()
+    proxy.once(lambda _: ("GET", 200) in proxy.wire("settings"), lambda: kube.release(held))
     assert kx.apply(held).result["action"] == "created"
     assert not [each for each in proxy.log if each.method == "PUT"]
 

@@ -1,7 +1,6 @@
 import json
 import signal
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
@@ -32,21 +31,39 @@ def value(kube):
     return (kube.get(SETTINGS) or {"data": {}})["data"].get("a")
 
 
+def await_passes(proxy, count):
+    """Until that many more full passes have ended. Each starts by looking up the core kinds."""
+
+    def started():
+        return sum(each.path in ("/api/v1", "/apis/batch/v1") for each in proxy.log)
+
+    before = started()
+    eventually(lambda: started() > before + count)
+
+
 def test_drift_and_deletion_are_repaired_from_the_cache_and_rest_is_silent(kube, proxy, kx):
     process = start(kx, SETTINGS, o.deployment(container={"resources": {"limits": {"cpu": 0.5}}}), o.service())
+
+    def drift():
+        """Once this is repaired, sync has dealt with all that happened before it."""
+        count = len(process.out)
+        kube.kubectl("annotate", "configmap/settings", "by=hand")
+        process.events(count + 1)
+        assert "by" not in kube.get(SETTINGS)["metadata"]["annotations"]
+
     eventually(lambda: proxy.watching() == 3 and kube.get(o.deployment())["status"].get("replicas"))
-    time.sleep(0.5)
+    process.events(3)
+    drift()
     proxy.log.clear()
-    kube.kubectl("annotate", "configmap/settings", "by=hand")
-    eventually(lambda: "by" not in kube.get(SETTINGS)["metadata"]["annotations"], 2)
     kube.kubectl("delete", "configmap/settings", "--wait=false")
-    eventually(lambda: kube.get(SETTINGS), 2)
+    process.events(5)
     kubelet.report(kube, kubelet.pods(kube, "web")[0], "Running")
     kube.create(o.config_map("not-ours"))
-    time.sleep(2)
-    assert [each.method for each in proxy.log] == ["PUT", "PUT", "POST"]
+    eventually(lambda: kube.get(o.deployment())["status"].get("availableReplicas"))
+    drift()
+    assert [each.method for each in proxy.log] == ["POST", "PUT", "PUT"]
     assert process.finish(signal.SIGTERM, 5).code == 143
-    assert actions(process)[3:] == ["settings replaced", "settings created"]
+    assert actions(process)[3:] == ["settings replaced", "settings created", "settings replaced"]
 
 
 def test_watches_are_renewed_only_with_a_pass_which_repairs_what_they_missed(kube, proxy, kx):
@@ -84,7 +101,7 @@ def test_a_config_map_volume_swap_is_followed(kube, kx):
 
 
 @pytest.mark.parametrize("content", ["a: b: c", "", "twin"])
-def test_a_broken_or_empty_file_leaves_the_last_good_input_in_force(kube, kx, unique, content):
+def test_a_broken_or_empty_file_leaves_the_last_good_input_in_force(kube, proxy, kx, unique, content):
     kx.write(o.service(), name="in/other.yaml")
     file = kx.write(SETTINGS, name="in/app.yaml")
     process = start(kx, "-f", file.parent, *PRUNE, "--interval", "1s")
@@ -93,7 +110,7 @@ def test_a_broken_or_empty_file_leaves_the_last_good_input_in_force(kube, kx, un
     process.says("last good input stays in force")
     kube.delete(SETTINGS)
     eventually(lambda: value(kube) == "1")
-    time.sleep(1.2)
+    await_passes(proxy, 1)
     kx.write(o.config_map(data={"a": "2"}), name="in/app.yaml")
     eventually(lambda: value(kube) == "2")
     assert not [line for line in actions(process) if "pruned" in line]
@@ -112,17 +129,19 @@ def test_a_failed_object_is_retried_and_holds_up_no_other(kube, kx, unique):
 
 def test_it_backs_off_from_a_controller_that_fights(kube, kx):
     process = start(kx, SETTINGS)
-    end = time.monotonic() + 4
-    while time.monotonic() < end:
+
+    def fight():
         kube.patch(SETTINGS, {"data": {"a": "mine"}}, by="rival")
-        time.sleep(0.02)
+        return "".join(process.err).count("backing off") == 2
+
+    eventually(fight)
     process.says("configmap/settings: rival keeps changing data.a back; backing off")
     assert len(actions(process)) <= 8
     eventually(lambda: value(kube) == "1")
 
 
 @pytest.mark.parametrize("shape", [o.generated, dict], ids=["generated", "named"])
-def test_a_job_that_the_cluster_removed_is_not_run_again(kube, kx, shape):
+def test_a_job_that_the_cluster_removed_is_not_run_again(kube, proxy, kx, shape):
     process = start(kx, shape(o.job(ttlSecondsAfterFinished=0)), "--interval", "1s", *PRUNE)
     job = o.job(process.events(1)[0]["name"])
     kubelet.pods(kube, "migrate")
@@ -131,7 +150,7 @@ def test_a_job_that_the_cluster_removed_is_not_run_again(kube, kx, shape):
     eventually(lambda: [pod["metadata"]["ownerReferences"][0]["uid"] for pod in kube.list(o.pod())] == [uid])
     kubelet.finish(kube, job)
     eventually(lambda: not kube.get(job))
-    time.sleep(2.5)
+    await_passes(proxy, 2)
     assert (len(process.out), kube.list(job)) == (2, [])
 
 

@@ -5,6 +5,7 @@ import signal
 import socket
 import threading
 import time
+from datetime import datetime
 
 import pytest
 
@@ -53,7 +54,8 @@ def test_a_write_without_a_reply_is_settled_by_reading(kube, proxy, kx, method, 
 
 def test_a_lost_refusal_does_not_make_an_old_object_created(kube, proxy, kx):
     kx.apply(o.config_map())
-    time.sleep(2.1)  # creationTimestamp and the Date header have whole seconds
+    born = datetime.fromisoformat(kube.get(o.config_map())["metadata"]["creationTimestamp"]).timestamp()
+    eventually(lambda: time.time() > born + 2)  # creationTimestamp and the Date header have whole seconds
     proxy.once(lambda each: each.method == "POST", LOSE_REPLY)
     assert kx.apply(o.config_map()).result["action"] == "unchanged"
 
@@ -81,9 +83,19 @@ def test_the_throttle_halves_on_pushback_and_recovers():
     assert throttle.allowed == 16
 
 
-def test_pushback_lowers_the_requests_in_flight(kube, proxy, kx):
+def test_pushback_lowers_the_requests_in_flight(kube, proxy, kx, monkeypatch):
     """Retries are held at the proxy, so they pile up to the bound with no success to raise it again."""
     refused, everyone, peaks = set(), threading.Barrier(16), []
+    retries, enter = [], Throttle.__enter__
+
+    def ask(throttle):
+        retries.extend([1] * (len(refused) == 16))
+        enter(throttle)
+
+    def held():
+        return sum(seen.status is None for seen in proxy.log)
+
+    monkeypatch.setattr(Throttle, "__enter__", ask)
 
     def rule(each):
         if each.method != "POST":
@@ -93,8 +105,8 @@ def test_pushback_lowers_the_requests_in_flight(kube, proxy, kx):
             everyone.wait(30)
             return 429, {"Retry-After": "1"}, None
         if not peaks:
-            time.sleep(1.5)
-            peaks.append(sum(seen.status is None for seen in proxy.log))
+            eventually(lambda: len(retries) >= 16)
+            peaks.append(held())
         return None
 
     proxy.inject(rule)

@@ -73,6 +73,9 @@ class Kube:
     def delete(self, obj):
         return self.must("DELETE", self.path(obj), propagationPolicy="Background", gracePeriodSeconds=0)
 
+    def release(self, obj):
+        self.patch(obj, {"metadata": {"finalizers": None}})
+
     def define(self, crd):
         self.create(crd)
         eventually(lambda: any(c["type"] == "Established" and c["status"] == "True" for c in self._conditions(crd)))
