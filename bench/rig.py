@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from kapplyx.model import Observer
+from kapplyx.core.model import Observer
 from kapplyx.sandbox import lifecycle
 from kapplyx.sandbox.binaries import locate
 

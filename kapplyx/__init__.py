@@ -4,11 +4,11 @@ The names in `__all__` are the Python API (docs/python.md). Every module is priv
 """
 
 from kapplyx.api import Cluster, connect, create_or_replace, load_manifests, watch
-from kapplyx.errors import ClusterError, InputError, KapplyxError
-from kapplyx.model import Action, FieldChange, Manifest, Ref, Result, WatchEvent
-from kapplyx.predicates import Predicates
+from kapplyx.core.errors import ClusterError, InputError, KapplyxError
+from kapplyx.core.model import Action, FieldChange, Manifest, Ref, Result, WatchEvent
+from kapplyx.core.version import __version__
+from kapplyx.query import Predicates
 from kapplyx.selectors import Selector
-from kapplyx.version import __version__
 
 __all__ = [
     "Action",

@@ -4,16 +4,17 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
-from kapplyx import applying, listing
+from kapplyx import query
 from kapplyx.cluster import client
-from kapplyx.errors import InputError, Problem, Source
+from kapplyx.core.errors import InputError, Problem, Source
+from kapplyx.core.model import Body, Manifest, Observer, Result, WatchEvent
+from kapplyx.core.paths import patterns
+from kapplyx.core.plan import Settings
 from kapplyx.manifests import checks, loading
 from kapplyx.manifests.sources import Input
-from kapplyx.model import Body, Manifest, Observer, Result, WatchEvent
-from kapplyx.paths import patterns
-from kapplyx.predicates import Predicates
+from kapplyx.query import Predicates
+from kapplyx.release import run
 from kapplyx.selectors import Selector
-from kapplyx.work import Settings
 
 
 class Cluster:
@@ -66,7 +67,7 @@ def create_or_replace(
             raise InputError([Problem(message) for _, message in found])
         manifest = Manifest(manifest, Source("<object>"))
     settings = Settings(dry_run=dry_run, exact=exact, keep=patterns(*keep), details=True)
-    (outcome,) = applying.apply(cluster._inner, [manifest], settings, Observer())
+    (outcome,) = run.apply(cluster._inner, [manifest], settings, Observer())
     return outcome.result
 
 
@@ -80,5 +81,5 @@ def watch(
 ) -> Iterator[WatchEvent]:
     """An `added` event for each object, then every change. It ends only by raising. Secrets are not masked."""
     where = "" if all_namespaces else namespace or cluster.namespace
-    query = listing.Query(kinds=(kind,), namespace=where, selector=selector or Selector())
-    return listing.watch(cluster._inner, query, Predicates(), Observer())
+    chosen = query.Query(kinds=(kind,), namespace=where, selector=selector or Selector())
+    return query.watch(cluster._inner, chosen, Predicates(), Observer())

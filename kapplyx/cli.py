@@ -13,16 +13,11 @@ from typing import Annotated, NoReturn
 import typer
 from typer import Argument, Option
 
-from kapplyx import applying, deleting, interrupts, listing, syncing
-from kapplyx.arguments import normalise
+from kapplyx import query
 from kapplyx.cluster.client import Cluster
-from kapplyx.errors import ClusterError, Failure, InputError
-from kapplyx.halting import parse_duration
-from kapplyx.manifests.following import FollowedInput
-from kapplyx.manifests.loading import load
-from kapplyx.manifests.sources import Input
-from kapplyx.model import WRITES, Manifest, Result
-from kapplyx.options import (
+from kapplyx.commandline import signals
+from kapplyx.commandline.argv import normalise
+from kapplyx.commandline.flags import (
     Common,
     DryRun,
     Files,
@@ -38,15 +33,23 @@ from kapplyx.options import (
     Where,
     check_set_name,
     grouped,
+    parse_duration,
     split,
 )
-from kapplyx.output import listings, reports, sandboxes, streams
-from kapplyx.output.runs import View
+from kapplyx.core.errors import ClusterError, Failure, InputError
+from kapplyx.core.model import WRITES, Manifest, Result
+from kapplyx.core.plan import Outcome, Settings
+from kapplyx.manifests.loading import load
+from kapplyx.manifests.sources import Input
+from kapplyx.output import reports, sandboxes, streams, tables
 from kapplyx.output.terminal import Terminal
-from kapplyx.predicates import Predicates
-from kapplyx.sandbox import binaries, lifecycle, rehearsal
-from kapplyx.sets import ApplySet
-from kapplyx.work import Outcome, Settings
+from kapplyx.output.view import View
+from kapplyx.query import Predicates
+from kapplyx.release import run as release
+from kapplyx.release.applyset import ApplySet
+from kapplyx.sandbox import binaries, lifecycle, namespaces
+from kapplyx.sync import loop
+from kapplyx.sync.files import FollowedInput
 
 
 class Exit(IntEnum):
@@ -116,8 +119,8 @@ def apply(
             common.kubeconfig = str(stack.enter_context(lifecycle.started(binaries.locate(kube_version, terminal))))
         cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
         if in_sandbox:
-            rehearsal.furnish(cluster, manifests, terminal)
-        return _verdict(_drive(view, cluster, applying.apply(cluster, manifests, settings, terminal)))
+            namespaces.furnish(cluster, manifests, terminal)
+        return _verdict(_drive(view, cluster, release.apply(cluster, manifests, settings, terminal)))
 
 
 @app.command()
@@ -138,7 +141,7 @@ def diff(
     settings = shaping.settings(common, given, dry_run=True, rerun=rerun, details=view.needs_details)
     manifests = _load(given, terminal)
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
-    results = _drive(view, cluster, applying.apply(cluster, manifests, settings, terminal))
+    results = _drive(view, cluster, release.apply(cluster, manifests, settings, terminal))
     return _verdict(results) or (Exit.FOUND if any(result.action in WRITES for result in results) else Exit.OK)
 
 
@@ -172,8 +175,8 @@ def delete(
     cluster = _announce(common.connect(terminal), terminal)
     if set_name:
         applyset = ApplySet(set_name, common.namespace or files.default_namespace or cluster.namespace)
-        return _verdict(_drive(view, cluster, deleting.delete_set(cluster, applyset, settings, terminal)))
-    return _verdict(_drive(view, cluster, deleting.delete_manifests(cluster, manifests, settings, terminal)))
+        return _verdict(_drive(view, cluster, release.delete_set(cluster, applyset, settings, terminal)))
+    return _verdict(_drive(view, cluster, release.delete_manifests(cluster, manifests, settings, terminal)))
 
 
 @app.command("list")
@@ -202,26 +205,26 @@ def list_(
         terminal.out.line(str(selector))
         return Exit.OK
     cluster = common.connect(terminal)
-    query = where.query(kinds, selector, common.namespace or cluster.namespace)
+    chosen = where.query(kinds, selector, common.namespace or cluster.namespace)
     if form == "name":
-        listings.print_names(terminal, found := listing.names(cluster, query, terminal))
+        tables.print_names(terminal, found := query.names(cluster, chosen, terminal))
     elif form in ("json", "yaml"):
-        found = listing.objects(cluster, query, terminal, show_secrets=common.show_secrets)
-        listings.print_objects(terminal, found, as_yaml=form == "yaml")
+        found = query.objects(cluster, chosen, terminal, show_secrets=common.show_secrets)
+        tables.print_objects(terminal, found, as_yaml=form == "yaml")
     else:
         keys = split(label_columns)
-        columns = listings.Columns(
-            wide=form == "wide", namespace=not query.namespace, labels=show_labels, label_keys=keys
+        columns = tables.Columns(
+            wide=form == "wide", namespace=not chosen.namespace, labels=show_labels, label_keys=keys
         )
-        found = listing.tables(cluster, query, terminal, metadata=columns.need_metadata)
-        listings.print_tables(terminal, found, columns)
+        found = query.tables(cluster, chosen, terminal, metadata=columns.need_metadata)
+        tables.print_tables(terminal, found, columns)
     if failed := [each for each in found if each.error]:
         for each in failed:
             terminal.error(f"cannot list {each.resource}: {each.error}")
         return Exit.FAILED
     if not any(each.rows for each in found):
-        scoped = query.namespace and any(each.resource.namespaced for each in found)
-        terminal.note(f"Nothing found in the namespace {query.namespace}." if scoped else "Nothing found.")
+        scoped = chosen.namespace and any(each.resource.namespaced for each in found)
+        terminal.note(f"Nothing found in the namespace {chosen.namespace}." if scoped else "Nothing found.")
         return Exit.FOUND if fail_if_empty else Exit.OK
     return Exit.OK
 
@@ -249,10 +252,10 @@ def watch(
     predicates = Predicates(*split(predicate))
     selector = labels.selector(terminal)
     cluster = common.connect(terminal)
-    query = where.query(kind, selector, common.namespace or cluster.namespace)
-    events = listing.watch(cluster, query, predicates, terminal)
+    chosen = where.query(kind, selector, common.namespace or cluster.namespace)
+    events = query.watch(cluster, chosen, predicates, terminal)
     streams.print_events(
-        terminal, events, as_json=as_json, namespaces=not query.namespace, show_secrets=common.show_secrets
+        terminal, events, as_json=as_json, namespaces=not chosen.namespace, show_secrets=common.show_secrets
     )
     return Exit.OK
 
@@ -280,8 +283,8 @@ def sync(
         raise InputError("--interval must be at least 1s")
     followed = FollowedInput(given, terminal)
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
-    with interrupts.deferred(cluster.halt):
-        streams.print_actions(terminal, syncing.sync(cluster, followed, settings, seconds, terminal), as_json=as_json)
+    with signals.deferred(cluster.halt):
+        streams.print_actions(terminal, loop.sync(cluster, followed, settings, seconds, terminal), as_json=as_json)
     return Exit.OK
 
 
@@ -335,7 +338,7 @@ def _load(given: Input, terminal: Terminal) -> list[Manifest]:
 
 
 def _drive(view: View, cluster: Cluster, run: Iterable[Outcome]) -> list[Result]:
-    with interrupts.deferred(cluster.halt):
+    with signals.deferred(cluster.halt):
         return view.show(run)
 
 
@@ -352,10 +355,10 @@ def run(args: list[str], program: str = "kapplyx") -> int:
     """Run one command line and return its exit code."""
     terminal = Terminal()
     try:
-        with interrupts.raising():
+        with signals.raising():
             command = typer.main.get_command(app)
             return int(command.main(normalise(args or ["--help"], command), program, standalone_mode=False) or 0)
-    except interrupts.Interrupted as interrupt:
+    except signals.Interrupted as interrupt:
         return interrupt.exit_code
     except SystemExit as leaving:  # typer's, after completing a word or on writing help to a closed pipe
         return Exit.OK if isinstance(leaving.__context__, BrokenPipeError) else int(leaving.code or 0)

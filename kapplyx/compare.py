@@ -9,8 +9,8 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any
 
-from kapplyx.model import DIGEST, LAST_APPLIED, Body, FieldChange, Item
-from kapplyx.paths import Pattern, without
+from kapplyx.core.model import DIGEST, LAST_APPLIED, Body, FieldChange, Item
+from kapplyx.core.paths import Pattern, without
 
 IGNORED: tuple[Pattern, ...] = (
     ("status",),

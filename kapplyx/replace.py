@@ -13,16 +13,16 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from kapplyx import compare, managers, ownership, recreating
-from kapplyx.cluster.client import Cluster
-from kapplyx.errors import ApiError, Failure, Halted, Unsettled
-from kapplyx.halting import backoff
-from kapplyx.masking import Masker
-from kapplyx.model import DIGEST, PART_OF, SERVICE, Action, Body, FieldChange, KeptField
-from kapplyx.paths import annotation, dig, label
-from kapplyx.refusals import shorten
-from kapplyx.removing import await_gone
-from kapplyx.work import Outcome, Settings, Victim, Wanted
+from kapplyx import compare
+from kapplyx.cluster.client import Cluster, await_gone
+from kapplyx.core.deadline import backoff
+from kapplyx.core.errors import ApiError, Failure, Halted, Unsettled
+from kapplyx.core.model import CRD, DIGEST, NAMESPACE, PART_OF, SERVICE, Action, Body, FieldChange, KeptField, Target
+from kapplyx.core.paths import annotation, dig, label, with_value, without
+from kapplyx.core.plan import Outcome, Settings, Victim, Wanted
+from kapplyx.rules import managed_fields, merge, server_errors
+from kapplyx.rules.redact import Masker
+from kapplyx.rules.server_errors import shorten
 
 ROUNDS = 12
 """How often one object is read afresh because somebody else wrote it first."""
@@ -60,14 +60,14 @@ def unchanged(wanted: Wanted, live: Body, settings: Settings) -> Outcome | None:
         and annotation(live, DIGEST) == annotation(wanted.body, DIGEST)
         and not live["metadata"].get("deletionTimestamp")
         and compare.is_subset(wanted.body, live)
-        and managers.only_deployer(live)
+        and managed_fields.only_deployer(live)
         and not _joins_set(wanted, live)
     )
     if not settled:
         return None
     kept: list[KeptField] = []
     if settings.details:
-        _, kept = ownership.merge(wanted.body, live, managers.claims(live, wanted.body), keep=wanted.keep)
+        _, kept = merge.merge(wanted.body, live, managed_fields.claims(live, wanted.body), keep=wanted.keep)
     fields = {"uid": live["metadata"]["uid"], "source": wanted.source, "kept": tuple(kept)}
     return replace(Outcome.of(wanted.target, Action.UNCHANGED, **fields), after=live)
 
@@ -76,17 +76,17 @@ def replacement_body(
     wanted: Wanted, live: Body, *, exact: bool = False, unowned: bool = True
 ) -> tuple[Body, list[KeptField]]:
     """Step 4. The uid and resourceVersion tie the PUT to exactly this state of this object."""
-    claims = managers.claims(live, wanted.body)
-    body, kept = ownership.merge(wanted.body, live, claims, keep=wanted.keep, exact=exact, unowned=unowned)
+    claims = managed_fields.claims(live, wanted.body)
+    body, kept = merge.merge(wanted.body, live, claims, keep=wanted.keep, exact=exact, unowned=unowned)
     metadata = {**body["metadata"], **{key: live["metadata"][key] for key in ("uid", "resourceVersion")}}
-    if annotation(live, DIGEST) is None or not managers.only_deployer(live) or _joins_set(wanted, live):
-        metadata["managedFields"] = managers.folded(live, wanted.body, claims)
+    if annotation(live, DIGEST) is None or not managed_fields.only_deployer(live) or _joins_set(wanted, live):
+        metadata["managedFields"] = managed_fields.folded(live, wanted.body, claims)
     # A custom resource with no status subresource would lose its status.
     return {**body, "metadata": metadata, **({"status": live["status"]} if "status" in live else {})}, kept
 
 
 def _joins_set(wanted: Wanted, live: Body) -> bool:
-    return label(wanted.body, PART_OF) is not None and not managers.owns_membership(live)
+    return label(wanted.body, PART_OF) is not None and not managed_fields.owns_membership(live)
 
 
 class _Replacement:
@@ -180,9 +180,9 @@ class _Replacement:
                 raise (refusal if second.status == 422 else second) from None
 
     def _recreate(self, live: Body, refusal: ApiError) -> Outcome:
-        body = recreating.successor(self._wanted, live)
-        recreating.justify(self._cluster, self._wanted, live, refusal, self._settings)
-        after = recreating.swap(self._cluster, self._target, live, body, self._settings.dry_run, self._sending)
+        body = successor(self._wanted, live)
+        justify(self._cluster, self._wanted, live, refusal, self._settings)
+        after = swap(self._cluster, self._target, live, body, self._settings.dry_run, self._sending)
         return self._outcome(Action.RECREATED, live, after, compare.stated_differences(live, body))
 
     def _outlive(self, live: Body) -> Outcome | None:
@@ -260,3 +260,86 @@ class _Replacement:
 
     def _masker(self) -> Masker:
         return Masker() if self._settings.show_secrets else Masker(self._wanted.body, self._live)
+
+
+CONSENT = "kapplyx/recreate"
+
+# Deleting one of these deletes other objects or data with it.
+_PRECIOUS = (NAMESPACE, CRD, ("", "PersistentVolume"), ("", "PersistentVolumeClaim"))
+_RELEASE_TIME = 10  # seconds for the old object's ports and quota to come free
+
+
+def successor(wanted: Wanted, live: Body) -> Body:
+    """The object to create in place of `live`: the manifest, still in the same set."""
+    if not label(wanted.body, PART_OF) and managed_fields.owns_membership(live):
+        return with_value(wanted.body, ("metadata", "labels", PART_OF), label(live, PART_OF))
+    return wanted.body
+
+
+def justify(cluster: Cluster, wanted: Wanted, live: Body, refusal: ApiError, settings: Settings) -> None:
+    """Return only if the manifest is valid as a new object, and deleting the old one is allowed.
+
+    The wording of a 422 does not tell an immutable field from a bad manifest. A dry-run POST does:
+    the server validates before it finds that the name is taken.
+    """
+    try:
+        trial = _without_held_addresses(wanted, live)
+        cluster.create(wanted.target, trial, dry_run=True, validation=settings.validate, exists=True)
+    except ApiError as verdict:
+        if verdict.status == 403:
+            raise Failure(f"{refusal} (--recreate cannot help, since a new one is refused: {verdict})") from None
+        if verdict.status != 409:
+            raise
+    problem = f"{', '.join(server_errors.frozen_fields(refusal, wanted.body, live))} cannot be changed"
+    consented = "true" in (annotation(wanted.body, CONSENT), annotation(live, CONSENT))
+    if wanted.target.ref.group_kind in _PRECIOUS and not consented:
+        raise Failure(
+            f"{problem}, and deleting a {live['kind']} loses what it holds; "
+            f'to allow that, annotate it {CONSENT}: "true" and use --recreate'
+        )
+    if not settings.recreate:
+        raise Failure(f"{problem}; use --recreate to delete it and create it again")
+
+
+def swap(
+    cluster: Cluster, target: Target, live: Body, body: Body, dry_run: bool, sending: dict[str, Any]
+) -> Body | None:
+    """Delete `live`, wait until it has gone, and create `body`."""
+    uid = live["metadata"]["uid"]
+    cluster.delete(target, uid, dry_run=dry_run)
+    if dry_run:
+        return None
+    try:
+        await_gone(cluster, Victim(target, uid))
+        for _ in cluster.halt.attempts(_RELEASE_TIME):
+            try:
+                return cluster.create(target, body, **sending)
+            except ApiError as error:
+                if error.status == 409 and (made := cluster.get(target)):
+                    if not made["metadata"].get("deletionTimestamp") and _same_deploy(made, body):
+                        return made  # our own reply was lost, or a racing run got there first
+                    raise
+                refusal = error
+        raise refusal
+    except Failure as error:
+        raise Failure(f"the old one was deleted, but the new one was not created: {error}") from None
+
+
+def _same_deploy(made: Body, body: Body) -> bool:
+    return (
+        managed_fields.only_deployer(made)
+        and body["metadata"]["annotations"].items() <= (made["metadata"].get("annotations") or {}).items()
+    )
+
+
+def _without_held_addresses(wanted: Wanted, live: Body) -> Body:
+    """A Service's own ports and addresses would fail the trial as "already allocated"."""
+    body = wanted.body
+    if wanted.target.ref.group_kind != SERVICE or not isinstance(spec := body.get("spec"), dict):
+        return body
+    for key in ("clusterIP", "clusterIPs", "healthCheckNodePort"):
+        if spec.get(key) == live["spec"].get(key) and live["spec"].get("clusterIP") != "None":
+            body = without(body, ("spec", key))
+    held = [port.get("nodePort") for port in live["spec"].get("ports") or []]
+    ports = [without(p, ("nodePort",)) if dig(p, "nodePort") in held else p for p in spec.get("ports") or []]
+    return with_value(body, ("spec", "ports"), ports)

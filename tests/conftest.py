@@ -10,7 +10,7 @@ import secrets
 import pytest
 from hypothesis import HealthCheck, settings
 
-from kapplyx.model import Observer
+from kapplyx.core.model import Observer
 from kapplyx.sandbox import lifecycle
 from kapplyx.sandbox.binaries import locate
 from tests.support import objects

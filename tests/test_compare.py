@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kapplyx.compare import differences, is_subset, same
-from kapplyx.paths import format_path
+from kapplyx.core.paths import format_path
 
 scalars = st.sampled_from([0, 1, True, False, None, "", "a", "a\nb", 1.5])
 values = st.recursive(

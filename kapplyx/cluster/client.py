@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Self
 
 from kapplyx.cluster import kubeconfig as kubeconfigs
 from kapplyx.cluster.request import JSON, Request, resource_path
-from kapplyx.errors import ApiError
-from kapplyx.halting import Halt
-from kapplyx.model import MANAGER, Body, Collection, Target
+from kapplyx.core.deadline import Halt
+from kapplyx.core.errors import ApiError, Halted
+from kapplyx.core.model import MANAGER, Body, Collection, Target
+from kapplyx.core.paths import dig
+from kapplyx.core.plan import Victim
 
 if TYPE_CHECKING:
     from kapplyx.cluster.transport import Transport
@@ -162,3 +164,16 @@ def connect(
 
 def _writing(dry_run: bool, validation: str) -> dict[str, object]:
     return {"dryRun": dry_run and "All", "fieldManager": MANAGER, "fieldValidation": validation.title()}
+
+
+def await_gone(cluster: Cluster, victim: Victim) -> None:
+    holders = None
+    try:
+        for _ in cluster.halt.attempts():
+            live = cluster.get(victim.target)
+            if not live or live["metadata"]["uid"] != victim.uid:
+                return
+            holders = live["metadata"].get("finalizers") or dig(live, "spec", "finalizers")
+    except Halted as halted:
+        held = f", held by the finalizers {', '.join(holders)}" if holders else ""
+        raise Halted(f"{halted}: it is still being deleted{held}") from None

@@ -10,8 +10,8 @@ import urllib3
 from kapplyx.cluster.credentials import Credentials
 from kapplyx.cluster.kubeconfig import Access
 from kapplyx.cluster.library import Configuration, RESTClientObject
-from kapplyx.errors import ClusterError, InputError
-from kapplyx.version import __version__
+from kapplyx.core.errors import ClusterError, InputError
+from kapplyx.core.version import __version__
 
 
 class Connection:

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kapplyx.cluster.kubeconfig import Access, read_material
-from kapplyx.errors import ClusterError
-from kapplyx.model import Body
-from kapplyx.paths import dig
+from kapplyx.core.errors import ClusterError
+from kapplyx.core.model import Body
+from kapplyx.core.paths import dig
 
 _TOKEN_FILE_LIFE = 60  # the kubelet rotates a Pod's token in place
 _FAILURE_LIFE = 10  # a failed plugin is not run again by each waiting thread, but `sync` may try later

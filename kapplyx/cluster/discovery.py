@@ -1,13 +1,15 @@
 """Which kinds a server serves. Nothing is cached between runs, so nothing is stale."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.request import JSON, Request, group_path
-from kapplyx.errors import ApiError, Failure, InputError
-from kapplyx.model import Body, Resource
-from kapplyx.workers import gather
+from kapplyx.core.errors import ApiError, Failure, InputError
+from kapplyx.core.model import Body, Resource
+from kapplyx.core.paths import dig
+from kapplyx.core.pool import gather
 
 _AGGREGATED = ",".join(
     [*(f"{JSON};g=apidiscovery.k8s.io;v={v};as=APIGroupDiscoveryList" for v in ("v2", "v2beta1")), JSON]
@@ -104,3 +106,17 @@ def _resource(group: str, version: str, kind: str, plural: str, namespaced: bool
     aliases = (singular, *(entry.get("shortNames") or ()))
     verbs, categories = tuple(entry.get("verbs") or ()), tuple(entry.get("categories") or ())
     return Resource(group, version, kind, plural, namespaced, verbs, aliases, categories)
+
+
+def defined_by(crd: Body) -> Iterator[Resource]:
+    """The resources that a CustomResourceDefinition serves, if it is well formed."""
+    names = [
+        dig(crd, "spec", "group"),
+        dig(crd, "spec", "names", "kind"),
+        dig(crd, "spec", "names", "plural"),
+    ]
+    versions = dig(crd, "spec", "versions")
+    for version in versions if isinstance(versions, list) else ():
+        if dig(version, "served") and all(isinstance(text, str) for text in (*names, version.get("name"))):
+            group, kind, plural = names
+            yield Resource(group, version["name"], kind, plural, crd["spec"].get("scope") == "Namespaced")

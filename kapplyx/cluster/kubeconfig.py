@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from kapplyx.errors import ClusterError, Problem
-from kapplyx.model import Body
+from kapplyx.core.errors import ClusterError, Problem
+from kapplyx.core.model import Body
 from kapplyx.yamlio.documents import Reader
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")

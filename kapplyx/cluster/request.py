@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
-from kapplyx.model import Body, Resource
+from kapplyx.core.model import Body, Resource
 
 JSON = "application/json"
 

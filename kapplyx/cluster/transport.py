@@ -16,9 +16,9 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError, SSLEr
 from kapplyx.cluster.connection import Connection
 from kapplyx.cluster.request import Request
 from kapplyx.cluster.throttle import Throttle
-from kapplyx.errors import ApiError, ClusterError, Unreachable, Unsettled
-from kapplyx.halting import Halt, backoff
-from kapplyx.model import Body
+from kapplyx.core.deadline import Halt, backoff
+from kapplyx.core.errors import ApiError, ClusterError, Unreachable, Unsettled
+from kapplyx.core.model import Body
 
 ATTEMPTS = 9
 """For a 5xx or a broken connection. Their pauses add up to about six seconds."""

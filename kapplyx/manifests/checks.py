@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from kapplyx.compare import same
-from kapplyx.errors import Problem
-from kapplyx.model import SECRET, Body, Manifest, Path, Ref, group_kind
-from kapplyx.paths import dig, format_path, without
+from kapplyx.core.errors import Problem
+from kapplyx.core.model import SECRET, Body, Manifest, Path, Ref, group_kind
+from kapplyx.core.paths import dig, format_path, without
 from kapplyx.yamlio.documents import UNRENDERED
 
 _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*", re.IGNORECASE)

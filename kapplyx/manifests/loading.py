@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kapplyx.errors import InputError, Problem
+from kapplyx.core.errors import InputError, Problem
+from kapplyx.core.model import CRD, NAMESPACE, Manifest, Path
+from kapplyx.core.paths import dig, with_value
 from kapplyx.manifests import checks
 from kapplyx.manifests.sources import EXTENSIONS, Input, contents
-from kapplyx.model import CRD, NAMESPACE, Manifest, Path
-from kapplyx.paths import dig, with_value
 from kapplyx.yamlio.documents import Document, Reader
 
 MAX_PROBLEMS = 1000

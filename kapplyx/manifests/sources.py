@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from kapplyx.errors import Problem, Source
+from kapplyx.core.errors import Problem, Source
 from kapplyx.selectors import Selector
 
 EXTENSIONS = (".yaml", ".yml", ".json")

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from kapplyx.errors import InputError, Problem
-from kapplyx.model import Action, Result
-from kapplyx.output.changes import change_lines
+from kapplyx.core.errors import InputError, Problem
+from kapplyx.core.model import Action, Result
+from kapplyx.output.diff import change_lines
 from kapplyx.output.results import summary
 from kapplyx.output.terminal import Terminal, plain, printable
 

@@ -4,10 +4,10 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kapplyx.model import Action, Body, Result
-from kapplyx.output.changes import change_lines
+from kapplyx.core.model import Action, Body, Result
+from kapplyx.core.paths import format_path
+from kapplyx.output.diff import change_lines
 from kapplyx.output.terminal import Line, Terminal
-from kapplyx.paths import format_path
 
 STYLES = {
     Action.CREATED: "green",

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from kapplyx.masking import masked
-from kapplyx.model import Action, WatchEvent
+from kapplyx.core.model import Action, WatchEvent
+from kapplyx.core.paths import format_path, without
+from kapplyx.core.plan import Outcome
 from kapplyx.output import results
 from kapplyx.output.terminal import Terminal
-from kapplyx.paths import format_path, without
-from kapplyx.work import Outcome
+from kapplyx.rules.redact import masked
 
 _STYLES = {"added": "green", "modified": "yellow", "deleted": "red"}
 _PATHS_SHOWN = 3

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, TextIO
 
-from kapplyx.model import Observer
+from kapplyx.core.model import Observer
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -10,8 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from kapplyx.errors import ClusterError, InputError
-from kapplyx.model import Observer
+from kapplyx.core.errors import ClusterError, InputError
+from kapplyx.core.model import Observer
 
 DEFAULT_VERSION = "1.34"
 CONTROLLERS = "kube-controller-manager"

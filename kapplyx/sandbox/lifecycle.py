@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kapplyx.errors import ClusterError, InputError
-from kapplyx.model import Observer
+from kapplyx.core.errors import ClusterError, InputError
+from kapplyx.core.model import Observer
 from kapplyx.sandbox.binaries import locate
-from kapplyx.sandbox.warden import PID_FILE
+from kapplyx.sandbox.supervisor import PID_FILE
 
 _PREFIX = "kapplyx-sandbox-"
 _DETACHED = "detached"
@@ -26,7 +26,7 @@ def started(binaries: Path, *, detach: bool = False) -> Iterator[Path]:
     """A running sandbox's kubeconfig. It is gone after the block, unless detached."""
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_root()))
     with subprocess.Popen(
-        [sys.executable, "-P", "-m", "kapplyx.sandbox.warden", folder, binaries],
+        [sys.executable, "-P", "-m", "kapplyx.sandbox.supervisor", folder, binaries],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 
-from kapplyx.errors import ClusterError
-from kapplyx.halting import Halt
+from kapplyx.core.deadline import Halt
+from kapplyx.core.errors import ClusterError
 from kapplyx.sandbox.binaries import CONTROLLERS
 
 CONTEXT = "kapplyx-sandbox"

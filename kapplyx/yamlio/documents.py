@@ -14,8 +14,8 @@ from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.reader import ReaderError
 
-from kapplyx.errors import Problem, Source
-from kapplyx.model import Path
+from kapplyx.core.errors import Problem, Source
+from kapplyx.core.model import Path
 from kapplyx.yamlio import scalars
 from kapplyx.yamlio.builder import TOO_DEEP, Budget, Builder, Malformed, PastLimit, measure, repeated_key
 

@@ -13,7 +13,7 @@ import trustme
 
 from kapplyx.cluster import kubeconfig
 from kapplyx.cluster.connection import Connection
-from kapplyx.halting import Halt
+from kapplyx.core.deadline import Halt
 from kapplyx.sandbox.plane import ControlPlane
 from tests.support import objects as o
 from tests.support.kube import Kube

@@ -3,8 +3,8 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from kapplyx.errors import Source
-from kapplyx.model import Action, FieldChange, Ref, Result
+from kapplyx.core.errors import Source
+from kapplyx.core.model import Action, FieldChange, Ref, Result
 from kapplyx.output.reports import MARKDOWN_LIMIT, junit, markdown
 from tests.support import objects as o
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pytest
 
-from kapplyx.model import FieldChange
-from kapplyx.output.changes import change_lines
+from kapplyx.core.model import FieldChange
+from kapplyx.output.diff import change_lines
 from kapplyx.output.terminal import plain
 from tests.support import objects as o
 from tests.support.running import PROGRAM

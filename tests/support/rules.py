@@ -1,11 +1,11 @@
 """The rules that the recorded tables exercise, wherever they live, so that moving one does not edit its table."""
 
-from kapplyx.errors import ApiError
-from kapplyx.managers import claims, folded, last_writer, only_deployer, owns_membership, writers
-from kapplyx.ownership import merge
-from kapplyx.paths import format_path, patterns
-from kapplyx.refusals import blamed, frozen_fields, is_early, shorten
-from kapplyx.reverting import edit_since, reverted
+from kapplyx.core.errors import ApiError
+from kapplyx.core.paths import format_path, patterns
+from kapplyx.rules.managed_fields import claims, folded, last_writer, only_deployer, owns_membership, writers
+from kapplyx.rules.merge import merge
+from kapplyx.rules.revert import edit_since, reverted
+from kapplyx.rules.server_errors import blamed, frozen_fields, is_early, shorten
 
 __all__ = [
     "blamed",

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kapplyx.compare import same
-from kapplyx.model import Observer
+from kapplyx.core.model import Observer
 from kapplyx.sandbox.binaries import locate
 from kapplyx.yamlio.documents import Reader
 from kapplyx.yamlio.writer import dump

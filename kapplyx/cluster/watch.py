@@ -1,0 +1,112 @@
+"""List, then watch from that version, for as long as it takes. A watch never ends silently."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from kapplyx.cluster.client import Cluster
+from kapplyx.core.deadline import backoff
+from kapplyx.core.errors import ApiError, ClusterError, Halted, Unreachable
+from kapplyx.core.model import Body, Collection, Observer, Ref, WatchEvent
+
+_GRACE_AFTER_OUTAGE = 10
+"""Seconds in which a server that has just restarted may refuse what it will soon allow."""
+
+
+class Listed(NamedTuple):
+    """The events so far amount to the whole collection as of this resourceVersion."""
+
+    version: str
+
+
+def follow(
+    cluster: Cluster,
+    collection: Collection,
+    query: Mapping[str, object],
+    observer: Observer,
+    lifetime: Callable[[], float] | None = None,
+) -> Iterator[WatchEvent | Listed]:
+    """Ends only by raising. Each connection is renewed after `lifetime()` seconds, which finds a silent one."""
+    mirror = Mirror()
+    version: str | None = None
+    has_listed, outage = False, False
+    stumbles, last_stumble = 0, float("-inf")
+    while True:
+        began = time.monotonic()
+        try:
+            if version is None:
+                pages = list(cluster.pages(collection, query))
+                version, has_listed = pages[-1]["metadata"]["resourceVersion"], True
+                yield from mirror.relisted(item for page in pages for item in page["items"])
+                yield Listed(version or "")
+                del pages
+            seconds = math.ceil(lifetime() if lifetime else cluster.request_timeout)
+            for raw in cluster.watch(collection, {**query, "resourceVersion": version}, seconds):
+                cluster.halt.check()
+                if raw["type"] == "ERROR":
+                    version = None
+                    break
+                version, stumbles = raw["object"]["metadata"]["resourceVersion"], 0
+                if raw["type"] != "BOOKMARK":
+                    yield from mirror.saw(raw["object"], deleted=raw["type"] == "DELETED")
+            outage = False
+            last_stumble = time.monotonic() if time.monotonic() - began < seconds - 1 else last_stumble
+        except (ApiError, ClusterError) as error:
+            status = error.status if isinstance(error, ApiError) else 401
+            passing = isinstance(error, Unreachable) or status in (0, 429) or status >= 500
+            if status == 410:
+                version = None
+            elif not has_listed or not (passing or began - last_stumble < _GRACE_AFTER_OUTAGE):
+                raise
+            elif not outage:
+                observer.note(f"The watch of {collection.resource} is broken ({error}); trying again")
+                outage = True
+            last_stumble = time.monotonic() if passing else last_stumble
+        stumbles = 0 if time.monotonic() - began > 1 else stumbles + 1
+        cluster.halt.sleep(backoff(stumbles))
+
+
+def in_background(work: Callable[[], None], fail: Callable[[Exception], None]) -> None:
+    """Run a follower until its halt. A daemon thread, since it may be blocked on a quiet connection."""
+
+    def run() -> None:
+        try:
+            with suppress(Halted):
+                work()
+        except Exception as error:
+            fail(error)
+
+    threading.Thread(target=run, daemon=True).start()
+
+
+class Mirror:
+    """An object is its uid. A name that comes back under a new uid is a delete and an add."""
+
+    def __init__(self) -> None:
+        self._objects: dict[Ref, Body] = {}
+
+    def saw(self, body: Body, *, deleted: bool = False) -> list[WatchEvent]:
+        ref = Ref.of(body)
+        known = self._objects.pop(ref, None)
+        events = []
+        if known and known["metadata"]["uid"] != body["metadata"]["uid"]:
+            events.append(WatchEvent("deleted", known, delete_state_unknown=True))
+            known = None
+        if deleted:
+            return [*events, WatchEvent("deleted", body)] if known else events
+        self._objects[ref] = body
+        if not known:
+            events.append(WatchEvent("added", body))
+        elif known["metadata"]["resourceVersion"] != body["metadata"]["resourceVersion"]:
+            events.append(WatchEvent("modified", body))
+        return events
+
+    def relisted(self, items: Iterable[Body]) -> list[WatchEvent]:
+        """`items` must be a complete list: whatever it lacks is taken for deleted."""
+        listed = {Ref.of(item): item for item in items}
+        vanished = [self._objects.pop(ref) for ref in list(self._objects) if ref not in listed]
+        tombstones = [WatchEvent("deleted", body, delete_state_unknown=True) for body in vanished]
+        return tombstones + [event for item in listed.values() for event in self.saw(item)]

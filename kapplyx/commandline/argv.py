@@ -1,0 +1,99 @@
+"""Give the command line kubectl's habits, and close the gaps in typer's parser that would lose a value."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from kapplyx.core.errors import InputError
+
+# The spellings that kubectl takes after a switch. There is no client-side dry run: neither kind writes.
+_SWITCH_VALUES = {"true": True, "false": False}
+_DRY_RUN_VALUES = {**_SWITCH_VALUES, "server": True, "client": True, "none": False}
+
+
+def normalise(args: list[str], root: Any) -> list[str]:
+    """Put the command first, then its flags in a form that cannot be misread."""
+    words, flags, command = _split(args, root)
+    if hasattr(command, "commands"):
+        unknown = [flag for flag in flags if not flag.startswith("-")]
+        return [*words, *(unknown[:1] or flags)]
+    return [*words, *_rewrite(flags, command)]
+
+
+def _options(command: Any) -> dict[str, Any]:
+    return {name: option for option in command.params for name in option.opts if name.startswith("-")}
+
+
+def _valued(command: Any) -> set[str]:
+    """The flags that take a value, in this command or any below it."""
+    own = {name for name, option in _options(command).items() if not option.is_flag}
+    return own.union(*map(_valued, getattr(command, "commands", {}).values()))
+
+
+def _split(args: list[str], command: Any) -> tuple[list[str], list[str], Any]:
+    words: list[str] = []
+    flags: list[str] = []
+    rest = iter(args)
+    while hasattr(command, "commands") and (arg := next(rest, None)) is not None:
+        if arg in command.commands:
+            words.append(arg)
+            command = command.commands[arg]
+        elif arg == "help" and not words:
+            flags.append("--help")
+        elif arg in _valued(command) and (value := next(rest, None)) is not None:
+            flags.append(f"{arg}={value}")
+        else:
+            flags.append(arg)
+            if not arg.startswith("-"):
+                break
+    return words, [*flags, *rest], command
+
+
+def _rewrite(args: list[str], command: Any) -> Iterator[str]:
+    options = _options(command)
+    given: dict[str, str] = {}
+    pending = args[::-1]
+    while pending:
+        arg = pending.pop()
+        if arg == "--" or (
+            not arg.startswith("-") and command.context_settings.get("allow_interspersed_args") is False
+        ):
+            yield from (arg, *reversed(pending))
+            return
+        name, value = _name_and_value(arg)
+        option = options.get(name)
+        if option is None:
+            yield arg
+        elif option.is_flag:
+            if value is not None and arg[1] != "-" and arg[2] != "=":  # a cluster, as in -Rf
+                pending.append(f"-{value}")
+                value = None
+            if value is None or _switch(name, value):
+                yield name
+        else:
+            value = _value(name, pending, options) if value is None else value
+            if not option.multiple and given.setdefault(option.name, value) != value:
+                raise InputError(f"{name} is given twice, as {given[option.name]!r} and as {value!r}")
+            if not value.strip():
+                raise InputError(f"{name} is blank; is a variable unset?")
+            yield from (name, value)
+
+
+def _name_and_value(arg: str) -> tuple[str, str | None]:
+    if arg.startswith("--"):
+        name, equals, value = arg.partition("=")
+        return name, value if equals else None
+    return arg[:2], arg[2:].removeprefix("=") if arg[2:] else None
+
+
+def _switch(name: str, value: str) -> bool:
+    values = _DRY_RUN_VALUES if name == "--dry-run" else _SWITCH_VALUES
+    if value.lower() not in values:
+        raise InputError(f"{name} takes {', '.join(values)} or no value, not {value!r}")
+    return values[value.lower()]
+
+
+def _value(name: str, pending: list[str], options: dict[str, Any]) -> str:
+    """An unset, unquoted variable leaves the next flag where the value should be."""
+    if not pending or pending[-1].startswith("--") or pending[-1][:2] in options:
+        raise InputError(f"{name} needs a value; is a variable unset?")
+    return pending.pop()

@@ -1,0 +1,255 @@
+"""Flags that several commands share, in groups. A command takes a group as one parameter."""
+
+import dataclasses
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, cast
+
+import typer
+from typer import Option
+
+from kapplyx.cluster.client import CONCURRENCY, Cluster, connect
+from kapplyx.core.errors import InputError
+from kapplyx.core.paths import patterns
+from kapplyx.core.plan import ReadAhead, Settings, Validation
+from kapplyx.core.version import __version__
+from kapplyx.manifests.checks import is_namespace
+from kapplyx.manifests.sources import Input
+from kapplyx.output.reports import Report
+from kapplyx.output.terminal import Terminal
+from kapplyx.output.view import View
+from kapplyx.query import Query
+from kapplyx.selectors import Selector
+
+
+def grouped(command: Callable[..., int]) -> Callable[..., int]:
+    """Show typer the fields of each dataclass parameter as flags, and hand the command the dataclasses."""
+    own = inspect.signature(command).parameters
+    groups = {
+        name: cast(type, each.annotation) for name, each in own.items() if dataclasses.is_dataclass(each.annotation)
+    }
+    flat = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for name in sorted(own, key=lambda name: own[name].annotation is Common)
+        for parameter in (inspect.signature(groups[name]).parameters.values() if name in groups else [own[name]])
+    ]
+
+    @functools.wraps(command)
+    def with_groups(**values: Any) -> int:
+        built = {
+            name: group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
+            for name, group in groups.items()
+        }
+        return command(**values, **built)
+
+    with_groups.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    with_groups.__annotations__ = {}
+    return with_groups
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        Terminal().out.line(f"kapplyx {__version__}")
+        raise typer.Exit
+
+
+Version = Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")]
+Texts = list[str] | None
+Rerun = Annotated[bool, Option("--rerun", help="Create a generateName object again though it is unchanged.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Let the server judge every request, and write nothing.")]
+SetName = Annotated[str | None, Option("--set", metavar="NAME", help="The set that the objects belong to.")]
+Timeout = Annotated[str, Option(metavar="DURATION", help="One deadline for the run; 0 for none.")]
+ReportFile = Annotated[str | None, Option(metavar="FILE", help="Write Markdown (.md) or JUnit (.xml) results.")]
+KubeVersion = Annotated[str | None, Option(metavar="1.NN", help="The Kubernetes release of the sandbox.")]
+
+
+@dataclass
+class Common:
+    kubeconfig: Annotated[str | None, Option(metavar="FILE", help="In place of KUBECONFIG.")] = None
+    context: Annotated[str | None, Option(metavar="NAME", help="In place of the current context.")] = None
+    namespace: Annotated[
+        str | None, Option("-n", "--namespace", metavar="NAME", help="In place of the context's namespace.")
+    ] = None
+    as_user: Annotated[str | None, Option("--as", metavar="USER", help="Impersonate this user.")] = None
+    as_group: Annotated[Texts, Option(metavar="GROUP", help="Impersonate this group (repeatable).")] = None
+    request_timeout: Annotated[str, Option(metavar="DURATION", help="The longest wait for one reply.")] = "30s"
+    output: Annotated[
+        str | None,
+        Option(
+            "-o",
+            "--output",
+            metavar="FORMAT",
+            help="text or json; for list: table, wide, name, json or yaml.",
+        ),
+    ] = None
+    show_secrets: Annotated[bool, Option("--show-secrets", help="Print Secret values unmasked.")] = False
+    verbose: Annotated[bool, Option("-v", "--verbose", help="Log each request, and list kept fields.")] = False
+    version: Version = False
+
+    def __post_init__(self) -> None:
+        _check_namespace(self.namespace)
+        self.patience = parse_duration(self.request_timeout) or parse_duration(Common.request_timeout)
+
+    def format(self, *choices: str) -> str:
+        """The `-o` value, which defaults to the first choice."""
+        if self.output not in (None, *choices):
+            raise InputError(f"-o takes {', '.join(choices)}, not {self.output!r}")
+        return self.output or choices[0]
+
+    def view(self, terminal: Terminal, report: str | None = None, **how: bool) -> View:
+        as_json = self.format("text", "json") == "json"
+        written = Report(report) if report else None
+        return View(terminal=terminal, as_json=as_json, verbose=self.verbose, report=written, **how)
+
+    def connect(self, terminal: Terminal, concurrency: int = CONCURRENCY) -> Cluster:
+        return connect(
+            self.kubeconfig,
+            self.context,
+            as_user=self.as_user,
+            as_groups=self.as_group or (),
+            request_timeout=self.patience,
+            concurrency=concurrency,
+            log=terminal.note if self.verbose else None,
+        )
+
+
+@dataclass
+class Labels:
+    has_label: Annotated[Texts, Option(metavar="KEY", help="Only objects with this label.")] = None
+    no_label: Annotated[Texts, Option(metavar="KEY", help="Only objects without this label.")] = None
+    match_label: Annotated[Texts, Option(metavar="KEY=VALUE", help="Only objects with this label value.")] = None
+    expressions: Annotated[
+        Texts,
+        Option("-l", "--selector", metavar="EXPR", help="A kubectl selector. All four flags repeat, and all AND."),
+    ] = None
+
+    def selector(self, terminal: Terminal) -> Selector:
+        selector = Selector.of(
+            has_label=self.has_label or (),
+            no_label=self.no_label or (),
+            match_label=self.match_label or (),
+            expressions=self.expressions or (),
+        )
+        for terms in selector.contradictions():
+            terminal.warn(f"{terms} can never match together, so nothing is selected")
+        return selector
+
+
+@dataclass
+class Where:
+    all_namespaces: Annotated[bool, Option("-A", "--all-namespaces", help="Look in every namespace.")] = False
+    field_selector: Annotated[Texts, Option(metavar="EXPR", help="Such as status.phase=Running (repeatable).")] = None
+
+    def query(self, kinds: str | None, selector: Selector, namespace: str) -> Query:
+        return Query(
+            kinds=() if kinds is None else tuple(kinds.split(",")),
+            namespace="" if self.all_namespaces else namespace,
+            selector=selector,
+            fields=tuple(self.field_selector or ()),
+        )
+
+
+@dataclass
+class Files:
+    filename: Annotated[
+        Texts,
+        Option("-f", "--filename", metavar="PATH", help="A file, a folder, or - for stdin (repeatable)."),
+    ] = None
+    recursive: Annotated[bool, Option("-R", "--recursive", help="Read subfolders too.")] = False
+    kustomize: Annotated[
+        str | None, Option("-k", "--kustomize", metavar="DIR", help="Build with your kustomize or kubectl.")
+    ] = None
+    default_namespace: Annotated[
+        str | None, Option(metavar="NAME", help="For objects that name none. Unlike -n, it allows others.")
+    ] = None
+    allow_empty: Annotated[bool, Option("--allow-empty", help="Accept input that holds no objects.")] = False
+
+    def __post_init__(self) -> None:
+        _check_namespace(self.default_namespace)
+
+    def input(self, common: Common, selector: Selector) -> Input:
+        if not (self.filename or self.kustomize):
+            raise InputError("no input: pass -f FILE, -f FOLDER, -f - or -k FOLDER")
+        return Input(
+            files=tuple(self.filename or ()),
+            recursive=self.recursive,
+            kustomize=self.kustomize,
+            selector=selector,
+            namespace=common.namespace,
+            default_namespace=self.default_namespace,
+            allow_empty=self.allow_empty,
+        )
+
+
+@dataclass
+class Shaping:
+    """What decides the result of a run, so `apply`, `diff` and `sync` all take it."""
+
+    exact: Annotated[bool, Option("--exact", help="Also remove fields that controllers wrote.")] = False
+    keep: Annotated[Texts, Option(metavar="PATH", help="Keep this live field, whoever wrote it (repeatable).")] = None
+    validate: Annotated[Validation, Option(help="What the server does about unknown fields.")] = Validation.STRICT
+    read_ahead: Annotated[ReadAhead, Option(help="When to read objects before creating them.")] = ReadAhead.AUTO
+    concurrency: Annotated[int, Option(metavar="N", min=1, max=256, help="Requests in flight.")] = CONCURRENCY
+    recreate: Annotated[bool, Option("--recreate", help="Delete and create what cannot be changed in place.")] = False
+    set_name: SetName = None
+    prune: Annotated[bool, Option("--prune", help="Delete the set's objects that have left the input.")] = False
+    adopt: Annotated[bool, Option("--adopt", help="Take over objects that belong to another set.")] = False
+    keep_incarnations: Annotated[
+        int | None, Option(metavar="N", min=1, help="Delete all but the newest N objects of each generateName.")
+    ] = None
+    timeout: Timeout = "5m"
+
+    def settings(self, common: Common, given: Input, **more: Any) -> Settings:
+        check_set_name(self.set_name)
+        for flag, used in (("--prune", self.prune), ("--adopt", self.adopt)):
+            if used and not self.set_name:
+                raise InputError(f"{flag} needs --set NAME")
+        if self.prune and given.selector:
+            raise InputError("--prune takes no label filter: it would delete every object that the filter hides")
+        return Settings(
+            recreate=self.recreate,
+            set_name=self.set_name,
+            set_namespace=given.namespace or given.default_namespace,
+            prune=self.prune,
+            adopt=self.adopt,
+            keep_incarnations=self.keep_incarnations,
+            exact=self.exact,
+            keep=patterns(*self.keep or ()),
+            validate=self.validate,
+            read_ahead=self.read_ahead,
+            timeout=parse_duration(self.timeout),
+            show_secrets=common.show_secrets,
+            **more,
+        )
+
+
+def split(values: Texts) -> list[str]:
+    """Of a flag that may be repeated, or given a list with commas."""
+    return [part for value in values or () for part in value.split(",")]
+
+
+def check_set_name(name: str | None) -> None:
+    if name is not None and not is_namespace(name):
+        raise InputError(f"{name!r} is not a set name: at most 63 lower-case letters, digits and inner '-'")
+
+
+def _check_namespace(name: str | None) -> None:
+    if name is not None and not is_namespace(name):
+        raise InputError(f"{name!r} is not a namespace name")
+
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+
+
+_PART = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?)(ms|s|m|h)")
+
+
+def parse_duration(text: str) -> float:
+    """Seconds in `90`, `1.5s` or `1h30m`."""
+    with_unit = text + "s" if text[-1:].isdigit() else text
+    if not re.fullmatch(f"(?:{_PART.pattern})+", with_unit):
+        raise InputError(f"{text!r} is not a duration; write it like 30s, 5m or 1h30m")
+    return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(with_unit))

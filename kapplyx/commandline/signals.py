@@ -1,0 +1,52 @@
+"""Ctrl-C and SIGTERM: at once while nothing is at stake, and in good order during a run."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from kapplyx.core.deadline import Halt
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Interrupted(BaseException):
+    def __init__(self, number: int) -> None:
+        self.exit_code = 128 + number
+
+
+@contextmanager
+def raising() -> Iterator[None]:
+    def interrupt(number: int) -> None:
+        raise Interrupted(number)
+
+    with _handled(interrupt):
+        yield
+
+
+@contextmanager
+def deferred(halt: Halt) -> Iterator[None]:
+    """The first signal stops `halt` and is raised after the block. A second is raised at once."""
+    received: list[int] = []
+
+    def interrupt(number: int) -> None:
+        if received:
+            raise Interrupted(number)
+        received.append(number)
+        halt.stop("interrupted")
+
+    try:
+        with _handled(interrupt):
+            yield
+    finally:
+        if received:
+            raise Interrupted(received[0])
+
+
+@contextmanager
+def _handled(handler: Callable[[int], None]) -> Iterator[None]:
+    previous = [signal.signal(number, lambda number, _: handler(number)) for number in _SIGNALS]
+    try:
+        yield
+    finally:
+        for number, before in zip(_SIGNALS, previous, strict=True):
+            signal.signal(number, before)

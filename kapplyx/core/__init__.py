@@ -1,0 +1,1 @@
+"""The values, errors and small tools that every layer uses. No fact about one Kubernetes kind is here."""

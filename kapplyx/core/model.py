@@ -1,0 +1,224 @@
+"""The values that pass between layers. Object bodies are plain dicts, and are never changed in place."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, NamedTuple, Self
+
+from kapplyx.core.errors import ApiError, Source
+
+Body = dict[str, Any]
+Path = tuple[str | int, ...]
+
+# Names that are stored in clusters (docs/stored-data.md). They never change.
+MANAGER = "kapplyx"
+DIGEST = "kapplyx/fields"
+INCARNATION = "kapplyx/incarnation"
+PART_OF = "applyset.kubernetes.io/part-of"
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+NAMESPACE = ("", "Namespace")
+CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+JOB = ("batch", "Job")
+POD = ("", "Pod")
+SECRET = ("", "Secret")
+SERVICE = ("", "Service")
+
+
+def group_kind(body: Body) -> tuple[str, str]:
+    return body["apiVersion"].rpartition("/")[0], body["kind"]
+
+
+class Item(int):
+    """A list index in a path, which also knows the item's name if it has one."""
+
+    name: str | None
+
+    def __new__(cls, index: int, item: object = None) -> Self:
+        self = super().__new__(cls, index)
+        name = item.get("name") if isinstance(item, dict) else None
+        self.name = name if isinstance(name, str) else None
+        return self
+
+
+class Ref(NamedTuple):
+    """Which object is meant, under whatever version. The namespace is empty if it has none."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, body: Body) -> Self:
+        metadata = body["metadata"]
+        name = metadata.get("name") or metadata["generateName"]
+        return cls(*group_kind(body), metadata.get("namespace") or "", name)
+
+    @property
+    def group_kind(self) -> tuple[str, str]:
+        return self.group, self.kind
+
+    def __str__(self) -> str:
+        return f"{self.kind.lower()}{'.' if self.group else ''}{self.group}/{self.name}"
+
+
+class Resource(NamedTuple):
+    """A kind as one server serves it."""
+
+    group: str
+    version: str
+    kind: str
+    plural: str
+    namespaced: bool
+    verbs: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def group_kind(self) -> tuple[str, str]:
+        return self.group, self.kind
+
+    def __str__(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
+class Collection(NamedTuple):
+    """The objects of one kind in one namespace, or in all if that is empty."""
+
+    resource: Resource
+    namespace: str
+
+
+class Target(NamedTuple):
+    """The address of one object."""
+
+    resource: Resource
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, resource: Resource, body: Body) -> Self:
+        return cls(resource, body["metadata"].get("namespace") or "", body["metadata"]["name"])
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.resource.group, self.resource.kind, self.namespace, self.name)
+
+    @property
+    def collection(self) -> Collection:
+        return Collection(self.resource, self.namespace)
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    """One object of the input, and where it was written."""
+
+    body: Body = field(repr=False)
+    source: Source
+
+    @property
+    def ref(self) -> Ref:
+        return Ref.of(self.body)
+
+    @property
+    def generated(self) -> bool:
+        """Whether it has a `generateName` in place of a name."""
+        return not self.body["metadata"].get("name")
+
+
+class Action(StrEnum):
+    CREATED = "created"
+    REPLACED = "replaced"
+    RECREATED = "recreated"
+    UNCHANGED = "unchanged"
+    PRUNED = "pruned"
+    DELETED = "deleted"
+    ABSENT = "absent"
+    ROLLED_BACK = "rolled-back"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+WRITES = frozenset({Action.CREATED, Action.REPLACED, Action.RECREATED, Action.PRUNED, Action.DELETED})
+
+
+class FieldChange(NamedTuple):
+    """One difference. Secret values in it are already masked."""
+
+    path: Path
+    op: Literal["add", "change", "remove"]
+    old: Any = None
+    new: Any = None
+
+
+class KeptField(NamedTuple):
+    """A live field that the manifest is silent on and that stays. No manager means that nobody owns it."""
+
+    path: Path
+    manager: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """What happened, or would happen, to one object."""
+
+    action: Action
+    ref: Ref
+    api_version: str
+    uid: str | None = None
+    source: Source | None = None
+    changes: tuple[FieldChange, ...] = ()
+    kept: tuple[KeptField, ...] = ()
+    warnings: tuple[str, ...] = ()
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class WatchEvent:
+    """A change to one object. With `delete_state_unknown`, the delete itself was missed."""
+
+    type: Literal["added", "modified", "deleted"]
+    object: Body = field(repr=False)
+    delete_state_unknown: bool = False
+
+    @property
+    def ref(self) -> Ref:
+        return Ref.of(self.object)
+
+    @property
+    def uid(self) -> str:
+        return str(self.object["metadata"]["uid"])
+
+
+class Observer:
+    """Hears how a run is going. This one says nothing; `output` has one that prints."""
+
+    def note(self, text: str) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        pass
+
+    def error(self, text: str) -> None:
+        pass
+
+    def begin(self, activity: str, total: int) -> None:
+        pass
+
+    def advance(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The objects of one kind. As a table, `rows` are the server's and `columns` describes their cells."""
+
+    resource: Resource
+    rows: list[Body]
+    columns: list[Body]
+    error: ApiError | None = None

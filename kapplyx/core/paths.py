@@ -1,0 +1,120 @@
+"""Field paths: reading and editing at one, printing one, and the patterns of `--keep`."""
+
+import json
+import re
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from kapplyx.core.errors import InputError
+from kapplyx.core.model import Body, Item, Path
+
+
+class Named(NamedTuple):
+    """The step `[name=web]` of a pattern."""
+
+    name: str
+
+
+Pattern = tuple[str | int | Named, ...]
+
+_PLAIN_KEY = re.compile(r"[A-Za-z0-9_-]+")
+_STEP = re.compile(
+    r"""(?:^|\.)(?P<key>(?:\\\.|[^.\[\]\s])+)
+      | \.?\[ (?: (?P<index>[0-9]{1,9}) | (?P<any>\*) | name=(?P<name>[^\]]+)
+             | "(?P<double>[^"]*)" | '(?P<single>[^']*)' ) \]""",
+    re.VERBOSE,
+)
+_STRING_MAPS = (("metadata", "labels"), ("metadata", "annotations"))
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """The value under these keys, or None if the way there is missing or is not a mapping."""
+    for key in keys:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def label(body: Body, key: str) -> str | None:
+    value: str | None = dig(body, "metadata", "labels", key)
+    return value
+
+
+def annotation(body: Body, key: str) -> str | None:
+    value: str | None = dig(body, "metadata", "annotations", key)
+    return value
+
+
+def with_value(body: Body | None, keys: tuple[str, ...], value: Any) -> Body:
+    """A copy with `value` under `keys`. What is off that path is shared."""
+    body = body or {}
+    first, rest = keys[0], keys[1:]
+    return {**body, first: with_value(body.get(first), rest, value) if rest else value}
+
+
+def without(value: Any, pattern: Pattern) -> Any:
+    """A copy less what `pattern` matches, and less any mapping which that leaves empty."""
+    step, rest = pattern[0], pattern[1:]
+    if isinstance(value, list) and step == "*" and rest:
+        return [without(item, rest) for item in value]
+    if not isinstance(value, dict):
+        return value
+    remains = dict(value)
+    for key in [key for key in value if matches(step, key)]:
+        remains[key] = without(value[key], rest) if rest else None
+        if not rest or (value[key] and remains[key] == {}):
+            del remains[key]
+    return remains
+
+
+def matches(step: str | int | Named, actual: str | int) -> bool:
+    if isinstance(step, Named):
+        return isinstance(actual, Item) and actual.name == step.name
+    if isinstance(step, str) and "*" in step:
+        return step == "*" or (isinstance(actual, str) and fnmatchcase(actual, step))
+    return step == actual
+
+
+def format_path(path: Path) -> str:
+    """`spec.containers[name=web].image`, `metadata.annotations["a/b"]`: what `--keep` reads back."""
+    text = ""
+    for step in path:
+        if isinstance(step, Item) and step.name:
+            text += f"[name={step.name}]"
+        elif isinstance(step, int):
+            text += f"[{step:d}]"
+        elif _PLAIN_KEY.fullmatch(step):
+            text += f".{step}"
+        else:
+            text += f"[{json.dumps(step, ensure_ascii=False)}]"
+    return text.removeprefix(".")
+
+
+def parse_pattern(text: str) -> Pattern:
+    steps: list[str | int | Named] = []
+    position = 0
+    while position < len(text) or not steps:
+        found = _STEP.match(text, position)
+        if not found:
+            raise InputError(
+                f"{text!r} is not a field path; write it as diff prints it, such as "
+                "spec.template.spec.containers[name=web].resources"
+            )
+        position = found.end()
+        if found["key"] and tuple(steps[-3:-1]) in _STRING_MAPS:
+            # A label or annotation has nothing inside it, so further dots belong to its key.
+            steps[-1] = f"{steps[-1]}.{found['key']}"
+        elif found["key"]:
+            steps.append(found["key"].replace("\\.", "."))
+        elif found["index"]:
+            steps.append(int(found["index"]))
+        elif found["name"]:
+            steps.append(Named(found["name"]))
+        else:
+            steps.append(found["any"] or found["double"] or found["single"] or "")
+    return tuple(steps)
+
+
+def patterns(*texts: str) -> tuple[Pattern, ...]:
+    return tuple(map(parse_pattern, texts))

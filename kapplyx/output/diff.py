@@ -1,0 +1,65 @@
+"""Field changes as lines of text."""
+
+import json
+from collections.abc import Iterator
+from difflib import unified_diff
+from itertools import islice
+from typing import Any
+
+from kapplyx.core.model import FieldChange
+from kapplyx.core.paths import format_path
+from kapplyx.output.terminal import Line
+from kapplyx.rules.redact import MASK
+from kapplyx.yamlio.writer import dump
+
+_SIGNS = {"add": "+", "remove": "-", "change": "~"}
+_STYLES = {"+": "green", "-": "red", "~": "yellow", " ": "dim"}
+_INLINE = 80
+
+
+def change_lines(change: FieldChange) -> Iterator[Line]:
+    sign = _SIGNS[change.op]
+    head = (f"  {sign} {format_path(change.path)}:", _STYLES[sign])
+    values = {"-": change.old, "+": change.new}
+    if sign != "~":
+        values = {sign: values[sign]}
+    if all(map(_fits_inline, values.values())):
+        shown = [(f" {_inline(value)}", _STYLES[side]) for side, value in values.items()]
+        yield (head, shown[0], " ->", shown[1]) if sign == "~" else (head, *shown)
+        return
+    yield (head,)
+    if sign != "~":
+        yield from (_quoted(sign, line) for line in _block(values[sign]))
+        return
+    old, new = _block(change.old), _block(change.new)
+    if (
+        isinstance(change.old, str)
+        and isinstance(change.new, str)
+        and (change.old[-1:] == "\n") != (change.new[-1:] == "\n")
+    ):
+        (old if change.new[-1:] == "\n" else new).append("(no newline at the end)")
+    for number, line in enumerate(islice(unified_diff(old, new, lineterm="", n=2), 2, None)):
+        if not line.startswith("@"):
+            yield _quoted(line[0], line[1:])
+        elif number:
+            yield (("      ...", "dim"),)
+
+
+def _fits_inline(value: Any) -> bool:
+    if isinstance(value, str):
+        return "\n" not in value
+    return len(json.dumps(value)) <= _INLINE
+
+
+def _inline(value: Any) -> str:
+    return MASK if value == MASK else json.dumps(value, ensure_ascii=False)
+
+
+def _block(value: Any) -> list[str]:
+    text = value if isinstance(value, str) else dump(value) if isinstance(value, dict | list) else _inline(value)
+    return text.removesuffix("\n").split("\n")
+
+
+def _quoted(sign: str, text: str) -> Line:
+    """The bar keeps a value's own lines from being read as a command by a CI runner."""
+    return ((f"    {sign} | {text}", _STYLES[sign]),)

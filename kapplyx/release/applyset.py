@@ -1,0 +1,157 @@
+"""Set membership in the ApplySet format (KEP-3659): a label on each member, and a record of where to look."""
+
+import base64
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import NamedTuple, Self
+
+from kapplyx.cluster import discovery
+from kapplyx.cluster.client import METADATA, Cluster
+from kapplyx.core.errors import ApiError, Failure, InputError, Problem
+from kapplyx.core.model import PART_OF, Action, Body, Collection, Ref, Resource, Target
+from kapplyx.core.paths import annotation, label, with_value
+from kapplyx.core.plan import Outcome, Wanted
+from kapplyx.core.pool import gather
+from kapplyx.rules import managed_fields
+
+RECORD_PREFIX = "kapplyx.set."
+ID = "applyset.kubernetes.io/id"
+TOOLING = "applyset.kubernetes.io/tooling"
+KINDS = "applyset.kubernetes.io/contains-group-kinds"
+NAMESPACES = "applyset.kubernetes.io/additional-namespaces"
+OUR_TOOLING = "kapplyx/v1"
+
+_CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", True)
+_SECRETS = Resource("", "v1", "Secret", "secrets", True)  # kubectl's default parent
+_CONFLICTS_FOR = 20
+
+
+class Scope(NamedTuple):
+    """The kinds and namespaces in which members may be found."""
+
+    kinds: frozenset[tuple[str, str]] = frozenset()
+    namespaces: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, refs: Iterable[Ref]) -> Self:
+        listed = list(refs)
+        return cls(frozenset(ref.group_kind for ref in listed), frozenset(ref.namespace for ref in listed) - {""})
+
+    def plus(self, other: "Scope") -> "Scope":
+        return Scope(self.kinds | other.kinds, self.namespaces | other.namespaces)
+
+    def minus(self, other: "Scope") -> "Scope":
+        return Scope(self.kinds - other.kinds, self.namespaces - other.namespaces)
+
+
+class ApplySet:
+    def __init__(self, name: str, namespace: str) -> None:
+        self.name = name
+        self.record = Target(_CONFIG_MAPS, namespace, RECORD_PREFIX + name)
+        digest = hashlib.sha256(f"{self.record.name}.{namespace}.ConfigMap.".encode()).digest()
+        self.id = f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
+
+    def enrol(self, wanted: Wanted) -> Wanted:
+        if wanted.target.ref == self.record.ref:
+            raise InputError([Problem(f"{self.record.ref} is the name of the set's record", wanted.source)])
+        return replace(wanted, body=with_value(wanted.body, ("metadata", "labels", PART_OF), self.id))
+
+    def read(self, cluster: Cluster) -> Body | None:
+        record = cluster.get(self.record)
+        if record and (label(record, ID) != self.id or annotation(record, TOOLING) != OUR_TOOLING):
+            tool = annotation(record, TOOLING) or "another tool"
+            raise Failure(f"{self.record.ref} is not this set's record: it was written by {tool}")
+        return record
+
+    def scope(self, record: Body | None) -> Scope:
+        def entries(key: str) -> list[str]:
+            return [entry for entry in ((record and annotation(record, key)) or "").split(",") if entry]
+
+        kinds = frozenset((entry.partition(".")[2], entry.partition(".")[0]) for entry in entries(KINDS))
+        return Scope(kinds, frozenset([self.record.namespace, *entries(NAMESPACES)]))
+
+    def revise(self, cluster: Cluster, change: Callable[[Scope], Scope]) -> tuple[Body, bool]:
+        """Change the recorded scope, whatever other runs do to it meanwhile. Says whether that made the record."""
+        for _ in cluster.halt.attempts(_CONFLICTS_FOR):
+            record = self.read(cluster)
+            revised = self._with_scope(record, change(self.scope(record)))
+            if revised == record:
+                return revised, False
+            try:
+                return (cluster.update if record else cluster.create)(self.record, revised), not record
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+        raise Failure("other runs keep changing it")
+
+    def _with_scope(self, record: Body | None, scope: Scope) -> Body:
+        name, namespace = self.record.name, self.record.namespace
+        body = record or {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": namespace}}
+        annotations = {
+            TOOLING: OUR_TOOLING,
+            KINDS: ",".join(sorted(f"{kind}.{group}".removesuffix(".") for group, kind in scope.kinds)),
+            NAMESPACES: ",".join(sorted(scope.namespaces - {namespace})),
+        }
+        for key, value in annotations.items():
+            body = with_value(body, ("metadata", "annotations", key), value)
+        return with_value(body, ("metadata", "labels", ID), self.id)
+
+
+def name_of(cluster: Cluster, set_id: str, likely_namespaces: Iterable[str]) -> str:
+    """A set's name for a message, or its id if its record cannot be found."""
+    for resource in (_CONFIG_MAPS, _SECRETS):
+        for namespace in dict.fromkeys([*likely_namespaces, ""]):
+            with suppress(Failure):
+                query = {"labelSelector": f"{ID}={set_id}"}
+                for record in cluster.items(Collection(resource, namespace), query, accept=METADATA):
+                    metadata = record["metadata"]
+                    return f"{metadata['name'].removeprefix(RECORD_PREFIX)} (namespace {metadata['namespace']})"
+    return set_id
+
+
+@dataclass
+class Survey:
+    """What a search for members found."""
+
+    members: list[tuple[Resource, Body]] = field(default_factory=list)
+    failures: list[Outcome] = field(default_factory=list)
+    """One for each place that could not be searched."""
+
+
+def survey(cluster: Cluster, applyset: ApplySet, scope: Scope, known: Sequence[Resource] = ()) -> Survey:
+    """The set's members, by their metadata. A label that we did not write makes no member."""
+    found = Survey()
+    resources = {resource.group_kind: resource for resource in known}
+    catalog = cache(lambda: discovery.catalog(cluster))
+    collections = []
+    for group, kind in sorted(scope.kinds):
+        try:
+            if resource := resources.get((group, kind)) or catalog().of_kind(group, kind):
+                namespaces = sorted(scope.namespaces) if resource.namespaced else [""]
+                collections += [Collection(resource, namespace) for namespace in namespaces]
+        except Failure as error:
+            found.failures.append(_unsearched(Collection(Resource(group, "", kind, "", True), ""), error))
+
+    def read(collection: Collection) -> list[Body] | Failure:
+        try:
+            return cluster.items(collection, {"labelSelector": f"{PART_OF}={applyset.id}"}, accept=METADATA)
+        except Failure as error:
+            # In a dry run, a kind may not be served yet.
+            return [] if isinstance(error, ApiError) and error.status == 404 else error
+
+    for collection, items in zip(
+        collections, gather(read, collections, cluster.concurrency, cluster.halt), strict=True
+    ):
+        if isinstance(items, Failure):
+            found.failures.append(_unsearched(collection, items))
+        else:
+            found.members += [(collection.resource, item) for item in items if managed_fields.owns_membership(item)]
+    return found
+
+
+def _unsearched(collection: Collection, error: Failure) -> Outcome:
+    message = f"cannot look for the set's members of this kind: {error}"
+    return Outcome.of(Target(*collection, "*"), Action.FAILED, error=message)

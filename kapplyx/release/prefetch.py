@@ -1,0 +1,78 @@
+"""Read objects before trying to create them, where that spares quota or requests."""
+
+import json
+from collections.abc import Sequence, Set
+from contextlib import suppress
+
+from kapplyx.cluster.client import METADATA, PAGE, Cluster
+from kapplyx.core.errors import ApiError, Failure
+from kapplyx.core.model import Body, Collection, Ref, Resource, Target
+from kapplyx.core.plan import ReadAhead, Settings, Wanted
+from kapplyx.core.pool import gather
+
+BULKY_COUNT = 10
+BULKY_BYTES = 100_000
+WORTH_LISTING = 4
+"""A collection is listed only if it is at most this many times as large as the group that is wanted of it."""
+
+_QUOTAS = Resource("", "v1", "ResourceQuota", "resourcequotas", True)
+
+
+def read_ahead(cluster: Cluster, wanted: Sequence[Wanted], settings: Settings) -> tuple[dict[Ref, Body], set[Ref]]:
+    """The objects that a LIST found, and those to GET by name before any POST."""
+    if settings.read_ahead == ReadAhead.NEVER:
+        return {}, set()
+    groups: dict[Collection, list[Wanted]] = {}
+    for each in wanted:
+        groups.setdefault(each.target.collection, []).append(each)
+    listed = [collection for collection, group in groups.items() if len(group) >= BULKY_COUNT]
+    small = {collection: group for collection, group in groups.items() if len(group) < BULKY_COUNT}
+    always = settings.read_ahead == ReadAhead.ALWAYS
+    # Each POST that ends in 409 uses up quota for minutes. A dry run does not.
+    namespaces = set() if always or settings.dry_run else {collection.namespace for collection in small} - {""}
+    guarded = {each.target.namespace for each in wanted if each.target.resource.group_kind == _QUOTAS.group_kind}
+    found: dict[Ref, Body] = {}
+    by_name: set[Ref] = set()
+
+    def read(task: Collection | str) -> None:
+        if isinstance(task, Collection):
+            by_name.update(read_group(cluster, [each.target for each in groups[task]], found))
+        elif _may_have_quota(cluster, task):
+            guarded.add(task)
+
+    tasks: list[Collection | str] = [*listed, *sorted(namespaces - guarded)]
+    with suppress(Failure):  # a halt: the objects themselves will report it
+        gather(read, tasks, cluster.concurrency, cluster.halt)
+    for collection, group in small.items():
+        if always or collection.namespace in guarded or _size(group) >= BULKY_BYTES:
+            by_name.update(each.target.ref for each in group)
+    return found, by_name
+
+
+def read_group(cluster: Cluster, targets: Sequence[Target], found: dict[Ref, Body]) -> Set[Ref]:
+    """Add to `found` by listing the targets' collection. Returns those whose existence is still open."""
+    unseen = {target.name: target.ref for target in targets}
+    seen = 0
+    with suppress(ApiError):
+        for page in cluster.pages(targets[0].collection, first=min(PAGE, len(targets) + BULKY_COUNT)):
+            for item in page["items"]:
+                if ref := unseen.pop(item["metadata"]["name"], None):
+                    found[ref] = item
+            seen += len(page["items"])
+            more = page["metadata"].get("remainingItemCount") or PAGE
+            if page["metadata"].get("continue") and (not unseen or seen + more > WORTH_LISTING * len(targets)):
+                break
+        else:
+            return set()
+    return set(unseen.values())
+
+
+def _may_have_quota(cluster: Cluster, namespace: str) -> bool:
+    try:
+        return bool(next(cluster.pages(Collection(_QUOTAS, namespace), accept=METADATA, first=1))["items"])
+    except ApiError:
+        return True
+
+
+def _size(group: list[Wanted]) -> int:
+    return sum(len(json.dumps(each.body)) for each in group)

@@ -1,0 +1,98 @@
+"""Wait until applied objects are ready, one fails, or the deadline passes."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from kapplyx.cluster.client import Cluster
+from kapplyx.cluster.watch import follow, in_background
+from kapplyx.core.deadline import TICK, Halt
+from kapplyx.core.errors import ApiError
+from kapplyx.core.model import Body, Collection, Observer, Ref, Target, WatchEvent
+from kapplyx.core.plan import Outcome
+from kapplyx.rules import readiness
+from kapplyx.rules.readiness import State
+
+POLL = 1.0
+_QUIET = 2.0  # seconds between two notes on one object
+
+Sighting = tuple[Ref, Body | ApiError | None]
+
+
+def await_ready(cluster: Cluster, applied: Sequence[Outcome], observer: Observer) -> dict[Ref, State]:
+    """The state of each object that is not ready when the wait ends."""
+    uids = {each.target.ref: each.result.uid for each in applied}
+    states = {each.target.ref: readiness.assess(each.after) for each in applied if each.after}
+    states = {ref: state for ref, state in states.items() if not state.ready}
+    groups: dict[Collection, list[Target]] = {}
+    for each in applied:
+        if each.target.ref in states:
+            groups.setdefault(each.target.collection, []).append(each.target)
+    following = cluster.within(Halt(parent=cluster.halt))
+    news: SimpleQueue[Sighting | Exception] = SimpleQueue()
+    told: dict[Ref, tuple[str, float]] = {}
+    observer.begin("Waiting", len(states))
+    try:
+        for targets in groups.values():
+            in_background(partial(_track, following, targets, news, observer), news.put)
+        while states and not cluster.halt.reason and not any(state.failed for state in states.values()):
+            _tell(states, told, observer)
+            with suppress(Empty):
+                item = news.get(timeout=TICK)
+                if isinstance(item, Exception):
+                    raise item
+                ref, body = item
+                if ref in states:
+                    states[ref] = _judge(body, uids[ref])
+                    if states[ref].ready:
+                        del states[ref]
+                        observer.advance()
+    finally:
+        following.halt.stop("the wait is over")
+    return states
+
+
+def _judge(body: Body | ApiError | None, uid: str | None) -> State:
+    if isinstance(body, ApiError):
+        return State(failed=body.status == 403, detail=f"it cannot be read: {body}")
+    if body is None:
+        return State(failed=True, detail="it was deleted during the wait")
+    if body["metadata"]["uid"] != uid:
+        return State(failed=True, detail="it was deleted and created again during the wait")
+    return readiness.assess(body)
+
+
+def _tell(states: dict[Ref, State], told: dict[Ref, tuple[str, float]], observer: Observer) -> None:
+    now = time.monotonic()
+    for ref, state in states.items():
+        detail, when = told.get(ref, ("", -_QUIET))
+        if state.detail != detail and (now - when >= _QUIET or detail == readiness.UNSEEN):
+            told[ref] = state.detail, now
+            observer.note(f"Waiting for {ref}: {state.detail}")
+
+
+def _track(
+    cluster: Cluster, targets: list[Target], news: SimpleQueue[Sighting | Exception], observer: Observer
+) -> None:
+    refs = {target.ref for target in targets}
+    name = targets[0].name
+    query = {"fieldSelector": f"metadata.name={name}"} if len(targets) == 1 and not {*",=\\"} & {*name} else {}
+    unseen = set(refs)
+    try:
+        for item in follow(cluster, targets[0].collection, query, observer):
+            if not isinstance(item, WatchEvent):
+                while unseen:
+                    news.put((unseen.pop(), None))
+            elif item.ref in refs:
+                unseen.discard(item.ref)
+                news.put((item.ref, None if item.type == "deleted" else item.object))
+    except ApiError:  # no right to list or watch, or an API that cannot
+        while True:
+            for target in targets:
+                try:
+                    news.put((target.ref, cluster.get(target)))
+                except ApiError as error:
+                    news.put((target.ref, error))
+            cluster.halt.sleep(POLL)

@@ -1,0 +1,96 @@
+"""Names for `generateName` objects. They follow from content, so a retried create cannot make a duplicate."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from kapplyx.core.model import DIGEST, INCARNATION, PART_OF, Body, group_kind
+from kapplyx.core.paths import annotation, label, without
+
+_LONGEST = 63
+_LONGEST_CRON_JOB = 52  # its Jobs' names add 11 characters
+
+# Not content: where the object is, and what we add to it.
+_OURS = (
+    ("metadata", "name"),
+    ("metadata", "namespace"),
+    ("metadata", "annotations", DIGEST),
+    ("metadata", "annotations", INCARNATION),
+    ("metadata", "labels", PART_OF),
+)
+
+
+class Incarnation(NamedTuple):
+    """They sort oldest first: by number, then by name."""
+
+    number: int
+    name: str
+    set_id: str | None = None
+
+    def has_content(self, content: str) -> bool:
+        return self.name.rpartition("-")[0].endswith(content)
+
+
+def content_hash(body: Body) -> str:
+    for path in _OURS:
+        body = without(body, path)
+    return hashlib.sha256(json.dumps(body, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:10]
+
+
+def incarnation_name(body: Body, number: int) -> str:
+    suffix = f"{content_hash(body)}-{number}"
+    longest = _LONGEST_CRON_JOB if group_kind(body) == ("batch", "CronJob") else _LONGEST
+    return f"{body['metadata']['generateName'][: longest - len(suffix)]}{suffix}"
+
+
+def incarnation_of(live: Body, prefix: str) -> Incarnation | None:
+    """None unless we named it, with this prefix."""
+    number = annotation(live, INCARNATION) or ""
+    if live["metadata"].get("generateName") != prefix or not re.fullmatch("[0-9]{1,9}", number):
+        return None
+    return Incarnation(int(number), live["metadata"]["name"], label(live, PART_OF))
+
+
+def choose(body: Body, existing: Sequence[Incarnation], set_id: str | None, *, rerun: bool = False) -> Incarnation:
+    """The incarnation that stands for this manifest: the newest if it has this content, or else the next.
+
+    A set counts its own and those of no set. Without a set, all count.
+    """
+    content = content_hash(body)
+    ours = [each for each in existing if set_id is None or each.set_id in (None, set_id)]
+    sequences = [ours, *([each for each in existing if each.set_id == other] for other in _other_sets(existing, ours))]
+    for newest in (_newest(sequence) for sequence in sequences if sequence and not rerun):
+        if newest.has_content(content):
+            if set_id in (None, newest.set_id):
+                return newest
+            # Adopted, it has to come after everything that the set already has.
+            return newest._replace(number=max(newest.number, _next(each for each in ours if each != newest)))
+    number, taken = _next(ours), {each.name for each in existing}
+    while incarnation_name(body, number) in taken:
+        number += 1
+    return Incarnation(number, incarnation_name(body, number), set_id)
+
+
+def expired(existing: Sequence[Incarnation], current: Incarnation, set_id: str | None, keep: int) -> list[Incarnation]:
+    """All but the newest `keep`, which include `current`, oldest first. Other sets' are not ours to delete."""
+    owners = (None, set_id or current.set_id)
+    older = sorted((each for each in existing if each.name != current.name and each.set_id in owners), key=_age)
+    return older[: max(0, len(older) - keep + 1)]
+
+
+def _age(incarnation: Incarnation) -> tuple[int, str]:
+    return incarnation.number, incarnation.name
+
+
+def _newest(sequence: Iterable[Incarnation]) -> Incarnation:
+    return max(sequence, key=_age)
+
+
+def _next(sequence: Iterable[Incarnation]) -> int:
+    return max((each.number for each in sequence), default=0) + 1
+
+
+def _other_sets(existing: Sequence[Incarnation], ours: Sequence[Incarnation]) -> list[str]:
+    return sorted({each.set_id for each in existing if each.set_id and each not in ours})

@@ -1,0 +1,222 @@
+"""Which live fields a replace keeps where the manifest is silent.
+
+What a deployer wrote goes: the manifest dropped it, or a person added it. What a controller wrote, or
+nobody owns, stays. docs/replace.md has the full table.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from kapplyx.core.model import CRD, JOB, PART_OF, POD, SECRET, SERVICE, Body, Item, KeptField, Path, group_kind
+from kapplyx.core.paths import Pattern, dig, matches, patterns
+from kapplyx.rules import managed_fields
+from kapplyx.rules.managed_fields import Claim
+from kapplyx.rules.normalize import JOB_GENERATED, TOKEN_DATA, VOLUME_BINDING, without_server_fields
+
+# Kept whoever owns them.
+_ALWAYS = patterns(
+    "spec.replicas",  # dropping it hands the count to an autoscaler; it does not mean "scale to 1"
+    f"metadata.labels.{PART_OF}",  # a run without --set leaves membership as it is
+)
+
+# What --exact still treats by the usual rules, because the object cannot live without it.
+_VITAL_TO_ALL = patterns("metadata.finalizers", "metadata.ownerReferences")
+_CA_BUNDLES = patterns("webhooks[*].clientConfig.caBundle")
+_VITAL = {
+    POD: patterns("spec"),  # immutable, and completed by admission and the scheduler
+    SERVICE: patterns("spec.clusterIP*", "spec.ipFamil*", "spec.ports[*].nodePort", "spec.healthCheckNodePort"),
+    SECRET: TOKEN_DATA[-1:],
+    CRD: patterns("spec.conversion.webhook.clientConfig.caBundle"),
+    ("", "Namespace"): patterns("spec.finalizers"),
+    ("", "Node"): patterns("spec"),
+    ("", "PersistentVolume"): VOLUME_BINDING + patterns("spec.claimRef", "metadata.annotations.pv.*"),
+    ("", "PersistentVolumeClaim"): VOLUME_BINDING + patterns("spec"),
+    ("apps", "Deployment"): patterns("metadata.annotations.deployment.kubernetes.io/revision"),
+    ("apps", "DaemonSet"): patterns("metadata.annotations.deprecated.daemonset.template.generation"),
+    ("apiregistration.k8s.io", "APIService"): patterns("spec.caBundle"),
+    ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"): _CA_BUNDLES,
+    ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"): _CA_BUNDLES,
+}
+
+# Lists that deployers and controllers share, judged item by item even where the server tracks no items.
+_SHARED_LISTS: dict[Path, tuple[str, ...]] = {
+    ("metadata", "finalizers"): (),
+    ("metadata", "ownerReferences"): ("uid",),
+    ("imagePullSecrets",): ("name",),
+}
+
+# Every Pod's creator owns these as empty structs, which admission (LimitRange, say) then fills.
+_FILLED_BY_ADMISSION = frozenset({"resources", "securityContext"})
+
+_GONE: Any = object()
+
+
+def merge(
+    manifest: Body,
+    live: Body,
+    claims: list[Claim],
+    *,
+    keep: tuple[Pattern, ...] = (),
+    exact: bool = False,
+    unowned: bool = True,
+) -> tuple[Body, list[KeptField]]:
+    """The manifest plus the live fields to keep, and a list of those.
+
+    Without `unowned`, fields outside `metadata` that nobody owns are not kept.
+    """
+    merger = _Merger(group_kind(live))
+    root = _Place((), claims, _pins(manifest, live) + keep, _vital(manifest) if exact else ((),), unowned)
+    return merger.mapping(manifest, without_server_fields(live), root), merger.kept
+
+
+def _pins(manifest: Body, live: Body) -> tuple[Pattern, ...]:
+    if group_kind(live) != JOB or dig(live, "spec", "manualSelector"):
+        return _ALWAYS
+    # A Job created with no labels of its own is given its template's.
+    inherited = (dig(manifest, "spec", "template", "metadata", "labels") or {}).items()
+    copies = [("metadata", "labels", k) for k, v in inherited if dig(live, "metadata", "labels", k) == v]
+    return (*_ALWAYS, *JOB_GENERATED, *copies)
+
+
+def _vital(manifest: Body) -> tuple[Pattern, ...]:
+    vital = _VITAL_TO_ALL + _VITAL.get(group_kind(manifest), ())
+    if manifest.get("aggregationRule"):
+        vital += patterns("rules")
+    if manifest.get("type") == "kubernetes.io/service-account-token":
+        vital += TOKEN_DATA
+    return vital
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    """A field of the live object, with what is left of each pattern there: () once it has matched."""
+
+    path: Path
+    claims: list[Claim]
+    pins: tuple[Pattern, ...]
+    vital: tuple[Pattern, ...]
+    keeps_unowned: bool
+
+    def enter(self, step: str | int, claims: list[Claim]) -> Self:
+        path = (*self.path, step)
+        pins, vital = (
+            tuple(rest[1:] for rest in remaining if not rest or matches(rest[0], step))
+            for remaining in (self.pins, self.vital)
+        )
+        return type(self)(path, claims, pins, vital, self.keeps_unowned or path == ("metadata",))
+
+    @property
+    def pinned(self) -> bool:
+        return () in self.pins
+
+    @property
+    def deployed(self) -> bool:
+        return any(claim.deployer for claim in self.claims)
+
+    @property
+    def controller(self) -> str | None:
+        return next((claim.manager for claim in self.claims if not claim.deployer), None)
+
+    @property
+    def spared(self) -> bool:
+        """Whether a field here stays, deployers aside."""
+        return () in self.vital and (self.controller is not None or (self.keeps_unowned and not self.claims))
+
+
+class _Merger:
+    def __init__(self, kind: tuple[str, str]) -> None:
+        self._kind = kind
+        self.kept: list[KeptField] = []
+
+    def mapping(self, wanted: Body, live: Body, at: _Place) -> Body:
+        merged = dict(wanted)
+        claims = at.claims
+        if self._kind == POD and at.path and at.path[-1] in _FILLED_BY_ADMISSION:
+            claims = [claim for claim in claims if claim.fields]
+        for key, value in live.items():
+            stated = wanted.get(key)
+            if stated is not None and not isinstance(stated, dict | list):
+                continue
+            inside = at.enter(key, managed_fields.under_key(claims, at.path, key))
+            if stated is not None:
+                merged[key] = self._both(stated, value, inside)
+            elif key == "serviceAccount" and "serviceAccountName" in live and "containers" in live:
+                continue  # a deprecated copy, from which the server would restore a dropped name
+            elif (rest := self._silent(value, inside)) is not _GONE:
+                merged[key] = rest
+        return merged
+
+    def _both(self, wanted: Any, live: Any, at: _Place) -> Any:
+        if isinstance(wanted, dict) and isinstance(live, dict):
+            return self.mapping(wanted, live, at)
+        if isinstance(wanted, list) and isinstance(live, list):
+            return self._items(wanted, live, at)
+        return wanted
+
+    def _silent(self, live: Any, at: _Place) -> Any:
+        """What stays of a live value that the manifest does not state."""
+        by_entry = len(at.path) == 1 or "metadata" in at.path[-2:]
+        if isinstance(live, dict) and live and by_entry and "metadata" in at.path:
+            return self.mapping({}, live, at) or _GONE
+        if at.pinned or (at.spared and not at.deployed):
+            return self._keep(live, at)
+        if isinstance(live, list) and self._keys(at) is not None:
+            return self._items([], live, at) or _GONE
+        if not isinstance(live, dict):
+            return self._keep(live, at) if at.spared else _GONE
+        if not by_entry and any(claim.deployer and claim.fields for claim in at.claims):
+            # The manifest dropped this struct. Its defaults go with it, and so do controllers' edits
+            # if a deployer created it.
+            created = any(claim.deployer and "." in claim.fields for claim in at.claims)
+            at = replace(at, claims=[] if created else at.claims, keeps_unowned=False)
+        return self.mapping({}, live, at) or _GONE
+
+    def _items(self, wanted: list[Any], live: list[Any], at: _Place) -> list[Any]:
+        keys = self._keys(at)
+        untracked = keys is None and not at.claims and all(Item(0, item).name for item in live)
+        if keys is None and not untracked:
+            return wanted
+        keys = ("name",) if keys is None else keys
+        merged = [[item] for item in wanted]
+        front: list[Any] = []
+        behind = front  # a kept item stays behind the one that it followed: order can matter
+        partners = _partners(wanted, live, keys)
+        for index, item in enumerate(live):
+            inside = at.enter(Item(index, item), managed_fields.under_item(at.claims, item, keys))
+            if index in partners:
+                behind = merged[partners[index]]
+                behind[0] = self._both(behind[0], item, inside)
+            elif inside.pinned or (not untracked and self._spares_item(item, inside)):
+                behind.append(self._keep(item, inside))
+        return front + [item for run in merged for item in run]
+
+    def _spares_item(self, item: Any, at: _Place) -> bool:
+        """An item stays or goes whole, and goes if a deployer added it."""
+        added = any(claim.deployer and (not claim.fields or "." in claim.fields) for claim in at.claims)
+        return at.spared and not (added and isinstance(item, dict))
+
+    def _keys(self, at: _Place) -> tuple[str, ...] | None:
+        return _SHARED_LISTS[at.path] if at.path in _SHARED_LISTS else managed_fields.item_keys(at.claims)
+
+    def _keep(self, value: Any, at: _Place) -> Any:
+        owner = at.controller or next((claim.manager for claim in at.claims), None)
+        self.kept.append(KeptField(at.path, owner))
+        return value
+
+
+def _partners(wanted: list[Any], live: list[Any], keys: tuple[str, ...]) -> dict[int, int]:
+    """For each live item that the manifest states, its index there. A key may be left to its default."""
+    stated = {index: managed_fields.identity(item, keys) for index, item in enumerate(wanted)}
+    actual = [managed_fields.identity(item, keys) for item in live]
+    partners: dict[int, int] = {}
+    for lenient in (False, True):
+        for index, identity in list(stated.items()):
+            for position, candidate in enumerate(actual):
+                fits = candidate == identity or (
+                    lenient and all(ours in (None, theirs) for ours, theirs in zip(identity, candidate, strict=False))
+                )
+                if fits and position not in partners:
+                    partners[position] = index
+                    del stated[index]
+                    break
+    return partners

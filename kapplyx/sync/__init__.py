@@ -1,0 +1,1 @@
+"""The `sync` command: apply, and then keep it so."""

@@ -1,0 +1,77 @@
+"""Follow edits to the input, and keep the last good version of it."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from kapplyx.core.errors import InputError, Problem, Source
+from kapplyx.core.model import Manifest, Observer
+from kapplyx.manifests.loading import load
+from kapplyx.manifests.sources import Input, file_names
+
+_Signature = list[tuple[str, int, int, int]]
+
+
+class FollowedInput:
+    """It polls `stat`, which sees through atomic renames and the symlink swaps of a ConfigMap volume."""
+
+    def __init__(self, given: Input, observer: Observer) -> None:
+        if "-" in given.files and (given.files[1:] or given.kustomize):
+            raise InputError("stdin can be read only once, so sync takes it only as its sole input")
+        self._given = given
+        self._observer = observer
+        self._loaded = self._last_seen = self._signature()
+        self.manifests = self._load()
+        self.broken = False
+
+    def edited(self) -> bool:
+        """Whether the files have changed, and then stood still from one call to the next."""
+        before, self._last_seen = self._last_seen, self._signature()
+        return self._loaded != self._last_seen == before
+
+    def reload(self) -> None:
+        """Does nothing while the files are being written."""
+        signature = self._signature()
+        if "-" in self._given.files or signature != self._last_seen:
+            return
+        try:
+            manifests = self._load()
+            self._check_none_emptied(manifests)
+        except InputError as error:
+            self._loaded = signature
+            self.reject(error)
+            return
+        if self._signature() == signature:
+            self._loaded, self.manifests, self.broken = signature, manifests, False
+
+    def reject(self, error: InputError) -> None:
+        self.broken = True
+        for problem in error.problems:
+            self._observer.error(str(problem))
+        self._observer.note("The last good input stays in force, and nothing is pruned.")
+
+    def _load(self) -> list[Manifest]:
+        return load(self._given, lambda problem: self._observer.warn(str(problem)))
+
+    def _check_none_emptied(self, manifests: list[Manifest]) -> None:
+        """A file that is there but has lost all its objects is most likely a write that failed."""
+        if self._given.allow_empty or self._given.selector:
+            return
+        gone = {each.source.file for each in self.manifests} - {each.source.file for each in manifests}
+        message = "it is empty now; delete the file if its objects are meant to go"
+        if emptied := sorted(gone.intersection(self._names())):
+            raise InputError([Problem(message, Source(name)) for name in emptied])
+
+    def _names(self) -> list[str]:
+        names = file_names(self._given, lambda _: None)
+        for folder, _, files in os.walk(self._given.kustomize) if self._given.kustomize else ():
+            names += sorted(str(Path(folder, name)) for name in files)
+        return names
+
+    def _signature(self) -> _Signature:
+        signature = []
+        for name in self._names():
+            with suppress(OSError):
+                status = Path(name).stat()
+                signature.append((name, status.st_ino, status.st_ctime_ns, status.st_size))
+        return signature

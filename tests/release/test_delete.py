@@ -1,0 +1,51 @@
+import pytest
+
+from tests.support import objects as o
+from tests.support.kube import eventually
+
+SET = ("--set", "shop")
+RECORD = o.config_map("kapplyx.set.shop")
+KEEPER = o.config_map("keeper")
+
+
+def test_delete_files_goes_in_reverse_and_can_be_repeated(kube, proxy, kx, unique):
+    given = [o.crd(unique), o.config_map(), o.widget(unique), o.job()]
+    kx.apply(*given)
+    eventually(lambda: kube.list(o.pod()))
+    assert kx.delete(*given, "--dry-run").json["summary"] == {"deleted": 4}
+    proxy.log.clear()
+    kx.delete(*given, "--wait")
+    assert [each.path.split("/")[-2] for each in proxy.writes()] == [
+        "widgets",
+        "jobs",
+        "configmaps",
+        "customresourcedefinitions",
+    ]
+    assert kx.delete(*given).json["summary"] == {"absent": 4}
+    assert kx.delete(*given[1:]).json["summary"] == {"absent": 3}
+    eventually(lambda: not kube.list(o.pod()))
+
+
+@pytest.mark.parametrize(("api_version", "kind"), [("extensions/v1beta1", "Ingress"), ("v1", "Deployment")])
+def test_delete_under_a_wrong_api_version_does_not_claim_absence(kube, kx, api_version, kind):
+    kx.delete(o.make(api_version, kind, "web"), code=3)
+
+
+def test_delete_of_a_gone_kind_is_not_confused_by_a_namesake(kube, kx, unique):
+    kx.apply(o.crd(f"{unique}b"))
+    assert kx.delete(o.widget(unique)).json["summary"] == {"absent": 1}
+    kx.delete(o.widget(f"{unique}b", version="v9"), code=3)
+
+
+def test_delete_wait_names_the_finalizer(kube, kx):
+    kube.create(o.edited(KEEPER, {"metadata": {"finalizers": ["example.com/hold"]}}))
+    assert "example.com/hold" in kx.delete(KEEPER, "--wait", "--timeout", "1s", code=3).result["error"]
+
+
+def test_delete_set_removes_its_record_and_can_be_repeated(kube, kx):
+    kx.apply(KEEPER, o.deployment(), *SET)
+    kx.delete(*SET, "--dry-run")
+    assert list(kx.delete(*SET).actions.items()) == [("Deployment/web", "deleted"), ("ConfigMap/keeper", "deleted")]
+    assert kube.get(RECORD) is None
+    assert kx.delete(*SET).results == []
+    kx.delete(*SET, KEEPER, code=2)

@@ -1,0 +1,193 @@
+import json
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from kapplyx import load_manifests
+from kapplyx.core.deadline import Halt
+from kapplyx.sandbox.plane import ControlPlane
+from tests.support import kubelet
+from tests.support import objects as o
+from tests.support.kube import Kube, eventually
+from tests.support.running import ROOT
+
+SETTINGS = o.config_map()
+PRUNE = ("--set", "shop", "--prune")
+
+
+def start(kx, *args):
+    process = kx.start("sync", "-o", "json", *args)
+    process.says("Watching")
+    return process
+
+
+def actions(process):
+    return [f"{line['name']} {line['action']}" for line in map(json.loads, process.out)]
+
+
+def value(kube):
+    return (kube.get(SETTINGS) or {"data": {}})["data"].get("a")
+
+
+def await_passes(proxy, count):
+    """Until that many more full passes have ended. Each starts by looking up the core kinds."""
+
+    def started():
+        return sum(each.path in ("/api/v1", "/apis/batch/v1") for each in proxy.log)
+
+    before = started()
+    eventually(lambda: started() > before + count)
+
+
+def test_drift_and_deletion_are_repaired_from_the_cache_and_rest_is_silent(kube, proxy, kx):
+    process = start(kx, SETTINGS, o.deployment(container={"resources": {"limits": {"cpu": 0.5}}}), o.service())
+
+    def drift():
+        """Once this is repaired, sync has dealt with all that happened before it."""
+        count = len(process.out)
+        kube.kubectl("annotate", "configmap/settings", "by=hand")
+        process.events(count + 1)
+        assert "by" not in kube.get(SETTINGS)["metadata"]["annotations"]
+
+    eventually(lambda: proxy.watching() == 3 and kube.get(o.deployment())["status"].get("replicas"))
+    process.events(3)
+    drift()
+    proxy.log.clear()
+    kube.kubectl("delete", "configmap/settings", "--wait=false")
+    process.events(5)
+    kubelet.report(kube, kubelet.pods(kube, "web")[0], "Running")
+    kube.create(o.config_map("not-ours"))
+    eventually(lambda: kube.get(o.deployment())["status"].get("availableReplicas"))
+    drift()
+    assert [each.method for each in proxy.log] == ["POST", "PUT", "PUT"]
+    assert process.finish(signal.SIGTERM, 5).code == 143
+    assert actions(process)[3:] == ["settings replaced", "settings created", "settings replaced"]
+
+
+def test_watches_are_renewed_only_with_a_pass_which_repairs_what_they_missed(kube, proxy, kx):
+    start(kx, SETTINGS, "--interval", "3s", "--request-timeout", "1s")
+    eventually(proxy.watching)
+    assert int(proxy.log[-1].query["timeoutSeconds"]) > 1
+    proxy.mute_watches()
+    proxy.always(lambda each: each.is_watch, 500)
+    kube.patch(SETTINGS, {"data": {"a": "drift"}}, by="kubectl-edit")
+    eventually(lambda: value(kube) == "1" and not proxy.armed)
+
+
+def test_edits_are_followed_and_only_they_are_applied(kube, proxy, kx):
+    file = kx.write(SETTINGS, o.service(), o.secret(), name="in/app.yaml")
+    process = start(kx, "-f", file.parent, *PRUNE)
+    eventually(lambda: proxy.watching() == 3)
+    proxy.log.clear()
+    kx.write(o.config_map(data={"a": "2"}), o.service(), name="next").rename(file)
+    process.says("pruned")
+    assert actions(process)[3:] == ["settings replaced", "login pruned"]
+    assert proxy.wire("web") == []
+
+
+def test_a_config_map_volume_swap_is_followed(kube, kx):
+    def publish(version):
+        kx.write(o.config_map(data={"a": version}), name=f"..{version}/app.yaml")
+        (kx.folder / "..data_tmp").symlink_to(f"..{version}")
+        (kx.folder / "..data_tmp").rename(kx.folder / "..data")
+
+    publish("1")
+    (kx.folder / "app.yaml").symlink_to("..data/app.yaml")
+    start(kx, "-R", "-f", kx.folder)
+    publish("2")
+    eventually(lambda: value(kube) == "2")
+
+
+@pytest.mark.parametrize("content", ["a: b: c", "", "twin"])
+def test_a_broken_or_empty_file_leaves_the_last_good_input_in_force(kube, proxy, kx, unique, content):
+    kx.write(o.service(), name="in/other.yaml")
+    file = kx.write(SETTINGS, name="in/app.yaml")
+    process = start(kx, "-f", file.parent, *PRUNE, "--interval", "1s")
+    twin = json.dumps(o.edited(o.service(type="NodePort"), {"metadata": {"namespace": unique}}))
+    file.write_text(twin if content == "twin" else content)
+    process.says("last good input stays in force")
+    kube.delete(SETTINGS)
+    eventually(lambda: value(kube) == "1")
+    await_passes(proxy, 1)
+    kx.write(o.config_map(data={"a": "2"}), name="in/app.yaml")
+    eventually(lambda: value(kube) == "2")
+    assert not [line for line in actions(process) if "pruned" in line]
+
+
+def test_a_failed_object_is_retried_and_holds_up_no_other(kube, kx, unique):
+    stuck = o.edited(o.secret(), {"metadata": {"finalizers": ["example.com/hold"]}})
+    kube.create(stuck)
+    kube.delete(stuck)
+    process = start(kx, SETTINGS, o.secret(), o.widget(unique))
+    assert value(kube) == "1"
+    kube.patch(stuck, {"metadata": {"finalizers": None}})
+    kube.define(o.crd(unique))
+    eventually(lambda: {"login created", "one created"} <= set(actions(process)))
+
+
+def test_it_backs_off_from_a_controller_that_fights(kube, kx):
+    process = start(kx, SETTINGS)
+
+    def fight():
+        kube.patch(SETTINGS, {"data": {"a": "mine"}}, by="rival")
+        return "".join(process.err).count("backing off") == 2
+
+    eventually(fight)
+    process.says("configmap/settings: rival keeps changing data.a back; backing off")
+    assert len(actions(process)) <= 8
+    eventually(lambda: value(kube) == "1")
+
+
+@pytest.mark.parametrize("shape", [o.generated, dict], ids=["generated", "named"])
+def test_a_job_that_the_cluster_removed_is_not_run_again(kube, proxy, kx, shape):
+    process = start(kx, shape(o.job(ttlSecondsAfterFinished=0)), "--interval", "1s", *PRUNE)
+    job = o.job(process.events(1)[0]["name"])
+    kubelet.pods(kube, "migrate")
+    kube.delete(job)
+    uid = process.events(2)[1]["uid"]  # deleted before it finished, so it does come back
+    eventually(lambda: [pod["metadata"]["ownerReferences"][0]["uid"] for pod in kube.list(o.pod())] == [uid])
+    kubelet.finish(kube, job)
+    eventually(lambda: not kube.get(job))
+    await_passes(proxy, 2)
+    assert (len(process.out), kube.list(job)) == (2, [])
+
+
+def test_it_survives_a_restart_of_the_api_server(binaries, kx, use_config):
+    with tempfile.TemporaryDirectory() as folder:
+        plane = ControlPlane(Path(folder), binaries)
+        try:
+            plane.start(Halt())
+            kube = Kube(plane.kubeconfig)
+            use_config(kube.config())
+            process = kx.start("sync", SETTINGS)
+            process.says("Watching")
+            plane.stop("kube-apiserver")
+            process.says("is broken")
+            plane.start_server(Halt())
+            Kube(plane.kubeconfig).delete(SETTINGS)
+            eventually(lambda: len(process.out) == 2)
+            assert process.out[1].endswith("Z configmap/settings created (namespace default)\n")
+        finally:
+            plane.stop()
+
+
+@pytest.mark.own_plane
+def test_the_shipped_manifest_is_valid_and_its_role_is_enough(kube, kx, use_config):
+    shipped = ROOT / "deploy/sync.yaml"
+    assert kx.apply("--sandbox", "-f", shipped).json["summary"] == {"created": 4}
+    shop = Kube(kube.kubeconfig, "shop")
+    shop.create(o.namespace("shop", labels={"pod-security.kubernetes.io/warn": "restricted"}))
+    assert "warning" not in kx("apply", "-f", shipped).err
+    use_config(shop.config(user={"token": shop.kubectl("create", "token", "kapplyx-sync").strip()}))
+    file = kx.write(SETTINGS, o.service(), o.deployment(), name="in/app.yaml")
+    args = load_manifests(shipped)[-1].body["spec"]["template"]["spec"]["containers"][0]["args"]
+    process = kx.start(*(file.parent if arg == "/manifests" else arg for arg in args))
+    process.says("Watching")
+    shop.delete(o.service())
+    process.events(4)
+    kx.write(o.config_map(data={"a": "2"}), o.service(), name="in/app.yaml")
+    process.events(6)
+    assert actions(process)[3:] == ["web created", "settings replaced", "web pruned"]
+    assert "cannot" not in "".join(process.err)
