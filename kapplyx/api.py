@@ -9,7 +9,7 @@ from kapplyx.cluster import client
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.model import Body, Manifest, Observer, Result, WatchEvent
 from kapplyx.core.paths import patterns
-from kapplyx.core.plan import Settings
+from kapplyx.core.plan import Options
 from kapplyx.manifests import checks, loading
 from kapplyx.manifests.sources import Input
 from kapplyx.query import Predicates
@@ -66,8 +66,8 @@ def create_or_replace(
         if found := checks.findings(manifest):
             raise InputError([Problem(message) for _, message in found])
         manifest = Manifest(manifest, Source("<object>"))
-    settings = Settings(dry_run=dry_run, exact=exact, keep=patterns(*keep), details=True)
-    (outcome,) = run.apply(cluster._inner, [manifest], settings, Observer())
+    options = Options(dry_run=dry_run, exact=exact, keep=patterns(*keep), details=True)
+    (outcome,) = run.apply(cluster._inner, [manifest], options, Observer())
     return outcome.result
 
 

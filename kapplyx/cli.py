@@ -38,7 +38,7 @@ from kapplyx.commandline.flags import (
 )
 from kapplyx.core.errors import ClusterError, Failure, InputError
 from kapplyx.core.model import WRITES, Manifest, Result
-from kapplyx.core.plan import Outcome, Settings
+from kapplyx.core.plan import Options, Outcome
 from kapplyx.manifests.loading import load
 from kapplyx.manifests.sources import Input
 from kapplyx.output import reports, sandboxes, streams, tables
@@ -106,7 +106,7 @@ def apply(
     terminal = Terminal()
     view = common.view(terminal, report, dry_run=dry_run, changes=diff)
     given = files.input(common, labels.selector(terminal))
-    settings = shaping.settings(
+    options = shaping.options(
         common, given, dry_run=dry_run, wait=wait or atomic, atomic=atomic, rerun=rerun, details=view.needs_details
     )
     if in_sandbox and (common.kubeconfig or common.context):
@@ -119,8 +119,8 @@ def apply(
             common.kubeconfig = str(stack.enter_context(lifecycle.started(binaries.locate(kube_version, terminal))))
         cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
         if in_sandbox:
-            namespaces.furnish(cluster, manifests, terminal)
-        return _verdict(_drive(view, cluster, release.apply(cluster, manifests, settings, terminal)))
+            namespaces.create_assumed(cluster, manifests, terminal)
+        return _verdict(_drive(view, cluster, release.apply(cluster, manifests, options, terminal)))
 
 
 @app.command()
@@ -138,10 +138,10 @@ def diff(
     terminal = Terminal()
     view = common.view(terminal, report, dry_run=True, changes=True, unchanged=False)
     given = files.input(common, labels.selector(terminal))
-    settings = shaping.settings(common, given, dry_run=True, rerun=rerun, details=view.needs_details)
+    options = shaping.options(common, given, dry_run=True, rerun=rerun, details=view.needs_details)
     manifests = _load(given, terminal)
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
-    results = _drive(view, cluster, release.apply(cluster, manifests, settings, terminal))
+    results = _drive(view, cluster, release.apply(cluster, manifests, options, terminal))
     return _verdict(results) or (Exit.FOUND if any(result.action in WRITES for result in results) else Exit.OK)
 
 
@@ -166,7 +166,7 @@ def delete(
     """
     terminal = Terminal()
     view = common.view(terminal, report, dry_run=dry_run)
-    settings = Settings(dry_run=dry_run, wait=wait, timeout=parse_duration(timeout))
+    options = Options(dry_run=dry_run, wait=wait, timeout=parse_duration(timeout))
     selector = labels.selector(terminal)
     check_set_name(set_name)
     if set_name and (files.filename or files.kustomize or selector):
@@ -175,8 +175,8 @@ def delete(
     cluster = _announce(common.connect(terminal), terminal)
     if set_name:
         applyset = ApplySet(set_name, common.namespace or files.default_namespace or cluster.namespace)
-        return _verdict(_drive(view, cluster, release.delete_set(cluster, applyset, settings, terminal)))
-    return _verdict(_drive(view, cluster, release.delete_manifests(cluster, manifests, settings, terminal)))
+        return _verdict(_drive(view, cluster, release.delete_set(cluster, applyset, options, terminal)))
+    return _verdict(_drive(view, cluster, release.delete_manifests(cluster, manifests, options, terminal)))
 
 
 @app.command("list")
@@ -278,13 +278,13 @@ def sync(
     terminal = Terminal(progress=False)
     as_json = common.format("text", "json") == "json"
     given = files.input(common, labels.selector(terminal))
-    settings = shaping.settings(common, given)
+    options = shaping.options(common, given)
     if (seconds := parse_duration(interval)) < 1:
         raise InputError("--interval must be at least 1s")
     followed = FollowedInput(given, terminal)
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
-    with signals.deferred(cluster.halt):
-        streams.print_actions(terminal, loop.sync(cluster, followed, settings, seconds, terminal), as_json=as_json)
+    with signals.deferred(cluster.deadline):
+        streams.print_actions(terminal, loop.sync(cluster, followed, options, seconds, terminal), as_json=as_json)
     return Exit.OK
 
 
@@ -338,7 +338,7 @@ def _load(given: Input, terminal: Terminal) -> list[Manifest]:
 
 
 def _drive(view: View, cluster: Cluster, run: Iterable[Outcome]) -> list[Result]:
-    with signals.deferred(cluster.halt):
+    with signals.deferred(cluster.deadline):
         return view.show(run)
 
 

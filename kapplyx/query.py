@@ -98,7 +98,7 @@ def _list(cluster: Cluster, query: Query, observer: Observer, accept: str, extra
         return listing
 
     resources = list(dict.fromkeys(_resources(cluster, query, observer)))
-    found = gather(read, resources, cluster.concurrency, cluster.halt)
+    found = gather(read, resources, cluster.concurrency, cluster.deadline)
     errors = [each.error for each in found if each.error]
     if errors and all(error.status == 400 for error in errors) and (query.kinds or len(errors) == len(found)):
         raise InputError(str(errors[0]))

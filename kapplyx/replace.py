@@ -14,12 +14,12 @@ from datetime import datetime
 from typing import Any
 
 from kapplyx import compare
-from kapplyx.cluster.client import Cluster, await_gone
+from kapplyx.cluster.client import Cluster, wait_until_deleted
 from kapplyx.core.deadline import backoff
-from kapplyx.core.errors import ApiError, Failure, Halted, Unsettled
+from kapplyx.core.errors import ApiError, Cancelled, Failure, Unsettled
 from kapplyx.core.model import CRD, DIGEST, NAMESPACE, PART_OF, SERVICE, Action, Body, FieldChange, KeptField, Target
 from kapplyx.core.paths import annotation, dig, label, with_value, without
-from kapplyx.core.plan import Outcome, Settings, Victim, Wanted
+from kapplyx.core.plan import DeleteTarget, Options, Outcome, Wanted
 from kapplyx.rules import managed_fields, merge, server_errors
 from kapplyx.rules.redact import Masker
 from kapplyx.rules.server_errors import shorten
@@ -40,23 +40,23 @@ class OtherSet(Failure):
         self.set_id = set_id
 
 
-def create_or_replace(cluster: Cluster, wanted: Wanted, settings: Settings, live: Body | None = None) -> Outcome:
+def create_or_replace(cluster: Cluster, wanted: Wanted, options: Options, live: Body | None = None) -> Outcome:
     """Make the cluster say what `wanted` says. Pass `live` if the object was read ahead."""
-    replacement = _Replacement(cluster, wanted, settings, live)
+    replacement = _Replacement(cluster, wanted, options, live)
     try:
         return replacement.run()
     except Failure as error:
         return replacement.failure(error)
 
 
-def unchanged(wanted: Wanted, live: Body, settings: Settings) -> Outcome | None:
+def unchanged(wanted: Wanted, live: Body, options: Options) -> Outcome | None:
     """Step 3: the verdict that needs no request. None means only that the server has to be asked.
 
     The digest shows that the manifest dropped no field, the subset that it changed none, and the
     managers that no person added one.
     """
     settled = (
-        not settings.exact
+        not options.exact
         and annotation(live, DIGEST) == annotation(wanted.body, DIGEST)
         and not live["metadata"].get("deletionTimestamp")
         and compare.is_subset(wanted.body, live)
@@ -66,7 +66,7 @@ def unchanged(wanted: Wanted, live: Body, settings: Settings) -> Outcome | None:
     if not settled:
         return None
     kept: list[KeptField] = []
-    if settings.details:
+    if options.details:
         _, kept = merge.merge(wanted.body, live, managed_fields.claims(live, wanted.body), keep=wanted.keep)
     fields = {"uid": live["metadata"]["uid"], "source": wanted.source, "kept": tuple(kept)}
     return replace(Outcome.of(wanted.target, Action.UNCHANGED, **fields), after=live)
@@ -90,14 +90,14 @@ def _joins_set(wanted: Wanted, live: Body) -> bool:
 
 
 class _Replacement:
-    def __init__(self, cluster: Cluster, wanted: Wanted, settings: Settings, live: Body | None) -> None:
+    def __init__(self, cluster: Cluster, wanted: Wanted, options: Options, live: Body | None) -> None:
         self._cluster = cluster
         self._wanted = wanted
         self._target = wanted.target
-        self._settings = settings
+        self._options = options
         self._live = live
         self._warnings: list[str] = []
-        self._sending: dict[str, Any] = {"validation": settings.validate, "warnings": self._warnings}
+        self._sending: dict[str, Any] = {"validation": options.validate, "warnings": self._warnings}
         self._unsure: tuple[Outcome, float] | None = None
         """What a write whose reply was lost did if it arrived, and when it was sent."""
 
@@ -112,7 +112,7 @@ class _Replacement:
                 except ApiError as error:
                     if error.status not in (404, 409):
                         raise
-                self._cluster.halt.sleep(backoff(round_number, first=0.01, cap=1))
+                self._cluster.deadline.sleep(backoff(round_number, first=0.01, cap=1))
                 self._live = self._cluster.get(self._target)
         raise Failure(f"somebody else changed it each of the {ROUNDS} times that we tried; run again")
 
@@ -120,12 +120,12 @@ class _Replacement:
         """Step 2. Returns None if it exists, having read it."""
         try:
             after = self._cluster.create(
-                self._target, self._wanted.body, dry_run=self._settings.dry_run, **self._sending
+                self._target, self._wanted.body, dry_run=self._options.dry_run, **self._sending
             )
         except ApiError as refusal:
             if refusal.status not in _MAY_EXIST:
                 raise
-            if isinstance(refusal, Unsettled) and not self._settings.dry_run and "allocated" not in str(refusal):
+            if isinstance(refusal, Unsettled) and not self._options.dry_run and "allocated" not in str(refusal):
                 self._unsure = self._outcome(Action.CREATED), refusal.sent
             try:
                 self._live = self._cluster.get(self._target)
@@ -142,7 +142,7 @@ class _Replacement:
         if live["metadata"].get("deletionTimestamp"):
             return self._outlive(live)
         self._check_set(live)
-        if verdict := unchanged(self._wanted, live, self._settings):
+        if verdict := unchanged(self._wanted, live, self._options):
             return verdict.amended(warnings=self._told())
         try:
             body, kept, answer = self._rehearse(live)
@@ -154,7 +154,7 @@ class _Replacement:
         self._warn_of_limits(live, answer, kept, writing=bool(changes))
         if not changes and not _joins_set(self._wanted, live):
             return self._outcome(Action.UNCHANGED, after=live, kept=kept)
-        if not self._settings.dry_run:
+        if not self._options.dry_run:
             try:
                 answer = self._cluster.update(self._target, body, **self._sending)
             except Unsettled as lost:
@@ -164,14 +164,14 @@ class _Replacement:
 
     def _rehearse(self, live: Body) -> tuple[Body, list[KeptField], Body]:
         """Step 5. The server fills in defaults and normalises, so its answer can be compared as it is."""
-        body, kept = replacement_body(self._wanted, live, exact=self._settings.exact)
+        body, kept = replacement_body(self._wanted, live, exact=self._options.exact)
         try:
             return body, kept, self._cluster.update(self._target, body, dry_run=True, **self._sending)
         except ApiError as refusal:
             if refusal.status != 422:
                 raise
             # Server-side apply leaves defaults unowned, and a kept `rollingUpdate` forbids `type: Recreate`.
-            leaner, kept = replacement_body(self._wanted, live, exact=self._settings.exact, unowned=False)
+            leaner, kept = replacement_body(self._wanted, live, exact=self._options.exact, unowned=False)
             if leaner == body:
                 raise
             try:
@@ -181,23 +181,23 @@ class _Replacement:
 
     def _recreate(self, live: Body, refusal: ApiError) -> Outcome:
         body = successor(self._wanted, live)
-        justify(self._cluster, self._wanted, live, refusal, self._settings)
-        after = swap(self._cluster, self._target, live, body, self._settings.dry_run, self._sending)
+        justify(self._cluster, self._wanted, live, refusal, self._options)
+        after = swap(self._cluster, self._target, live, body, self._options.dry_run, self._sending)
         return self._outcome(Action.RECREATED, live, after, compare.stated_differences(live, body))
 
     def _outlive(self, live: Body) -> Outcome | None:
         """A PUT onto a terminating object could only hasten its end, so wait and then create."""
-        if self._settings.dry_run:
+        if self._options.dry_run:
             self._warnings.append("it is being deleted, and would be created once it has gone")
             return self._outcome(Action.CREATED)
-        if not self._settings.await_deletions:
+        if not self._options.await_deletions:
             raise Failure("it is being deleted, and will be created once it has gone")
-        await_gone(self._cluster, Victim.of(self._target.resource, live))
+        wait_until_deleted(self._cluster, DeleteTarget.of(self._target.resource, live))
         return None
 
     def _check_set(self, live: Body) -> None:
         ours, theirs = label(self._wanted.body, PART_OF), label(live, PART_OF)
-        if ours and theirs and ours != theirs and not self._settings.adopt:
+        if ours and theirs and ours != theirs and not self._options.adopt:
             raise OtherSet(theirs)
 
     def _settle(self, outcome: Outcome) -> Outcome:
@@ -214,7 +214,7 @@ class _Replacement:
         entries = live["metadata"].get("managedFields") or []
         if writing and any(entry.get("manager") == "helm" for entry in entries):
             self._warnings.append("taking it over from Helm, whose upgrade or uninstall may still change or delete it")
-        if kept and not entries and not self._settings.exact:
+        if kept and not entries and not self._options.exact:
             self._warnings.append(
                 "the server has no record of who wrote its fields, so those not in the manifest are kept; "
                 "--exact removes them"
@@ -231,8 +231,8 @@ class _Replacement:
         changes: Iterable[FieldChange] = (),
         kept: Iterable[KeptField] = (),
     ) -> Outcome:
-        dry_run = self._settings.dry_run
-        if action == Action.CREATED and self._settings.details:
+        dry_run = self._options.dry_run
+        if action == Action.CREATED and self._options.details:
             changes = compare.additions(self._wanted.body)
         identified = before if dry_run and action != Action.UNCHANGED else after
         outcome = Outcome.of(
@@ -249,7 +249,7 @@ class _Replacement:
 
     def failure(self, error: Failure) -> Outcome:
         message = shorten(self._masker().text(str(error)))
-        if isinstance(error, Halted) and self._unsure:
+        if isinstance(error, Cancelled) and self._unsure:
             message += "; its last write may or may not have been made"
         uid = dig(self._live, "metadata", "uid")
         outcome = Outcome.of(self._target, Action.FAILED, uid=uid, source=self._wanted.source, warnings=self._told())
@@ -259,7 +259,7 @@ class _Replacement:
         return tuple(map(self._masker().text, dict.fromkeys(self._warnings)))
 
     def _masker(self) -> Masker:
-        return Masker() if self._settings.show_secrets else Masker(self._wanted.body, self._live)
+        return Masker() if self._options.show_secrets else Masker(self._wanted.body, self._live)
 
 
 CONSENT = "kapplyx/recreate"
@@ -276,7 +276,7 @@ def successor(wanted: Wanted, live: Body) -> Body:
     return wanted.body
 
 
-def justify(cluster: Cluster, wanted: Wanted, live: Body, refusal: ApiError, settings: Settings) -> None:
+def justify(cluster: Cluster, wanted: Wanted, live: Body, refusal: ApiError, options: Options) -> None:
     """Return only if the manifest is valid as a new object, and deleting the old one is allowed.
 
     The wording of a 422 does not tell an immutable field from a bad manifest. A dry-run POST does:
@@ -284,7 +284,7 @@ def justify(cluster: Cluster, wanted: Wanted, live: Body, refusal: ApiError, set
     """
     try:
         trial = _without_held_addresses(wanted, live)
-        cluster.create(wanted.target, trial, dry_run=True, validation=settings.validate, exists=True)
+        cluster.create(wanted.target, trial, dry_run=True, validation=options.validate, exists=True)
     except ApiError as verdict:
         if verdict.status == 403:
             raise Failure(f"{refusal} (--recreate cannot help, since a new one is refused: {verdict})") from None
@@ -297,7 +297,7 @@ def justify(cluster: Cluster, wanted: Wanted, live: Body, refusal: ApiError, set
             f"{problem}, and deleting a {live['kind']} loses what it holds; "
             f'to allow that, annotate it {CONSENT}: "true" and use --recreate'
         )
-    if not settings.recreate:
+    if not options.recreate:
         raise Failure(f"{problem}; use --recreate to delete it and create it again")
 
 
@@ -310,8 +310,8 @@ def swap(
     if dry_run:
         return None
     try:
-        await_gone(cluster, Victim(target, uid))
-        for _ in cluster.halt.attempts(_RELEASE_TIME):
+        wait_until_deleted(cluster, DeleteTarget(target, uid))
+        for _ in cluster.deadline.attempts(_RELEASE_TIME):
             try:
                 return cluster.create(target, body, **sending)
             except ApiError as error:

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Self
 
 from kapplyx.cluster import kubeconfig as kubeconfigs
 from kapplyx.cluster.request import JSON, Request, resource_path
-from kapplyx.core.deadline import Halt
-from kapplyx.core.errors import ApiError, Halted
+from kapplyx.core.deadline import Deadline
+from kapplyx.core.errors import ApiError, Cancelled
 from kapplyx.core.model import MANAGER, Body, Collection, Target
 from kapplyx.core.paths import dig
-from kapplyx.core.plan import Victim
+from kapplyx.core.plan import DeleteTarget
 
 if TYPE_CHECKING:
     from kapplyx.cluster.transport import Transport
@@ -23,9 +23,11 @@ METADATA = f"{JSON};as=PartialObjectMetadataList;v=v1;g=meta.k8s.io,{JSON}"
 
 
 class Cluster:
-    """Safe to share between threads. Its waits between retries end when its `halt` does."""
+    """Safe to share between threads. Its waits between retries end when its `deadline` does."""
 
-    def __init__(self, access: kubeconfigs.Access, transport: "Transport", concurrency: int, halt: Halt) -> None:
+    def __init__(
+        self, access: kubeconfigs.Access, transport: "Transport", concurrency: int, deadline: Deadline
+    ) -> None:
         self._access = access
         self._transport = transport
         self.context = access.context
@@ -33,17 +35,17 @@ class Cluster:
         self.namespace = access.namespace
         self.concurrency = concurrency
         self.request_timeout = transport.timeout
-        self.halt = halt
+        self.deadline = deadline
 
-    def within(self, halt: Halt) -> Self:
-        """The same connections under another halt."""
-        return type(self)(self._access, self._transport, self.concurrency, halt)
+    def within(self, deadline: Deadline) -> Self:
+        """The same connections under another deadline."""
+        return type(self)(self._access, self._transport, self.concurrency, deadline)
 
     def close(self) -> None:
         self._transport.close()
 
     def send(self, request: Request) -> Body:
-        return self._transport.send(request, self.halt)
+        return self._transport.send(request, self.deadline)
 
     def get(self, target: Target) -> Body | None:
         try:
@@ -130,7 +132,7 @@ class Cluster:
         """Raw events of one connection, which the server is asked to close after `seconds`."""
         query = {**query, "watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         request = Request("GET", resource_path(*collection), query)
-        return self._transport.stream(request, self.halt, silence=seconds + 3)
+        return self._transport.stream(request, self.deadline, silence=seconds + 3)
 
     def _version(self, target: Target) -> str | None:
         try:
@@ -159,21 +161,21 @@ def connect(
     from kapplyx.cluster.transport import Transport
 
     connection = Connection(access, concurrency, as_user, as_groups)
-    return Cluster(access, Transport(connection, request_timeout, concurrency, log), concurrency, Halt())
+    return Cluster(access, Transport(connection, request_timeout, concurrency, log), concurrency, Deadline())
 
 
 def _writing(dry_run: bool, validation: str) -> dict[str, object]:
     return {"dryRun": dry_run and "All", "fieldManager": MANAGER, "fieldValidation": validation.title()}
 
 
-def await_gone(cluster: Cluster, victim: Victim) -> None:
+def wait_until_deleted(cluster: Cluster, victim: DeleteTarget) -> None:
     holders = None
     try:
-        for _ in cluster.halt.attempts():
+        for _ in cluster.deadline.attempts():
             live = cluster.get(victim.target)
             if not live or live["metadata"]["uid"] != victim.uid:
                 return
             holders = live["metadata"].get("finalizers") or dig(live, "spec", "finalizers")
-    except Halted as halted:
+    except Cancelled as halted:
         held = f", held by the finalizers {', '.join(holders)}" if holders else ""
-        raise Halted(f"{halted}: it is still being deleted{held}") from None
+        raise Cancelled(f"{halted}: it is still being deleted{held}") from None

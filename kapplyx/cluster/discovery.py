@@ -82,7 +82,7 @@ class Catalog:
 
 def catalog(cluster: Cluster) -> Catalog:
     requests = [Request("GET", path, accept=_AGGREGATED) for path in ("/api", "/apis")]
-    replies = gather(cluster.send, requests, cluster.concurrency, cluster.halt)
+    replies = gather(cluster.send, requests, cluster.concurrency, cluster.deadline)
     if not all("items" in reply for reply in replies):
         raise Failure("the server offers no aggregated discovery, which needs Kubernetes 1.27 or later")
     found = Catalog([], [])

@@ -16,7 +16,7 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError, SSLEr
 from kapplyx.cluster.connection import Connection
 from kapplyx.cluster.request import Request
 from kapplyx.cluster.throttle import Throttle
-from kapplyx.core.deadline import Halt, backoff
+from kapplyx.core.deadline import Deadline, backoff
 from kapplyx.core.errors import ApiError, ClusterError, Unreachable, Unsettled
 from kapplyx.core.model import Body
 
@@ -48,8 +48,8 @@ class Transport:
         self._has_answered = False
         self._clock_ahead = 0.0
 
-    def send(self, request: Request, halt: Halt) -> Body:
-        response = self._persist(request, halt, None)
+    def send(self, request: Request, deadline: Deadline) -> Body:
+        response = self._persist(request, deadline, None)
         try:
             body = json.loads(response.data)
         except ValueError:
@@ -58,9 +58,9 @@ class Transport:
             raise ClusterError(f"{self._connection.access.address} does not answer like a Kubernetes API server")
         return body
 
-    def stream(self, request: Request, halt: Halt, silence: float) -> Iterator[Body]:
+    def stream(self, request: Request, deadline: Deadline, silence: float) -> Iterator[Body]:
         """The lines of a watch. It ends when the connection closes, breaks, or is silent for too long."""
-        response = self._persist(request, halt, silence)
+        response = self._persist(request, deadline, silence)
         try:
             rest = b""
             while data := response.read1(1 << 16, decode_content=True):
@@ -74,7 +74,7 @@ class Transport:
     def close(self) -> None:
         self._connection.pool.clear()
 
-    def _persist(self, request: Request, halt: Halt, silence: float | None) -> BaseHTTPResponse:
+    def _persist(self, request: Request, deadline: Deadline, silence: float | None) -> BaseHTTPResponse:
         started = time.monotonic()
         failures, renewed = 0, False
         for attempt in count():
@@ -110,8 +110,8 @@ class Transport:
                 if dialled and request.moved and request.moved():
                     raise Unsettled(str(error), time.time() + self._clock_ahead - (time.monotonic() - started))
                 if failures >= ATTEMPTS or waited > 2 * self.timeout:
-                    raise self._given_up(error, halt)
-            halt.sleep(pause)
+                    raise self._given_up(error, deadline)
+            deadline.sleep(pause)
         raise AssertionError
 
     def _attempt(self, request: Request, silence: float | None) -> BaseHTTPResponse:
@@ -160,13 +160,13 @@ class Transport:
             self._log(f"{request.method} {request.url} no reply: {reason}")
         return ApiError(0, f"no reply ({reason})")
 
-    def _given_up(self, error: ApiError, halt: Halt) -> Exception:
+    def _given_up(self, error: ApiError, deadline: Deadline) -> Exception:
         """One request may be at fault, a webhook's for instance. If the whole server is, the run ends."""
         for _ in range(3):
             with suppress(HTTPError, OSError):
                 if self._attempt(Request("GET", "/version"), CONNECT_TIMEOUT).status < 500:
                     return error
-            halt.sleep(0.1)
+            deadline.sleep(0.1)
         return Unreachable(f"lost {self._name}: {error}")
 
     @property

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import backoff
-from kapplyx.core.errors import ApiError, ClusterError, Halted, Unreachable
+from kapplyx.core.errors import ApiError, Cancelled, ClusterError, Unreachable
 from kapplyx.core.model import Body, Collection, Observer, Ref, WatchEvent
 
 _GRACE_AFTER_OUTAGE = 10
@@ -30,51 +30,51 @@ def follow(
     lifetime: Callable[[], float] | None = None,
 ) -> Iterator[WatchEvent | Listed]:
     """Ends only by raising. Each connection is renewed after `lifetime()` seconds, which finds a silent one."""
-    mirror = Mirror()
+    store = Store()
     version: str | None = None
     has_listed, outage = False, False
-    stumbles, last_stumble = 0, float("-inf")
+    failures, last_failure = 0, float("-inf")
     while True:
         began = time.monotonic()
         try:
             if version is None:
                 pages = list(cluster.pages(collection, query))
                 version, has_listed = pages[-1]["metadata"]["resourceVersion"], True
-                yield from mirror.relisted(item for page in pages for item in page["items"])
+                yield from store.relisted(item for page in pages for item in page["items"])
                 yield Listed(version or "")
                 del pages
             seconds = math.ceil(lifetime() if lifetime else cluster.request_timeout)
             for raw in cluster.watch(collection, {**query, "resourceVersion": version}, seconds):
-                cluster.halt.check()
+                cluster.deadline.check()
                 if raw["type"] == "ERROR":
                     version = None
                     break
-                version, stumbles = raw["object"]["metadata"]["resourceVersion"], 0
+                version, failures = raw["object"]["metadata"]["resourceVersion"], 0
                 if raw["type"] != "BOOKMARK":
-                    yield from mirror.saw(raw["object"], deleted=raw["type"] == "DELETED")
+                    yield from store.saw(raw["object"], deleted=raw["type"] == "DELETED")
             outage = False
-            last_stumble = time.monotonic() if time.monotonic() - began < seconds - 1 else last_stumble
+            last_failure = time.monotonic() if time.monotonic() - began < seconds - 1 else last_failure
         except (ApiError, ClusterError) as error:
             status = error.status if isinstance(error, ApiError) else 401
             passing = isinstance(error, Unreachable) or status in (0, 429) or status >= 500
             if status == 410:
                 version = None
-            elif not has_listed or not (passing or began - last_stumble < _GRACE_AFTER_OUTAGE):
+            elif not has_listed or not (passing or began - last_failure < _GRACE_AFTER_OUTAGE):
                 raise
             elif not outage:
                 observer.note(f"The watch of {collection.resource} is broken ({error}); trying again")
                 outage = True
-            last_stumble = time.monotonic() if passing else last_stumble
-        stumbles = 0 if time.monotonic() - began > 1 else stumbles + 1
-        cluster.halt.sleep(backoff(stumbles))
+            last_failure = time.monotonic() if passing else last_failure
+        failures = 0 if time.monotonic() - began > 1 else failures + 1
+        cluster.deadline.sleep(backoff(failures))
 
 
 def in_background(work: Callable[[], None], fail: Callable[[Exception], None]) -> None:
-    """Run a follower until its halt. A daemon thread, since it may be blocked on a quiet connection."""
+    """Run a follower until its deadline. A daemon thread, since it may be blocked on a quiet connection."""
 
     def run() -> None:
         try:
-            with suppress(Halted):
+            with suppress(Cancelled):
                 work()
         except Exception as error:
             fail(error)
@@ -82,7 +82,7 @@ def in_background(work: Callable[[], None], fail: Callable[[Exception], None]) -
     threading.Thread(target=run, daemon=True).start()
 
 
-class Mirror:
+class Store:
     """An object is its uid. A name that comes back under a new uid is a delete and an add."""
 
     def __init__(self) -> None:

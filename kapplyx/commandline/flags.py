@@ -14,7 +14,7 @@ from typer import Option
 from kapplyx.cluster.client import CONCURRENCY, Cluster, connect
 from kapplyx.core.errors import InputError
 from kapplyx.core.paths import patterns
-from kapplyx.core.plan import ReadAhead, Settings, Validation
+from kapplyx.core.plan import Options, ReadAhead, Validation
 from kapplyx.core.version import __version__
 from kapplyx.manifests.checks import is_namespace
 from kapplyx.manifests.sources import Input
@@ -202,14 +202,14 @@ class Shaping:
     ] = None
     timeout: Timeout = "5m"
 
-    def settings(self, common: Common, given: Input, **more: Any) -> Settings:
+    def options(self, common: Common, given: Input, **more: Any) -> Options:
         check_set_name(self.set_name)
         for flag, used in (("--prune", self.prune), ("--adopt", self.adopt)):
             if used and not self.set_name:
                 raise InputError(f"{flag} needs --set NAME")
         if self.prune and given.selector:
             raise InputError("--prune takes no label filter: it would delete every object that the filter hides")
-        return Settings(
+        return Options(
             recreate=self.recreate,
             set_name=self.set_name,
             set_namespace=given.namespace or given.default_namespace,

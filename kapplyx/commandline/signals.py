@@ -4,7 +4,7 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from kapplyx.core.deadline import Halt
+from kapplyx.core.deadline import Deadline
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -24,15 +24,15 @@ def raising() -> Iterator[None]:
 
 
 @contextmanager
-def deferred(halt: Halt) -> Iterator[None]:
-    """The first signal stops `halt` and is raised after the block. A second is raised at once."""
+def deferred(deadline: Deadline) -> Iterator[None]:
+    """The first signal cancels `deadline` and is raised after the block. A second is raised at once."""
     received: list[int] = []
 
     def interrupt(number: int) -> None:
         if received:
             raise Interrupted(number)
         received.append(number)
-        halt.stop("interrupted")
+        deadline.cancel("interrupted")
 
     try:
         with _handled(interrupt):

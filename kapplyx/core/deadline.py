@@ -1,13 +1,13 @@
-"""Deadlines, interrupts and backoff: every wait in kapplyx goes through a `Halt`."""
+"""Every wait goes through a `Deadline`, which is how one timeout or signal ends them all."""
 
 import random
 import time
 from collections.abc import Iterator
 
-from kapplyx.core.errors import Halted
+from kapplyx.core.errors import Cancelled
 
 TICK = 0.05
-"""How often a wait looks at its halt. A plain flag, unlike an Event, is safe to set from a signal handler."""
+"""How often a wait looks at its deadline. A plain flag, unlike an Event, is safe to set from a signal handler."""
 
 
 def backoff(attempt: int, first: float = 0.05, cap: float = 2.0) -> float:
@@ -15,28 +15,28 @@ def backoff(attempt: int, first: float = 0.05, cap: float = 2.0) -> float:
     return min(cap, first * 2.0 ** min(attempt, 20)) * random.uniform(0.5, 1.0)
 
 
-class Halt:
-    """Says when work must end: on `stop()`, after `timeout` seconds, or when its parent does."""
+class Deadline:
+    """Says when work must end: on `cancel()`, after `timeout` seconds, or when its parent does."""
 
-    def __init__(self, timeout: float | None = None, parent: "Halt | None" = None) -> None:
+    def __init__(self, timeout: float | None = None, parent: "Deadline | None" = None) -> None:
         self._timeout = timeout
         self._started = time.monotonic()
         self._parent = parent
         self._stopped: str | None = None
 
-    def stop(self, reason: str) -> None:
+    def cancel(self, reason: str) -> None:
         self._stopped = self._stopped or reason
 
     @property
     def reason(self) -> str | None:
         """Why work must end, or None while it may go on."""
         if self._timeout and time.monotonic() - self._started > self._timeout:
-            self.stop(f"timed out after {self._timeout:g}s")
+            self.cancel(f"timed out after {self._timeout:g}s")
         return self._stopped or (self._parent.reason if self._parent else None)
 
     def check(self) -> None:
         if reason := self.reason:
-            raise Halted(reason)
+            raise Cancelled(reason)
 
     def sleep(self, seconds: float) -> None:
         end = time.monotonic() + seconds

@@ -48,7 +48,7 @@ class Failure(KapplyxError):
     """One object or request failed. A run goes on with the others."""
 
 
-class Halted(Failure):
+class Cancelled(Failure):
     """The run was interrupted, or its deadline passed, while this work was waiting."""
 
 

@@ -22,7 +22,7 @@ class ReadAhead(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Options:
     """How a run behaves. The flags of `apply` have the same names."""
 
     dry_run: bool = False
@@ -94,7 +94,7 @@ class Outcome:
         return self.amended(action=Action.FAILED, error=error)
 
 
-class Victim(NamedTuple):
+class DeleteTarget(NamedTuple):
     """One particular object, chosen for deletion."""
 
     target: Target

@@ -6,28 +6,30 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from kapplyx.core.deadline import TICK, Halt
+from kapplyx.core.deadline import TICK, Deadline
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 CUT_SHORT = "the run was cut short"
 GRACE = 3.0
-"""Seconds that requests in flight get to finish after a halt: CI runners kill soon after they ask."""
+"""Seconds that requests in flight get to finish after a deadline: CI runners kill soon after they ask."""
 
 
-def as_finished(function: Callable[[T], R], items: Sequence[T], limit: int, halt: Halt) -> Iterator[tuple[int, R]]:
+def as_finished(
+    function: Callable[[T], R], items: Sequence[T], limit: int, deadline: Deadline
+) -> Iterator[tuple[int, R]]:
     """Yield each item's index and answer as it comes.
 
-    An exception stops `halt` and is raised once the other answers are in, so finished work is still
-    reported. Work that outlasts a halt by GRACE is abandoned, and its index never comes.
+    An exception cancels `deadline` and is raised once the other answers are in, so finished work is still
+    reported. Work that outlasts it by GRACE is abandoned, and its index never comes.
     """
 
     def guarded(item: T) -> R:
         try:
             return function(item)
         except BaseException:
-            halt.stop(CUT_SHORT)
+            deadline.cancel(CUT_SHORT)
             raise
 
     pool = ThreadPoolExecutor(limit)
@@ -39,7 +41,7 @@ def as_finished(function: Callable[[T], R], items: Sequence[T], limit: int, halt
     give_up = float("inf")
     try:
         while pending and time.monotonic() < give_up:
-            if halt.reason:
+            if deadline.reason:
                 give_up = min(give_up, time.monotonic() + GRACE)
             try:
                 future = finished.get(timeout=TICK)
@@ -56,10 +58,10 @@ def as_finished(function: Callable[[T], R], items: Sequence[T], limit: int, halt
         raise fatal
 
 
-def gather(function: Callable[[T], R], items: Iterable[T], limit: int, halt: Halt) -> list[R]:
+def gather(function: Callable[[T], R], items: Iterable[T], limit: int, deadline: Deadline) -> list[R]:
     """Every answer, in the order of `items`, or an exception."""
     todo = list(items)
-    answers = dict(as_finished(function, todo, limit, Halt(parent=halt)))
+    answers = dict(as_finished(function, todo, limit, Deadline(parent=deadline)))
     if len(answers) < len(todo):
-        halt.check()
+        deadline.check()
     return [answers[index] for index in range(len(todo))]

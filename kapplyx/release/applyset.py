@@ -75,7 +75,7 @@ class ApplySet:
 
     def revise(self, cluster: Cluster, change: Callable[[Scope], Scope]) -> tuple[Body, bool]:
         """Change the recorded scope, whatever other runs do to it meanwhile. Says whether that made the record."""
-        for _ in cluster.halt.attempts(_CONFLICTS_FOR):
+        for _ in cluster.deadline.attempts(_CONFLICTS_FOR):
             record = self.read(cluster)
             revised = self._with_scope(record, change(self.scope(record)))
             if revised == record:
@@ -113,7 +113,7 @@ def name_of(cluster: Cluster, set_id: str, likely_namespaces: Iterable[str]) -> 
 
 
 @dataclass
-class Survey:
+class Members:
     """What a search for members found."""
 
     members: list[tuple[Resource, Body]] = field(default_factory=list)
@@ -121,9 +121,9 @@ class Survey:
     """One for each place that could not be searched."""
 
 
-def survey(cluster: Cluster, applyset: ApplySet, scope: Scope, known: Sequence[Resource] = ()) -> Survey:
+def list_members(cluster: Cluster, applyset: ApplySet, scope: Scope, known: Sequence[Resource] = ()) -> Members:
     """The set's members, by their metadata. A label that we did not write makes no member."""
-    found = Survey()
+    found = Members()
     resources = {resource.group_kind: resource for resource in known}
     catalog = cache(lambda: discovery.catalog(cluster))
     collections = []
@@ -143,7 +143,7 @@ def survey(cluster: Cluster, applyset: ApplySet, scope: Scope, known: Sequence[R
             return [] if isinstance(error, ApiError) and error.status == 404 else error
 
     for collection, items in zip(
-        collections, gather(read, collections, cluster.concurrency, cluster.halt), strict=True
+        collections, gather(read, collections, cluster.concurrency, cluster.deadline), strict=True
     ):
         if isinstance(items, Failure):
             found.failures.append(_unsearched(collection, items))

@@ -3,23 +3,23 @@
 from collections.abc import Iterator, Sequence, Set
 
 from kapplyx.cluster import discovery
-from kapplyx.cluster.client import METADATA, Cluster, await_gone
+from kapplyx.cluster.client import METADATA, Cluster, wait_until_deleted
 from kapplyx.core.errors import ApiError, Failure
 from kapplyx.core.model import CRD, NAMESPACE, Action, Body, Collection, Ref, Resource
 from kapplyx.core.paths import annotation
-from kapplyx.core.plan import Outcome, Victim
+from kapplyx.core.plan import DeleteTarget, Outcome
 from kapplyx.core.pool import as_finished, gather
 from kapplyx.release import delete
 from kapplyx.rules import order
 
 
 def remove(
-    cluster: Cluster, victims: Sequence[Victim], action: Action, *, dry_run: bool = False, wait: bool = False
+    cluster: Cluster, victims: Sequence[DeleteTarget], action: Action, *, dry_run: bool = False, wait: bool = False
 ) -> Iterator[Outcome]:
     """With `wait`, each stage is gone before the next begins, so that controllers can run their finalizers."""
 
-    def delete(victim: Victim) -> Outcome:
-        if reason := cluster.halt.reason:
+    def delete(victim: DeleteTarget) -> Outcome:
+        if reason := cluster.deadline.reason:
             return victim.outcome(Action.SKIPPED, error=reason)
         try:
             cluster.delete(victim.target, victim.uid, dry_run=dry_run)
@@ -30,7 +30,7 @@ def remove(
     def outlive(outcome: Outcome) -> Outcome:
         try:
             if not outcome.result.error:
-                await_gone(cluster, Victim(outcome.target, outcome.result.uid or ""))
+                wait_until_deleted(cluster, DeleteTarget(outcome.target, outcome.result.uid or ""))
         except Failure as error:
             return outcome.failed(str(error))
         return outcome
@@ -39,10 +39,10 @@ def remove(
         unanswered = "no answer from the server; it may or may not have been deleted"
         outcomes = [victim.outcome(Action.FAILED, error=unanswered) for victim in stage]
         try:
-            for index, outcome in as_finished(delete, stage, cluster.concurrency, cluster.halt):
+            for index, outcome in as_finished(delete, stage, cluster.concurrency, cluster.deadline):
                 outcomes[index] = outcome
             if wait and not dry_run:
-                for index, outcome in as_finished(outlive, outcomes.copy(), cluster.concurrency, cluster.halt):
+                for index, outcome in as_finished(outlive, outcomes.copy(), cluster.concurrency, cluster.deadline):
                     outcomes[index] = outcome
         finally:
             yield from outcomes
@@ -54,7 +54,9 @@ _DISCOVERY_LAG = 3  # seconds for which discovery may go on offering a kind that
 _IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 
 
-def objection(cluster: Cluster, victim: Victim, victims: Sequence[Victim], wanted: Set[Ref]) -> str | None:
+def why_not_deletable(
+    cluster: Cluster, victim: DeleteTarget, victims: Sequence[DeleteTarget], wanted: Set[Ref]
+) -> str | None:
     """Why `victim` must stay, given all that is about to be deleted and all that the input wants."""
     if victim.target.ref.group_kind not in (NAMESPACE, CRD):
         return None
@@ -67,9 +69,9 @@ def objection(cluster: Cluster, victim: Victim, victims: Sequence[Victim], wante
     return f"it still holds {held[0]}" + (f" and {len(held) - 1} more" if held[1:] else "")
 
 
-def _held(cluster: Cluster, container: Ref, victims: Sequence[Victim], wanted: Set[Ref]) -> list[Ref]:
+def _held(cluster: Cluster, container: Ref, victims: Sequence[DeleteTarget], wanted: Set[Ref]) -> list[Ref]:
     """A 404 means that a kind has just gone, or only one version of it has. Discovery will soon tell which."""
-    for _ in cluster.halt.attempts(_DISCOVERY_LAG):
+    for _ in cluster.deadline.attempts(_DISCOVERY_LAG):
         try:
             return _search(cluster, container, victims, wanted)
         except ApiError as error:
@@ -78,7 +80,7 @@ def _held(cluster: Cluster, container: Ref, victims: Sequence[Victim], wanted: S
     raise Failure("a kind that the server offers cannot be listed")
 
 
-def _search(cluster: Cluster, container: Ref, victims: Sequence[Victim], wanted: Set[Ref]) -> list[Ref]:
+def _search(cluster: Cluster, container: Ref, victims: Sequence[DeleteTarget], wanted: Set[Ref]) -> list[Ref]:
     kind, name = container.group_kind, container.name
     collections = _collections(discovery.catalog(cluster), kind, name)
     kinds = {collection.resource.group_kind for collection in collections}
@@ -86,7 +88,7 @@ def _search(cluster: Cluster, container: Ref, victims: Sequence[Victim], wanted:
         return sorted(held)
     others = _bystanders(cluster, collections, victims)
     if others and all(each["metadata"].get("ownerReferences") for each in others):
-        cluster.halt.sleep(1)  # an owner may be too new to have been listed, or only just deleted
+        cluster.deadline.sleep(1)  # an owner may be too new to have been listed, or only just deleted
         others = _bystanders(cluster, collections, victims)
     return sorted(map(Ref.of, others))
 
@@ -106,8 +108,10 @@ def _collections(catalog: discovery.Catalog, kind: tuple[str, str], name: str) -
     ]
 
 
-def _bystanders(cluster: Cluster, collections: list[Collection], victims: Sequence[Victim]) -> list[Body]:
-    lists = gather(lambda each: cluster.items(each, accept=METADATA), collections, cluster.concurrency, cluster.halt)
+def _bystanders(cluster: Cluster, collections: list[Collection], victims: Sequence[DeleteTarget]) -> list[Body]:
+    lists = gather(
+        lambda each: cluster.items(each, accept=METADATA), collections, cluster.concurrency, cluster.deadline
+    )
     going = {victim.uid for victim in victims}
     refs = {victim.target.ref for victim in victims}
     remaining = [item for items in lists for item in items]
@@ -133,25 +137,25 @@ def is_protected(body: Body) -> bool:
     return (annotation(body, PROTECTION) or "").lower() == "false"
 
 
-def sentence(
+def filter_deletable(
     cluster: Cluster,
     candidates: Sequence[tuple[Resource, Body]],
     wanted: Set[Ref],
-    also_going: Sequence[Victim] = (),
-) -> tuple[list[Victim], list[Outcome]]:
+    also_going: Sequence[DeleteTarget] = (),
+) -> tuple[list[DeleteTarget], list[Outcome]]:
     """The candidates that may be deleted, and a `skipped` outcome for each of the others."""
     victims, spared = [], []
     for resource, live in candidates:
         if delete.is_protected(live):
-            spared.append(spare(Victim.of(resource, live), f'it is annotated {delete.PROTECTION}: "false"'))
+            spared.append(spare(DeleteTarget.of(resource, live), f'it is annotated {delete.PROTECTION}: "false"'))
         else:
-            victims.append(Victim.of(resource, live))
+            victims.append(DeleteTarget.of(resource, live))
     for victim in list(victims):
-        if reason := delete.objection(cluster, victim, [*victims, *also_going], wanted):
+        if reason := delete.why_not_deletable(cluster, victim, [*victims, *also_going], wanted):
             victims.remove(victim)
             spared.append(spare(victim, reason))
     return victims, spared
 
 
-def spare(victim: Victim, reason: str) -> Outcome:
+def spare(victim: DeleteTarget, reason: str) -> Outcome:
     return victim.outcome(Action.SKIPPED, warnings=(f"not deleted, because {reason}",))

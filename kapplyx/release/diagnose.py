@@ -21,7 +21,7 @@ _OPERATORS = {
 }
 
 
-def clues(cluster: Cluster, target: Target, body: Body) -> list[str]:
+def explain(cluster: Cluster, target: Target, body: Body) -> list[str]:
     pods: list[Body] = []
     events: list[Body] = []
     with suppress(KapplyxError):

@@ -10,7 +10,7 @@ from kapplyx.cluster.discovery import defined_by
 from kapplyx.core.errors import ApiError, Failure, InputError, Problem
 from kapplyx.core.model import CRD, INCARNATION, Action, Body, Collection, Manifest, Observer, Resource, Target
 from kapplyx.core.paths import Pattern, dig, with_value, without
-from kapplyx.core.plan import Outcome, Settings, Wanted
+from kapplyx.core.plan import Options, Outcome, Wanted
 from kapplyx.core.pool import gather
 from kapplyx.manifests.checks import distinct
 from kapplyx.release.applyset import ApplySet
@@ -26,11 +26,11 @@ class Plan:
     applyset: ApplySet | None
 
 
-def plan(cluster: Cluster, manifests: Sequence[Manifest], settings: Settings, observer: Observer) -> Plan:
+def plan(cluster: Cluster, manifests: Sequence[Manifest], options: Options, observer: Observer) -> Plan:
     """The wanted objects in stage order. Raises InputError if two turn out to be one. Writes nothing."""
-    wanted, unknown = _addressed(cluster, manifests, settings.keep, observer)
-    applyset = ApplySet(settings.set_name, settings.set_namespace or cluster.namespace) if settings.set_name else None
-    wanted, nameless = name_all(cluster, wanted, applyset.id if applyset else None, settings)
+    wanted, unknown = _addressed(cluster, manifests, options.keep, observer)
+    applyset = ApplySet(options.set_name, options.set_namespace or cluster.namespace) if options.set_name else None
+    wanted, nameless = name_all(cluster, wanted, applyset.id if applyset else None, options)
     if applyset:
         wanted = [applyset.enrol(each) for each in wanted]
     return Plan(sorted(wanted, key=lambda each: order.stage(each.target.ref)), unknown + nameless, applyset)
@@ -72,7 +72,7 @@ def _resolve(
             errors[api_version] = error
             return {}
 
-    for found in gather(look_up, sorted({version for version, _ in needed}), cluster.concurrency, cluster.halt):
+    for found in gather(look_up, sorted({version for version, _ in needed}), cluster.concurrency, cluster.deadline):
         kinds = {(resource.api_version, kind): resource for kind, resource in found.items()} | kinds
     return kinds, errors
 
@@ -110,7 +110,7 @@ def _wanted(manifest: Manifest, resource: Resource, keep: tuple[Pattern, ...]) -
 
 
 def name_all(
-    cluster: Cluster, wanted: Sequence[Wanted], set_id: str | None, settings: Settings
+    cluster: Cluster, wanted: Sequence[Wanted], set_id: str | None, options: Options
 ) -> tuple[list[Wanted], list[Outcome]]:
     """`wanted`, each with a name, and a failure for any whose history cannot be read."""
 
@@ -121,7 +121,7 @@ def name_all(
             return [] if error.status == 404 else error  # its CRD may be in this very input
 
     collections = list(dict.fromkeys(each.target.collection for each in wanted if each.prefix))
-    listed = dict(zip(collections, gather(read, collections, cluster.concurrency, cluster.halt), strict=True))
+    listed = dict(zip(collections, gather(read, collections, cluster.concurrency, cluster.deadline), strict=True))
     named, failed = [], []
     for each in wanted:
         items = listed[each.target.collection] if each.prefix else None
@@ -129,15 +129,15 @@ def name_all(
             outcome = Outcome.of(each.target, Action.FAILED, source=each.source)
             failed.append(replace(outcome.failed(f"cannot list its earlier incarnations: {items}"), cause=items))
         else:
-            named.append(each if items is None else _name(each, items, set_id, settings))
+            named.append(each if items is None else _name(each, items, set_id, options))
     return named, failed
 
 
-def _name(wanted: Wanted, items: list[Body], set_id: str | None, settings: Settings) -> Wanted:
+def _name(wanted: Wanted, items: list[Body], set_id: str | None, options: Options) -> Wanted:
     history = {found: item for item in items if (found := generated_names.incarnation_of(item, wanted.prefix or ""))}
-    current = generated_names.choose(wanted.body, list(history), set_id, rerun=settings.rerun)
+    current = generated_names.choose(wanted.body, list(history), set_id, rerun=options.rerun)
     body = with_value(wanted.body, ("metadata", "name"), current.name)
-    keep = settings.keep_incarnations
+    keep = options.keep_incarnations
     return replace(
         wanted,
         target=wanted.target._replace(name=current.name),

@@ -7,7 +7,7 @@ from contextlib import suppress
 from kapplyx.cluster.client import METADATA, PAGE, Cluster
 from kapplyx.core.errors import ApiError, Failure
 from kapplyx.core.model import Body, Collection, Ref, Resource, Target
-from kapplyx.core.plan import ReadAhead, Settings, Wanted
+from kapplyx.core.plan import Options, ReadAhead, Wanted
 from kapplyx.core.pool import gather
 
 BULKY_COUNT = 10
@@ -18,18 +18,18 @@ WORTH_LISTING = 4
 _QUOTAS = Resource("", "v1", "ResourceQuota", "resourcequotas", True)
 
 
-def read_ahead(cluster: Cluster, wanted: Sequence[Wanted], settings: Settings) -> tuple[dict[Ref, Body], set[Ref]]:
+def read_ahead(cluster: Cluster, wanted: Sequence[Wanted], options: Options) -> tuple[dict[Ref, Body], set[Ref]]:
     """The objects that a LIST found, and those to GET by name before any POST."""
-    if settings.read_ahead == ReadAhead.NEVER:
+    if options.read_ahead == ReadAhead.NEVER:
         return {}, set()
     groups: dict[Collection, list[Wanted]] = {}
     for each in wanted:
         groups.setdefault(each.target.collection, []).append(each)
     listed = [collection for collection, group in groups.items() if len(group) >= BULKY_COUNT]
     small = {collection: group for collection, group in groups.items() if len(group) < BULKY_COUNT}
-    always = settings.read_ahead == ReadAhead.ALWAYS
+    always = options.read_ahead == ReadAhead.ALWAYS
     # Each POST that ends in 409 uses up quota for minutes. A dry run does not.
-    namespaces = set() if always or settings.dry_run else {collection.namespace for collection in small} - {""}
+    namespaces = set() if always or options.dry_run else {collection.namespace for collection in small} - {""}
     guarded = {each.target.namespace for each in wanted if each.target.resource.group_kind == _QUOTAS.group_kind}
     found: dict[Ref, Body] = {}
     by_name: set[Ref] = set()
@@ -41,8 +41,8 @@ def read_ahead(cluster: Cluster, wanted: Sequence[Wanted], settings: Settings) -
             guarded.add(task)
 
     tasks: list[Collection | str] = [*listed, *sorted(namespaces - guarded)]
-    with suppress(Failure):  # a halt: the objects themselves will report it
-        gather(read, tasks, cluster.concurrency, cluster.halt)
+    with suppress(Failure):  # a deadline: the objects themselves will report it
+        gather(read, tasks, cluster.concurrency, cluster.deadline)
     for collection, group in small.items():
         if always or collection.namespace in guarded or _size(group) >= BULKY_BYTES:
             by_name.update(each.target.ref for each in group)

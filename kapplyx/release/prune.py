@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence, Set
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.model import JOB, Action, Body, Ref
 from kapplyx.core.plan import Outcome, Wanted
-from kapplyx.release.applyset import ApplySet, Scope, survey
-from kapplyx.release.delete import remove, sentence, spare
+from kapplyx.release.applyset import ApplySet, Scope, list_members
+from kapplyx.release.delete import filter_deletable, remove, spare
 from kapplyx.rules import readiness
 
 
@@ -20,7 +20,7 @@ def prune(
     dry_run: bool,
 ) -> Iterator[Outcome]:
     """Delete the members that are not `applied`, nor among the uids of `history`, and narrow the record."""
-    found = survey(cluster, applyset, scope, [outcome.target.resource for outcome in applied])
+    found = list_members(cluster, applyset, scope, [outcome.target.resource for outcome in applied])
     wanted = {outcome.target.ref for outcome in applied}
     # By uid as well, since one object may be served under two groups.
     uids = {*history, *(outcome.result.uid for outcome in applied)}
@@ -29,7 +29,7 @@ def prune(
         for resource, live in found.members
         if Ref.of(live) not in wanted and live["metadata"]["uid"] not in uids and not _is_leaving(live)
     ]
-    victims, spared = sentence(cluster, leavers, wanted | {applyset.record.ref})
+    victims, spared = filter_deletable(cluster, leavers, wanted | {applyset.record.ref})
     complete = not found.failures
     for outcome in remove(cluster, victims, Action.PRUNED, dry_run=dry_run):
         complete = complete and not outcome.result.error
@@ -43,7 +43,7 @@ def prune(
 def trim(cluster: Cluster, wanted: Sequence[Wanted], *, dry_run: bool) -> Iterator[Outcome]:
     """Delete the incarnations that there is no room for, one by one, so that the oldest always go first."""
     expired = [(each.target.resource, old) for each in wanted for old in each.expired if not _is_leaving(old)]
-    victims, spared = sentence(cluster, expired, {each.target.ref for each in wanted})
+    victims, spared = filter_deletable(cluster, expired, {each.target.ref for each in wanted})
     for victim in victims:
         job = cluster.get(victim.target) if victim.target.ref.group_kind == JOB else None
         if job and not readiness.has_finished(job):

@@ -6,7 +6,7 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import ApiError, Failure, KapplyxError, Unsettled
 from kapplyx.core.model import Action, Body, Observer, Ref
 from kapplyx.core.paths import format_path
-from kapplyx.core.plan import Outcome, Victim
+from kapplyx.core.plan import DeleteTarget, Outcome
 from kapplyx.core.pool import as_finished
 from kapplyx.release import delete
 from kapplyx.replace import ROUNDS
@@ -17,7 +17,7 @@ from kapplyx.rules.server_errors import shorten
 
 
 def roll_back(
-    cluster: Cluster, written: Sequence[Outcome], also_going: Sequence[Victim], observer: Observer
+    cluster: Cluster, written: Sequence[Outcome], also_going: Sequence[DeleteTarget], observer: Observer
 ) -> Iterator[Outcome]:
     """Each outcome again, `rolled-back` or with the reason why not."""
     observer.begin("Rolling back", len(written))
@@ -26,7 +26,7 @@ def roll_back(
 
     def undo(outcome: Outcome) -> Outcome:
         try:
-            cluster.halt.check()
+            cluster.deadline.check()
             if outcome.written == Action.CREATED:
                 _delete(cluster, outcome, deleted, left)
             elif outcome.written == Action.REPLACED:
@@ -35,18 +35,18 @@ def roll_back(
                 raise Failure("the old object was deleted, which cannot be undone")
         except KapplyxError as error:
             if not isinstance(error, Failure):
-                cluster.halt.stop(str(error))
+                cluster.deadline.cancel(str(error))
             return _left_alone(outcome, shorten(Masker(outcome.before, outcome.after).text(str(error))))
         return outcome.amended(action=Action.ROLLED_BACK)
 
     for stage in _stages(written):
-        undone = dict(as_finished(undo, stage, cluster.concurrency, cluster.halt))
+        undone = dict(as_finished(undo, stage, cluster.concurrency, cluster.deadline))
         for index, outcome in enumerate(stage):
             outcome = undone.get(index) or _left_alone(outcome, "the server did not answer")
             if outcome.result.action != Action.ROLLED_BACK:
                 left.add(outcome.target.ref)
             elif outcome.written == Action.CREATED:
-                deleted.append(Victim(outcome.target, outcome.result.uid or ""))
+                deleted.append(DeleteTarget(outcome.target, outcome.result.uid or ""))
             observer.advance()
             yield outcome
 
@@ -76,17 +76,17 @@ def _untouched(cluster: Cluster, outcome: Outcome) -> Body | None:
     return None
 
 
-def _delete(cluster: Cluster, outcome: Outcome, deleted: list[Victim], left: set[Ref]) -> None:
+def _delete(cluster: Cluster, outcome: Outcome, deleted: list[DeleteTarget], left: set[Ref]) -> None:
     if current := _untouched(cluster, outcome):
-        victim = Victim.of(outcome.target.resource, current)
-        if reason := delete.objection(cluster, victim, deleted, left):
+        victim = DeleteTarget.of(outcome.target.resource, current)
+        if reason := delete.why_not_deletable(cluster, victim, deleted, left):
             raise Failure(reason)
         cluster.delete(victim.target, victim.uid)
 
 
 def _restore(cluster: Cluster, outcome: Outcome) -> None:
     assert outcome.before and outcome.after
-    for _ in zip(range(ROUNDS), cluster.halt.attempts(), strict=False):
+    for _ in zip(range(ROUNDS), cluster.deadline.attempts(), strict=False):
         if not (current := _untouched(cluster, outcome)):
             raise Failure("somebody else has deleted it")
         body = reverted(outcome.before, outcome.after, current)

@@ -10,17 +10,17 @@ from functools import cache
 from itertools import chain
 
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.deadline import Halt
+from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Failure, KapplyxError
 from kapplyx.core.model import NAMESPACE, Action, Body, Manifest, Observer, Ref
-from kapplyx.core.plan import Outcome, Settings, Victim, Wanted
+from kapplyx.core.plan import DeleteTarget, Options, Outcome, Wanted
 from kapplyx.core.pool import CUT_SHORT, gather
 from kapplyx.release import applyset, diagnose, prune
-from kapplyx.release.applyset import ApplySet, survey
-from kapplyx.release.delete import remove, sentence, spare
+from kapplyx.release.applyset import ApplySet, list_members
+from kapplyx.release.delete import filter_deletable, remove, spare
 from kapplyx.release.plan import Plan, plan
 from kapplyx.release.rollback import roll_back
-from kapplyx.release.wait import await_ready
+from kapplyx.release.wait import wait_until_ready
 from kapplyx.release.write import Writer, skipped
 from kapplyx.replace import OtherSet
 from kapplyx.rules.redact import Masker
@@ -28,23 +28,23 @@ from kapplyx.rules.redact import Masker
 DIAGNOSIS_TIME = 10
 
 
-def apply(cluster: Cluster, manifests: Sequence[Manifest], settings: Settings, observer: Observer) -> Iterator[Outcome]:
+def apply(cluster: Cluster, manifests: Sequence[Manifest], options: Options, observer: Observer) -> Iterator[Outcome]:
     """One outcome an object, in stage order. A fatal error is raised after what was done is yielded."""
-    cluster = cluster.within(Halt(settings.timeout, cluster.halt))
-    yield from carry_out(cluster, plan(cluster, manifests, settings, observer), settings, observer)
+    cluster = cluster.within(Deadline(options.timeout, cluster.deadline))
+    yield from carry_out(cluster, plan(cluster, manifests, options, observer), options, observer)
 
 
 def carry_out(
     cluster: Cluster,
     planned: Plan,
-    settings: Settings,
+    options: Options,
     observer: Observer,
     *,
     known: Mapping[Ref, Body | None] | None = None,
     leave: Mapping[Ref, Outcome] | None = None,
 ) -> Iterator[Outcome]:
     """For `sync`: `known` objects need not be read, and those in `leave` are wanted but not to be touched."""
-    run = _Run(cluster, planned, settings, observer, known or {}, leave or {})
+    run = _Run(cluster, planned, options, observer, known or {}, leave or {})
     try:
         run.execute()
     finally:
@@ -56,20 +56,20 @@ class _Run:
         self,
         cluster: Cluster,
         planned: Plan,
-        settings: Settings,
+        options: Options,
         observer: Observer,
         known: Mapping[Ref, Body | None],
         leave: Mapping[Ref, Outcome],
     ) -> None:
         self._cluster = cluster
         self._plan = planned
-        self._settings = settings
+        self._options = options
         self._observer = observer
         self._known = known
         self._left = leave
         self._set = planned.applyset
         self._scope = applyset.Scope()
-        self._new_record: list[Victim] = []
+        self._new_record: list[DeleteTarget] = []
         self._wanted = [each for each in planned.wanted if each.target.ref not in leave]
         self._applied: dict[Ref, Outcome] = {}
         self._others = list(planned.unknown)
@@ -77,13 +77,13 @@ class _Run:
         self._why_skipped = CUT_SHORT
 
     def execute(self) -> None:
-        settings = self._settings
-        undoable = settings.atomic and not settings.dry_run
+        options = self._options
+        undoable = options.atomic and not options.dry_run
         if undoable and not self._rehearse():
             return
         try:
-            self._write(settings)
-            if settings.wait and not settings.dry_run and self._went_well():
+            self._write(options)
+            if options.wait and not options.dry_run and self._went_well():
                 self._wait()
         except KapplyxError:
             if undoable:
@@ -93,7 +93,7 @@ class _Run:
             self._prune()
         elif undoable:
             self._roll_back()
-        elif settings.prune:
+        elif options.prune:
             self._observer.note("Nothing is pruned, because not everything was applied and ready.")
 
     def outcomes(self) -> list[Outcome]:
@@ -105,7 +105,7 @@ class _Run:
 
     def _rehearse(self) -> bool:
         """Dry-run everything. If anything fails, only the failures and the unchanged are left to report."""
-        self._write(replace(self._settings, dry_run=True))
+        self._write(replace(self._options, dry_run=True))
         passed = self._went_well()
         kept = {ref: o for ref, o in self._applied.items() if o.result.error or o.result.action == Action.UNCHANGED}
         self._applied = {} if passed else kept
@@ -113,10 +113,10 @@ class _Run:
             self._why_skipped = "--atomic writes nothing, because the dry run failed"
         return passed
 
-    def _write(self, settings: Settings) -> None:
-        writer = Writer(self._cluster, settings, self._observer, self._known)
+    def _write(self, options: Options) -> None:
+        writer = Writer(self._cluster, options, self._observer, self._known)
         self._applied = writer.outcomes
-        self._observer.begin("Checking" if settings.dry_run else "Applying", len(self._wanted))
+        self._observer.begin("Checking" if options.dry_run else "Applying", len(self._wanted))
         if not self._set:
             writer.write(self._wanted)
             return
@@ -128,9 +128,9 @@ class _Run:
                 writer.write(first := [each for each in self._wanted if each.target.ref == home])
             needed = applyset.Scope.of(each.target.ref for each in self._plan.wanted)
             self._scope = self._set.scope(record).plus(needed)
-            if not settings.dry_run and (not record or self._scope != self._set.scope(record)):
+            if not options.dry_run and (not record or self._scope != self._set.scope(record)):
                 record, is_new = self._set.revise(self._cluster, needed.plus)
-                self._new_record = [Victim(self._set.record, record["metadata"]["uid"])] * is_new
+                self._new_record = [DeleteTarget(self._set.record, record["metadata"]["uid"])] * is_new
         except Failure as error:
             self._why_skipped = f"the set {self._set.name} cannot be recorded: {error}"
             if not self._wanted:
@@ -146,26 +146,26 @@ class _Run:
                 self._applied[ref] = outcome.failed(str(OtherSet(name_of(outcome.cause.set_id, ref.namespace))))
 
     def _wait(self) -> None:
-        unready = await_ready(self._cluster, list(self._applied.values()), self._observer)
-        halted = None if any(state.failed for state in unready.values()) else self._cluster.halt.reason
-        masker = Masker() if self._settings.show_secrets else Masker(*(each.body for each in self._wanted))
-        looking = self._cluster.within(Halt(DIAGNOSIS_TIME))
+        unready = wait_until_ready(self._cluster, list(self._applied.values()), self._observer)
+        halted = None if any(state.failed for state in unready.values()) else self._cluster.deadline.reason
+        masker = Masker() if self._options.show_secrets else Masker(*(each.body for each in self._wanted))
+        looking = self._cluster.within(Deadline(DIAGNOSIS_TIME))
         for ref, state in unready.items():
             outcome = self._applied[ref]
             if not (state.failed or halted):
                 self._applied[ref] = outcome.warned(masker.text(f"not ready yet when the wait ended: {state.detail}"))
                 continue
             lines = [f"not ready: {state.detail}" if state.failed else f"not ready ({halted}): {state.detail}"]
-            if outcome.after and not looking.halt.reason and halted != "interrupted":
-                lines += diagnose.clues(looking, outcome.target, outcome.after)
+            if outcome.after and not looking.deadline.reason and halted != "interrupted":
+                lines += diagnose.explain(looking, outcome.target, outcome.after)
             self._applied[ref] = outcome.failed(masker.text("\n".join(lines)))
 
     def _prune(self) -> None:
-        cluster, wanted, dry_run = self._cluster, self._plan.wanted, self._settings.dry_run
+        cluster, wanted, dry_run = self._cluster, self._plan.wanted, self._options.dry_run
         applied = [*self._applied.values(), *self._left.values()]
         history = {old["metadata"]["uid"] for each in wanted for old in each.history}
-        steps = [prune.trim(cluster, wanted, dry_run=dry_run)] if self._settings.keep_incarnations else []
-        if self._set and self._settings.prune:
+        steps = [prune.trim(cluster, wanted, dry_run=dry_run)] if self._options.keep_incarnations else []
+        if self._set and self._options.prune:
             steps.append(prune.prune(cluster, self._set, self._scope, applied, history, dry_run=dry_run))
         try:
             for outcome in chain(*steps):
@@ -176,7 +176,7 @@ class _Run:
 
     def _roll_back(self) -> None:
         """Under a deadline of its own, since the run's may be the reason."""
-        cluster = self._cluster.within(Halt(self._settings.timeout and max(self._settings.timeout, 60)))
+        cluster = self._cluster.within(Deadline(self._options.timeout and max(self._options.timeout, 60)))
         written = [outcome for outcome in self._applied.values() if outcome.written]
         if written:
             self._observer.note(f"Rolling back {len(written)} of {len(self._wanted)} objects")
@@ -190,23 +190,23 @@ class _Run:
 
 
 def delete_manifests(
-    cluster: Cluster, manifests: Sequence[Manifest], settings: Settings, observer: Observer
+    cluster: Cluster, manifests: Sequence[Manifest], options: Options, observer: Observer
 ) -> Iterator[Outcome]:
-    cluster = cluster.within(Halt(settings.timeout, cluster.halt))
-    planned = plan(cluster, manifests, settings, observer)
+    cluster = cluster.within(Deadline(options.timeout, cluster.deadline))
+    planned = plan(cluster, manifests, options, observer)
 
-    def find(wanted: Wanted) -> list[Victim] | Outcome:
+    def find(wanted: Wanted) -> list[DeleteTarget] | Outcome:
         target = wanted.target._replace(name=wanted.lineage.name)
         try:
             found = wanted.history if wanted.prefix else [cluster.get(target)]
         except Failure as error:
             return Outcome.of(target, Action.FAILED, source=wanted.source, error=str(error))
-        victims = [Victim.of(target.resource, live, wanted.source) for live in found if live]
+        victims = [DeleteTarget.of(target.resource, live, wanted.source) for live in found if live]
         return victims or Outcome.of(target, Action.ABSENT, source=wanted.source)
 
-    found = gather(find, planned.wanted, cluster.concurrency, cluster.halt)
+    found = gather(find, planned.wanted, cluster.concurrency, cluster.deadline)
     victims = [victim for each in found if isinstance(each, list) for victim in each]
-    yield from remove(cluster, victims, Action.DELETED, dry_run=settings.dry_run, wait=settings.wait)
+    yield from remove(cluster, victims, Action.DELETED, dry_run=options.dry_run, wait=options.wait)
     yield from (each for each in found if isinstance(each, Outcome))
     for outcome in planned.unknown:
         # A kind that is served nowhere has no objects: an earlier run may have deleted its CRD.
@@ -214,9 +214,9 @@ def delete_manifests(
         yield outcome if outcome.cause else gone
 
 
-def delete_set(cluster: Cluster, applyset: ApplySet, settings: Settings, observer: Observer) -> Iterator[Outcome]:
+def delete_set(cluster: Cluster, applyset: ApplySet, options: Options, observer: Observer) -> Iterator[Outcome]:
     """The record goes last, and only with the last member, so that a repeat finds what is left."""
-    cluster = cluster.within(Halt(settings.timeout, cluster.halt))
+    cluster = cluster.within(Deadline(options.timeout, cluster.deadline))
     home = Ref(*NAMESPACE, "", applyset.record.namespace)
     try:
         body = applyset.read(cluster)
@@ -226,20 +226,20 @@ def delete_set(cluster: Cluster, applyset: ApplySet, settings: Settings, observe
     if not body:
         observer.note(f"There is no set {applyset.name} in the namespace {home.name}.")
         return
-    record = Victim(applyset.record, body["metadata"]["uid"])
-    found = survey(cluster, applyset, applyset.scope(body))
-    victims, spared = sentence(cluster, found.members, set(), [record])
+    record = DeleteTarget(applyset.record, body["metadata"]["uid"])
+    found = list_members(cluster, applyset, applyset.scope(body))
+    victims, spared = filter_deletable(cluster, found.members, set(), [record])
     first = [victim for victim in victims if victim.target.ref != home]
     last = [victim for victim in victims if victim.target.ref == home]
     complete = not (spared or found.failures)
-    for outcome in remove(cluster, first, Action.DELETED, dry_run=settings.dry_run, wait=settings.wait):
+    for outcome in remove(cluster, first, Action.DELETED, dry_run=options.dry_run, wait=options.wait):
         complete = complete and not outcome.result.error
         yield outcome
     if not complete:
         spared += [spare(victim, "it holds the record of the set, which still has members") for victim in last]
     elif last:  # the record goes with its namespace
-        yield from remove(cluster, last, Action.DELETED, dry_run=settings.dry_run, wait=settings.wait)
+        yield from remove(cluster, last, Action.DELETED, dry_run=options.dry_run, wait=options.wait)
     else:
-        removed = remove(cluster, [record], Action.DELETED, dry_run=settings.dry_run)
+        removed = remove(cluster, [record], Action.DELETED, dry_run=options.dry_run)
         yield from (outcome for outcome in removed if outcome.result.error)
     yield from (*spared, *found.failures)

@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.watch import follow, in_background
-from kapplyx.core.deadline import TICK, Halt
+from kapplyx.core.deadline import TICK, Deadline
 from kapplyx.core.errors import ApiError
 from kapplyx.core.model import Body, Collection, Observer, Ref, Target, WatchEvent
 from kapplyx.core.plan import Outcome
@@ -21,7 +21,7 @@ _QUIET = 2.0  # seconds between two notes on one object
 Sighting = tuple[Ref, Body | ApiError | None]
 
 
-def await_ready(cluster: Cluster, applied: Sequence[Outcome], observer: Observer) -> dict[Ref, State]:
+def wait_until_ready(cluster: Cluster, applied: Sequence[Outcome], observer: Observer) -> dict[Ref, State]:
     """The state of each object that is not ready when the wait ends."""
     uids = {each.target.ref: each.result.uid for each in applied}
     states = {each.target.ref: readiness.assess(each.after) for each in applied if each.after}
@@ -30,14 +30,14 @@ def await_ready(cluster: Cluster, applied: Sequence[Outcome], observer: Observer
     for each in applied:
         if each.target.ref in states:
             groups.setdefault(each.target.collection, []).append(each.target)
-    following = cluster.within(Halt(parent=cluster.halt))
+    following = cluster.within(Deadline(parent=cluster.deadline))
     news: SimpleQueue[Sighting | Exception] = SimpleQueue()
     told: dict[Ref, tuple[str, float]] = {}
     observer.begin("Waiting", len(states))
     try:
         for targets in groups.values():
             in_background(partial(_track, following, targets, news, observer), news.put)
-        while states and not cluster.halt.reason and not any(state.failed for state in states.values()):
+        while states and not cluster.deadline.reason and not any(state.failed for state in states.values()):
             _tell(states, told, observer)
             with suppress(Empty):
                 item = news.get(timeout=TICK)
@@ -50,7 +50,7 @@ def await_ready(cluster: Cluster, applied: Sequence[Outcome], observer: Observer
                         del states[ref]
                         observer.advance()
     finally:
-        following.halt.stop("the wait is over")
+        following.deadline.cancel("the wait is over")
     return states
 
 
@@ -95,4 +95,4 @@ def _track(
                     news.put((target.ref, cluster.get(target)))
                 except ApiError as error:
                     news.put((target.ref, error))
-            cluster.halt.sleep(POLL)
+            cluster.deadline.sleep(POLL)

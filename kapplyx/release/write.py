@@ -10,7 +10,7 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.discovery import defined_by
 from kapplyx.core.errors import ApiError, Failure
 from kapplyx.core.model import CRD, NAMESPACE, WRITES, Action, Body, Observer, Ref
-from kapplyx.core.plan import Outcome, Settings, Wanted
+from kapplyx.core.plan import Options, Outcome, Wanted
 from kapplyx.core.pool import as_finished
 from kapplyx.release.prefetch import read_ahead
 from kapplyx.replace import create_or_replace, unchanged
@@ -30,13 +30,13 @@ class Writer:
     def __init__(
         self,
         cluster: Cluster,
-        settings: Settings,
+        options: Options,
         observer: Observer,
         known: Mapping[Ref, Body | None],
     ) -> None:
         """`known` holds live objects that need not be read: None for one that is absent."""
         self._cluster = cluster
-        self._settings = settings
+        self._options = options
         self._observer = observer
         self._known = known
         self._live: dict[Ref, Body] = {ref: body for ref, body in self._known.items() if body}
@@ -61,8 +61,8 @@ class Writer:
             if ref.group_kind == NAMESPACE and outcome.result.action == Action.CREATED
         }
         unread = [w for w in wanted if w.target.ref not in self._known and w.target.namespace not in new]
-        if unread and not self._cluster.halt.reason:
-            found, self._by_name = read_ahead(self._cluster, unread, self._settings)
+        if unread and not self._cluster.deadline.reason:
+            found, self._by_name = read_ahead(self._cluster, unread, self._options)
             self._live |= found
 
     def _write_stage(self, stage: list[Wanted]) -> None:
@@ -72,14 +72,14 @@ class Writer:
                 self._record(outcome)
             else:
                 todo.append(each)
-        halt = self._cluster.halt
+        deadline = self._cluster.deadline
         try:
-            for _, outcome in as_finished(self._write_one, todo, self._cluster.concurrency, halt):
+            for _, outcome in as_finished(self._write_one, todo, self._cluster.concurrency, deadline):
                 self._record(outcome)
         finally:
             for each in todo:
                 if each.target.ref not in self.outcomes:
-                    error = f"{halt.reason} with no answer from the server; it may or may not have been written"
+                    error = f"{deadline.reason} with no answer from the server; it may or may not have been written"
                     self._record(Outcome.of(each.target, Action.FAILED, source=each.source, error=error))
 
     def _without_requests(self, wanted: Wanted) -> Outcome | None:
@@ -91,20 +91,20 @@ class Writer:
         live = self._live.get(ref)
         if live is None or (ref.group_kind == CRD and not readiness.assess(live).ready):
             return None
-        return unchanged(wanted, live, self._settings)
+        return unchanged(wanted, live, self._options)
 
     def _write_one(self, wanted: Wanted) -> Outcome:
-        if reason := self._cluster.halt.reason:
+        if reason := self._cluster.deadline.reason:
             return skipped(wanted, reason)
         ref = wanted.target.ref
         live = self._live.get(ref)
         if ref in self._by_name:
             with suppress(Failure):  # the POST will tell
                 live = self._cluster.get(wanted.target)
-        outcome = create_or_replace(self._cluster, wanted, self._settings, live)
+        outcome = create_or_replace(self._cluster, wanted, self._options, live)
         if outcome.cause:
             outcome = self._reconsider(wanted, outcome)
-        if ref.group_kind == CRD and outcome.after and not self._settings.dry_run:
+        if ref.group_kind == CRD and outcome.after and not self._options.dry_run:
             try:
                 outcome = replace(outcome, after=self._establish(outcome, outcome.after))
             except Failure as error:
@@ -114,13 +114,15 @@ class Writer:
     def _reconsider(self, wanted: Wanted, outcome: Outcome) -> Outcome:
         """A refusal may mean only that the server has not seen what this run wrote, or would write, before."""
         fresh = [need for need in order.dependencies(wanted.target, wanted.body) if need in self._written]
-        if self._settings.dry_run:
+        if self._options.dry_run:
             need = server_errors.blamed(outcome.cause, fresh)
             return self._predict(wanted, outcome, need) if need else outcome
         with suppress(Failure):
-            for attempt in self._cluster.halt.attempts(CATCH_UP if server_errors.is_early(outcome.cause) else SETTLE):
+            for attempt in self._cluster.deadline.attempts(
+                CATCH_UP if server_errors.is_early(outcome.cause) else SETTLE
+            ):
                 if attempt:
-                    outcome = create_or_replace(self._cluster, wanted, self._settings, outcome.before)
+                    outcome = create_or_replace(self._cluster, wanted, self._options, outcome.before)
                 if not (server_errors.is_early(outcome.cause) or server_errors.blamed(outcome.cause, fresh)):
                     break
         return outcome
@@ -132,7 +134,7 @@ class Writer:
             with suppress(ApiError):
                 live = self._cluster.get(wanted.target)
         changes = compare.stated_differences(live, wanted.body) if live else compare.additions(wanted.body)
-        masker = Masker() if self._settings.show_secrets else Masker(wanted.body, live)
+        masker = Masker() if self._options.show_secrets else Masker(wanted.body, live)
         outcome = Outcome.of(
             wanted.target,
             Action.REPLACED if live else Action.CREATED,
@@ -146,7 +148,7 @@ class Writer:
         """Wait until the CRD's kind can be used, by us and by whoever runs next."""
         if not outcome.written and readiness.assess(crd).ready:
             return crd
-        for attempt in self._cluster.halt.attempts(ESTABLISH, cap=0.5):
+        for attempt in self._cluster.deadline.attempts(ESTABLISH, cap=0.5):
             crd = (attempt and self._cluster.get(outcome.target)) or crd
             state = readiness.assess(crd)
             if state.failed:
@@ -156,13 +158,13 @@ class Writer:
         raise Failure(f"it was not established within {ESTABLISH}s")
 
     def _record(self, outcome: Outcome) -> None:
-        ref, settings = outcome.target.ref, self._settings
+        ref, options = outcome.target.ref, self._options
         self._live.pop(ref, None)
         if outcome.result.error:
             self._broken.add(ref)
         elif outcome.result.action in WRITES:
             self._written.add(ref)
-        if not (settings.wait or settings.atomic) and outcome.after:
+        if not (options.wait or options.atomic) and outcome.after:
             # No later phase needs the whole object, and ten thousand of them take a lot of memory.
             version = {"resourceVersion": outcome.after["metadata"].get("resourceVersion")}
             outcome = Outcome(outcome.target, outcome.result, outcome.written, None, {"metadata": version})

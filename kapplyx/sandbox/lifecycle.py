@@ -31,15 +31,15 @@ def started(binaries: Path, *, detach: bool = False) -> Iterator[Path]:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,  # Ctrl-C goes to the user's command, which may still need the cluster
-    ) as warden:
-        assert warden.stdin and warden.stdout
-        if (answer := warden.stdout.readline()) != b"ready\n":
-            raise ClusterError((answer + warden.stdout.read()).decode().strip() or "the sandbox did not start")
+    ) as supervisor:
+        assert supervisor.stdin and supervisor.stdout
+        if (answer := supervisor.stdout.readline()) != b"ready\n":
+            raise ClusterError((answer + supervisor.stdout.read()).decode().strip() or "the sandbox did not start")
         yield folder / "kubeconfig"
         if detach:
             (folder / _DETACHED).touch()
-            warden.stdin.write(b"detach")
-            warden.returncode = 0  # so that leaving the block does not wait for it
+            supervisor.stdin.write(b"detach")
+            supervisor.returncode = 0  # so that leaving the block does not wait for it
 
 
 def up(version: str | None, observer: Observer) -> Path:

@@ -1,4 +1,4 @@
-"""Make an empty sandbox a fair judge of manifests that were written for a furnished cluster."""
+"""Make an empty sandbox a fair judge of manifests that were written for a cluster that has their namespaces."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from kapplyx.core.model import NAMESPACE, Manifest, Observer, Resource, Target
 _NAMESPACES = Resource("", "v1", "Namespace", "namespaces", False)
 
 
-def furnish(cluster: Cluster, manifests: Sequence[Manifest], observer: Observer) -> None:
+def create_assumed(cluster: Cluster, manifests: Sequence[Manifest], observer: Observer) -> None:
     """Create the namespaces that the input uses but does not define."""
     defined = {manifest.ref.name for manifest in manifests if manifest.ref.group_kind == NAMESPACE}
     used = {cluster.namespace, *(manifest.ref.namespace for manifest in manifests)}

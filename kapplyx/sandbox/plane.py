@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 
-from kapplyx.core.deadline import Halt
+from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import ClusterError
 from kapplyx.sandbox.binaries import CONTROLLERS
 
@@ -30,7 +30,7 @@ class ControlPlane:
         self._key = folder / "certs" / "apiserver.key"
         self._running: dict[str, subprocess.Popen[bytes]] = {}
 
-    def start(self, halt: Halt) -> None:
+    def start(self, deadline: Deadline) -> None:
         (self._folder / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
         # Sockets in the private folder, since etcd on a port would be open to every local user.
         self._spawn(
@@ -48,16 +48,16 @@ class ControlPlane:
         for last in (False, False, True):
             self._port = _free_port()
             try:
-                self.start_server(halt)
+                self.start_server(deadline)
                 break
             except ClusterError as error:
                 if last or "address already in use" not in str(error):
                     raise
         self._write_kubeconfig()
         if (self._binaries / CONTROLLERS).exists():
-            self._start_controllers(halt)
+            self._start_controllers(deadline)
 
-    def start_server(self, halt: Halt) -> None:
+    def start_server(self, deadline: Deadline) -> None:
         self._spawn(
             "kube-apiserver",
             f"--etcd-servers=unix://{self._folder}/etcd:1",
@@ -77,8 +77,8 @@ class ControlPlane:
             "--allow-privileged",
             *self._server_flags,
         )
-        self._await("/readyz", halt)
-        self._await("/api/v1/namespaces/default", halt)
+        self._await("/readyz", deadline)
+        self._await("/api/v1/namespaces/default", deadline)
 
     def stop(self, *names: str) -> None:
         """End the named processes, or all. There is no state worth a graceful shutdown."""
@@ -87,7 +87,7 @@ class ControlPlane:
             process.kill()
             process.wait()
 
-    def _start_controllers(self, halt: Halt) -> None:
+    def _start_controllers(self, deadline: Deadline) -> None:
         self._spawn(
             CONTROLLERS,
             f"--kubeconfig={self.kubeconfig}",
@@ -98,7 +98,7 @@ class ControlPlane:
             "--kube-api-qps=200",
             "--kube-api-burst=300",
         )
-        self._await("/api/v1/namespaces/default/serviceaccounts/default", halt)
+        self._await("/api/v1/namespaces/default/serviceaccounts/default", deadline)
 
     def _spawn(self, name: str, *flags: str) -> None:
         with (self._folder / f"{name}.log").open("w") as log:
@@ -114,8 +114,8 @@ class ControlPlane:
             except OSError as error:
                 raise ClusterError(f"the sandbox cannot run {name}: {error.strerror}") from None
 
-    def _await(self, path: str, halt: Halt) -> None:
-        for _ in halt.attempts(START_TIMEOUT, cap=0.15):
+    def _await(self, path: str, deadline: Deadline) -> None:
+        for _ in deadline.attempts(START_TIMEOUT, cap=0.15):
             for name, process in self._running.items():
                 if process.poll() is not None:
                     raise ClusterError(f"the sandbox's {name} ended as it started:\n{self._log_tail(name)}")

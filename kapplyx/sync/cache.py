@@ -6,7 +6,7 @@ from queue import Empty, SimpleQueue
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.watch import Listed, follow, in_background
-from kapplyx.core.deadline import Halt
+from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import KapplyxError
 from kapplyx.core.model import Body, Collection, Observer, Ref, WatchEvent
 
@@ -21,8 +21,8 @@ class Informer:
         self._cluster = cluster
         self._observer = observer
         self._lifetime = lifetime
-        self._queue: SimpleQueue[tuple[Collection, Halt, WatchEvent | Listed | Exception]] = SimpleQueue()
-        self._watches: dict[Collection, Halt] = {}
+        self._queue: SimpleQueue[tuple[Collection, Deadline, WatchEvent | Listed | Exception]] = SimpleQueue()
+        self._watches: dict[Collection, Deadline] = {}
         self._objects: dict[Collection, dict[Ref, Body]] = {}
 
     def get(self, collection: Collection, ref: Ref) -> Body | None:
@@ -39,8 +39,8 @@ class Informer:
         """What has arrived, after waiting up to `timeout` for the first of it."""
         with suppress(Empty):
             for _ in range(self._queue.qsize() or 1):
-                collection, halt, item = self._queue.get(timeout=timeout)
-                if self._watches.get(collection) is not halt:
+                collection, deadline, item = self._queue.get(timeout=timeout)
+                if self._watches.get(collection) is not deadline:
                     continue
                 if isinstance(item, KapplyxError):
                     self._drop(collection)
@@ -57,15 +57,15 @@ class Informer:
         return before
 
     def _start(self, collection: Collection) -> None:
-        halt = self._watches[collection] = Halt(parent=self._cluster.halt)
+        deadline = self._watches[collection] = Deadline(parent=self._cluster.deadline)
         self._objects[collection] = {}
 
         def relay() -> None:
-            for item in follow(self._cluster.within(halt), collection, {}, self._observer, self._lifetime):
-                self._queue.put((collection, halt, item))
+            for item in follow(self._cluster.within(deadline), collection, {}, self._observer, self._lifetime):
+                self._queue.put((collection, deadline, item))
 
-        in_background(relay, lambda error: self._queue.put((collection, halt, error)))
+        in_background(relay, lambda error: self._queue.put((collection, deadline, error)))
 
     def _drop(self, collection: Collection) -> None:
-        self._watches.pop(collection).stop("no longer watched")
+        self._watches.pop(collection).cancel("no longer watched")
         del self._objects[collection]

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from kapplyx import compare
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.deadline import TICK, Halt, backoff
+from kapplyx.core.deadline import TICK, Deadline, backoff
 from kapplyx.core.errors import InputError, KapplyxError
 from kapplyx.core.model import JOB, POD, Action, Body, Collection, Observer, Ref, WatchEvent
 from kapplyx.core.paths import dig, format_path
-from kapplyx.core.plan import Outcome, Settings, Wanted
+from kapplyx.core.plan import Options, Outcome, Wanted
 from kapplyx.release.plan import Plan, plan
 from kapplyx.release.run import carry_out
 from kapplyx.rules import generated_names, managed_fields, readiness
@@ -23,20 +23,20 @@ NEVER = float("inf")
 
 
 def sync(
-    cluster: Cluster, given: FollowedInput, settings: Settings, interval: float, observer: Observer
+    cluster: Cluster, given: FollowedInput, options: Options, interval: float, observer: Observer
 ) -> Iterator[Outcome]:
-    """Yields each outcome but `unchanged` until the cluster's halt. Only its first pass can raise."""
-    syncer = _Syncer(cluster, given, replace(settings, await_deletions=False), interval, observer)
+    """Yields each outcome but `unchanged` until the cluster's deadline. Only its first pass can raise."""
+    syncer = _Syncer(cluster, given, replace(options, await_deletions=False), interval, observer)
     return (outcome for outcome in syncer.run() if outcome.result.action != Action.UNCHANGED)
 
 
 class _Syncer:
     def __init__(
-        self, cluster: Cluster, given: FollowedInput, settings: Settings, interval: float, observer: Observer
+        self, cluster: Cluster, given: FollowedInput, options: Options, interval: float, observer: Observer
     ) -> None:
         self._cluster = cluster
         self._input = given
-        self._settings = settings
+        self._options = options
         self._interval = interval
         self._observer = observer
         self._started = time.monotonic()
@@ -59,7 +59,7 @@ class _Syncer:
         yield from self._pass(full=True)
         self._observer.note(f"Watching {len(self._wanted)} objects, with a full pass every {self._interval:g}s")
         next_pass, next_poll = time.monotonic() + self._until_pass(), 0.0
-        while not self._cluster.halt.reason:
+        while not self._cluster.deadline.reason:
             for collection, item, before in self._informer.news(TICK):
                 if isinstance(item, WatchEvent):
                     self._saw(item, before)
@@ -77,7 +77,7 @@ class _Syncer:
                 else:
                     yield from self._repair(now)
             except KapplyxError as error:
-                if not self._cluster.halt.reason:
+                if not self._cluster.deadline.reason:
                     self._observer.error(str(error))
                 self._retry_later()
             if full:
@@ -88,7 +88,7 @@ class _Syncer:
 
     def _pass(self, *, full: bool) -> Iterator[Outcome]:
         """Apply from fresh reads: everything if `full`, or else what is new, edited or failed."""
-        cluster = self._cluster.within(Halt(self._settings.timeout, self._cluster.halt))
+        cluster = self._cluster.within(Deadline(self._options.timeout, self._cluster.deadline))
         self._replan(cluster)
         now = time.monotonic()
         leave = {ref: outcome for ref, outcome in self._settled.items() if not full or self._fights.holds(ref, now)}
@@ -106,13 +106,13 @@ class _Syncer:
     def _replan(self, cluster: Cluster) -> None:
         try:
             self._plan = plan(
-                cluster, self._good if self._input.broken else self._input.manifests, self._settings, self._observer
+                cluster, self._good if self._input.broken else self._input.manifests, self._options, self._observer
             )
         except InputError as error:
             if self._input.manifests is self._good:
                 raise
             self._input.reject(error)
-            self._plan = plan(cluster, self._good, self._settings, self._observer)
+            self._plan = plan(cluster, self._good, self._options, self._observer)
         self._good = self._good if self._input.broken else self._input.manifests
         before, self._wanted = self._wanted, {each.target.ref: each for each in self._plan.wanted}
         for ref, old in before.items():
@@ -136,7 +136,7 @@ class _Syncer:
         known = {each.target.ref: self._informer.get(each.target.collection, each.target.ref) for each in wanted}
         for ref in known:
             self._settled.pop(ref, None)
-        cluster = self._cluster.within(Halt(self._settings.timeout, self._cluster.halt))
+        cluster = self._cluster.within(Deadline(self._options.timeout, self._cluster.deadline))
         for outcome in self._carry_out(cluster, Plan(wanted, [], self._plan.applyset), destructive=False, known=known):
             yield outcome
             if outcome.written:
@@ -151,9 +151,9 @@ class _Syncer:
         known: Mapping[Ref, Body | None] | None = None,
         leave: Mapping[Ref, Outcome] | None = None,
     ) -> Iterator[Outcome]:
-        settings = self._settings if destructive else replace(self._settings, prune=False, keep_incarnations=None)
+        options = self._options if destructive else replace(self._options, prune=False, keep_incarnations=None)
         failed = False
-        for outcome in carry_out(cluster, planned, settings, self._observer, known=known, leave=leave):
+        for outcome in carry_out(cluster, planned, options, self._observer, known=known, leave=leave):
             ref = outcome.target.ref
             if outcome.result.error:
                 failed = True

@@ -13,7 +13,7 @@ import trustme
 
 from kapplyx.cluster import kubeconfig
 from kapplyx.cluster.connection import Connection
-from kapplyx.core.deadline import Halt
+from kapplyx.core.deadline import Deadline
 from kapplyx.sandbox.plane import ControlPlane
 from tests.support import objects as o
 from tests.support.kube import Kube
@@ -187,7 +187,7 @@ def test_client_certificates_leave_no_file_behind(binaries, kx, use_config, monk
     with tempfile.TemporaryDirectory() as folder:
         plane = ControlPlane(Path(folder), binaries, [f"--client-ca-file={kx.folder / 'clients.crt'}"])
         try:
-            plane.start(Halt())
+            plane.start(Deadline())
             (scratch := kx.folder / "scratch").mkdir()
             monkeypatch.setattr(tempfile, "tempdir", str(scratch))
             for user in (inline, from_plugin):

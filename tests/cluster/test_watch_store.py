@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kapplyx import InputError, Predicates, WatchEvent
-from kapplyx.cluster.watch import Mirror
+from kapplyx.cluster.watch import Store
 
 
 def thing(name="a", uid="1", version=1, **metadata):
@@ -18,7 +18,7 @@ moves = st.tuples(st.sampled_from(["write", "write", "delete", "recreate", "cut"
 
 @given(st.lists(moves, max_size=40))
 def test_replaying_our_events_rebuilds_the_true_state(history):
-    truth, replayed, mirror, predicates, connected = {}, {}, Mirror(), Predicates("labels"), True
+    truth, replayed, mirror, predicates, connected = {}, {}, Store(), Predicates("labels"), True
 
     def replay(events, missed):
         for event in events:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kapplyx import load_manifests
-from kapplyx.core.deadline import Halt
+from kapplyx.core.deadline import Deadline
 from kapplyx.sandbox.plane import ControlPlane
 from tests.support import kubelet
 from tests.support import objects as o
@@ -158,14 +158,14 @@ def test_it_survives_a_restart_of_the_api_server(binaries, kx, use_config):
     with tempfile.TemporaryDirectory() as folder:
         plane = ControlPlane(Path(folder), binaries)
         try:
-            plane.start(Halt())
+            plane.start(Deadline())
             kube = Kube(plane.kubeconfig)
             use_config(kube.config())
             process = kx.start("sync", SETTINGS)
             process.says("Watching")
             plane.stop("kube-apiserver")
             process.says("is broken")
-            plane.start_server(Halt())
+            plane.start_server(Deadline())
             Kube(plane.kubeconfig).delete(SETTINGS)
             eventually(lambda: len(process.out) == 2)
             assert process.out[1].endswith("Z configmap/settings created (namespace default)\n")
