@@ -11,6 +11,7 @@ from kapplyx.cluster.watch import follow
 from kapplyx.core.errors import ApiError, Failure, InputError
 from kapplyx.core.model import Body, Collection, Listing, Observer, Resource, WatchEvent
 from kapplyx.core.pool import gather
+from kapplyx.rules import kinds
 from kapplyx.rules.redact import masked
 from kapplyx.selectors import Selector
 
@@ -124,6 +125,5 @@ def _resources(cluster: Cluster, query: Query, observer: Observer) -> Iterator[R
     if catalog.down:
         observer.note(f"Not listed (the API is down): {', '.join(catalog.down)}")
     for resource in catalog.preferred():
-        # ComponentStatus is no stored object: listing it makes the server probe, and warn that it is deprecated.
-        if "list" in resource.verbs and resource.kind not in ("Event", "ComponentStatus"):
+        if "list" in resource.verbs and not kinds.of(resource).incidental:
             yield resource

@@ -17,10 +17,10 @@ from kapplyx import compare
 from kapplyx.cluster.client import Cluster, wait_until_deleted
 from kapplyx.core.deadline import backoff
 from kapplyx.core.errors import ApiError, Cancelled, Failure, Unsettled
-from kapplyx.core.model import CRD, DIGEST, NAMESPACE, PART_OF, SERVICE, Action, Body, FieldChange, KeptField, Target
-from kapplyx.core.paths import annotation, dig, label, with_value, without
+from kapplyx.core.model import DIGEST, PART_OF, Action, Body, FieldChange, KeptField, Target
+from kapplyx.core.paths import annotation, dig, label, values_at, with_value, without
 from kapplyx.core.plan import DeleteTarget, Options, Outcome, Wanted
-from kapplyx.rules import managed_fields, merge, server_errors
+from kapplyx.rules import kinds, managed_fields, merge, server_errors
 from kapplyx.rules.redact import Masker
 from kapplyx.rules.server_errors import shorten
 
@@ -219,9 +219,8 @@ class _Replacement:
                 "the server has no record of who wrote its fields, so those not in the manifest are kept; "
                 "--exact removes them"
             )
-        headless = self._target.ref.group_kind == SERVICE and dig(answer, "spec", "clusterIP") == "None"
-        if headless and dig(self._wanted.body, "spec", "clusterIP") != "None":
-            self._warnings.append("it stays headless: clusterIP: None goes only if the Service is deleted first")
+        if warning := kinds.of(live).sticky(self._wanted.body, answer):
+            self._warnings.append(warning)
 
     def _outcome(
         self,
@@ -264,8 +263,6 @@ class _Replacement:
 
 CONSENT = "kapplyx/recreate"
 
-# Deleting one of these deletes other objects or data with it.
-_PRECIOUS = (NAMESPACE, CRD, ("", "PersistentVolume"), ("", "PersistentVolumeClaim"))
 _RELEASE_TIME = 10  # seconds for the old object's ports and quota to come free
 
 
@@ -292,7 +289,7 @@ def justify(cluster: Cluster, wanted: Wanted, live: Body, refusal: ApiError, opt
             raise
     problem = f"{', '.join(server_errors.frozen_fields(refusal, wanted.body, live))} cannot be changed"
     consented = "true" in (annotation(wanted.body, CONSENT), annotation(live, CONSENT))
-    if wanted.target.ref.group_kind in _PRECIOUS and not consented:
+    if kinds.of(live).holds_data and not consented:
         raise Failure(
             f"{problem}, and deleting a {live['kind']} loses what it holds; "
             f'to allow that, annotate it {CONSENT}: "true" and use --recreate'
@@ -335,11 +332,6 @@ def _same_deploy(made: Body, body: Body) -> bool:
 def _without_held_addresses(wanted: Wanted, live: Body) -> Body:
     """A Service's own ports and addresses would fail the trial as "already allocated"."""
     body = wanted.body
-    if wanted.target.ref.group_kind != SERVICE or not isinstance(spec := body.get("spec"), dict):
-        return body
-    for key in ("clusterIP", "clusterIPs", "healthCheckNodePort"):
-        if spec.get(key) == live["spec"].get(key) and live["spec"].get("clusterIP") != "None":
-            body = without(body, ("spec", key))
-    held = [port.get("nodePort") for port in live["spec"].get("ports") or []]
-    ports = [without(p, ("nodePort",)) if dig(p, "nodePort") in held else p for p in spec.get("ports") or []]
-    return with_value(body, ("spec", "ports"), ports)
+    for pattern in kinds.of(live).allocated.of(live):
+        body = without(body, pattern, only=list(values_at(live, pattern)).__contains__)
+    return body

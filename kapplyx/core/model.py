@@ -8,6 +8,7 @@ from kapplyx.core.errors import ApiError, Source
 
 Body = dict[str, Any]
 Path = tuple[str | int, ...]
+GroupKind = tuple[str, str]
 
 # Names that are stored in clusters (docs/stored-data.md). They never change.
 MANAGER = "kapplyx"
@@ -17,15 +18,8 @@ PART_OF = "applyset.kubernetes.io/part-of"
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
-NAMESPACE = ("", "Namespace")
-CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
-JOB = ("batch", "Job")
-POD = ("", "Pod")
-SECRET = ("", "Secret")
-SERVICE = ("", "Service")
 
-
-def group_kind(body: Body) -> tuple[str, str]:
+def group_kind(body: Body) -> GroupKind:
     return body["apiVersion"].rpartition("/")[0], body["kind"]
 
 
@@ -56,7 +50,7 @@ class Ref(NamedTuple):
         return cls(*group_kind(body), metadata.get("namespace") or "", name)
 
     @property
-    def group_kind(self) -> tuple[str, str]:
+    def group_kind(self) -> GroupKind:
         return self.group, self.kind
 
     def __str__(self) -> str:
@@ -80,7 +74,7 @@ class Resource(NamedTuple):
         return f"{self.group}/{self.version}" if self.group else self.version
 
     @property
-    def group_kind(self) -> tuple[str, str]:
+    def group_kind(self) -> GroupKind:
         return self.group, self.kind
 
     def __str__(self) -> str:
@@ -112,6 +106,11 @@ class Target(NamedTuple):
     @property
     def collection(self) -> Collection:
         return Collection(self.resource, self.namespace)
+
+    def stub(self) -> Body:
+        """A manifest that names this object and says nothing else."""
+        metadata = {"name": self.name, "namespace": self.namespace} if self.namespace else {"name": self.name}
+        return {"apiVersion": self.resource.api_version, "kind": self.resource.kind, "metadata": metadata}
 
 
 @dataclass(frozen=True, slots=True)

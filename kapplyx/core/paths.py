@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable, Container, Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -53,19 +54,38 @@ def with_value(body: Body | None, keys: tuple[str, ...], value: Any) -> Body:
     return {**body, first: with_value(body.get(first), rest, value) if rest else value}
 
 
-def without(value: Any, pattern: Pattern) -> Any:
-    """A copy less what `pattern` matches, and less any mapping which that leaves empty."""
+def without(value: Any, pattern: Pattern, only: Callable[[Any], bool] | None = None) -> Any:
+    """A copy less the values that `pattern` matches and `only` accepts, and less any mapping that leaves empty."""
     step, rest = pattern[0], pattern[1:]
     if isinstance(value, list) and step == "*" and rest:
-        return [without(item, rest) for item in value]
+        return [without(item, rest, only) for item in value]
     if not isinstance(value, dict):
         return value
     remains = dict(value)
     for key in [key for key in value if matches(step, key)]:
-        remains[key] = without(value[key], rest) if rest else None
-        if not rest or (value[key] and remains[key] == {}):
+        if rest:
+            remains[key] = without(value[key], rest, only)
+        if (value[key] and remains[key] == {}) if rest else (only is None or only(value[key])):
             del remains[key]
     return remains
+
+
+def values_at(value: Any, pattern: Pattern) -> Iterator[Any]:
+    if not pattern:
+        yield value
+    elif isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if matches(pattern[0], step):
+                yield from values_at(item, pattern[1:])
+
+
+def find(value: Any, keys: Container[object]) -> Iterator[tuple[str, Body]]:
+    """Every mapping that stands under one of `keys`, at any depth."""
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(item, dict) and key in keys:
+            yield str(key), item
+        elif isinstance(item, dict | list):
+            yield from find(item, keys)
 
 
 def matches(step: str | int | Named, actual: str | int) -> bool:

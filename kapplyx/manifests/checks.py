@@ -6,18 +6,13 @@ from typing import Any
 
 from kapplyx.compare import same
 from kapplyx.core.errors import Problem
-from kapplyx.core.model import SECRET, Body, Manifest, Path, Ref, group_kind
+from kapplyx.core.model import Body, Manifest, Path, Ref
 from kapplyx.core.paths import dig, format_path, without
+from kapplyx.rules import kinds
 from kapplyx.yamlio.documents import UNRENDERED
 
 _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*", re.IGNORECASE)
 _NAMESPACE = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
-_METADATA_PLACES = (
-    ("metadata",),
-    ("spec", "template", "metadata"),
-    ("spec", "jobTemplate", "metadata"),
-    ("spec", "jobTemplate", "spec", "template", "metadata"),
-)
 
 Finding = tuple[Path, str]
 
@@ -30,13 +25,15 @@ def findings(body: Any) -> list[Finding]:
     """Each thing that is wrong with one object, and the field that it is at."""
     if not isinstance(body, dict):
         return [((), "this document is not a Kubernetes object: expected a mapping with apiVersion and kind")]
-    if body.get("kind") in ("Kustomization", "Component") and "kustomize" in str(body.get("apiVersion")):
-        return [((), "this is a kustomization; pass its folder with -k")]
+    kind = kinds.of({"apiVersion": str(body.get("apiVersion")), "kind": str(body.get("kind"))})
+    if kind.not_an_object:
+        return [((), kind.not_an_object)]
     found = [*_identity(body)]
-    for place in _METADATA_PLACES:
+    template = kind.pod_template or ()
+    for depth in range(len(template) + 1):  # a CronJob has three places for metadata
         for section in ("labels", "annotations"):
-            found += _strings(body, (*place, section))
-    if not found and group_kind(body) == SECRET:
+            found += _strings(body, (*template[:depth], "metadata", section))
+    if kind.secret:
         found += [*_strings(body, ("data",), nullable=True), *_strings(body, ("stringData",), nullable=True)]
     return found
 

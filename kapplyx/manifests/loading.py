@@ -4,30 +4,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from kapplyx.core.errors import InputError, Problem
-from kapplyx.core.model import CRD, NAMESPACE, Manifest, Path
-from kapplyx.core.paths import dig, with_value
+from kapplyx.core.model import Manifest, Path
+from kapplyx.core.paths import with_value
 from kapplyx.manifests import checks
 from kapplyx.manifests.sources import EXTENSIONS, Input, contents
+from kapplyx.rules import kinds
 from kapplyx.yamlio.documents import Document, Reader
 
 MAX_PROBLEMS = 1000
-
-# Charts often give these a namespace. It means nothing, so it cannot contradict -n.
-_CLUSTER_WIDE = frozenset(
-    {
-        NAMESPACE[1],
-        CRD[1],
-        "APIService",
-        "ClusterRole",
-        "ClusterRoleBinding",
-        "IngressClass",
-        "MutatingWebhookConfiguration",
-        "PersistentVolume",
-        "PriorityClass",
-        "StorageClass",
-        "ValidatingWebhookConfiguration",
-    }
-)
 
 
 def load(given: Input, warn: Callable[[Problem], None]) -> list[Manifest]:
@@ -64,7 +48,8 @@ def _manifests(document: Document, given: Input, fail: Callable[[Problem], None]
     for path, body in _objects(document.value, ()):
         found = checks.findings(body)
         own = None if found else body["metadata"].get("namespace")
-        if own and given.namespace not in (None, own) and body["kind"] not in _CLUSTER_WIDE:
+        # Charts often give a cluster-scoped object a namespace. It means nothing, so it cannot contradict -n.
+        if own and given.namespace not in (None, own) and not kinds.of(body).cluster_scoped:
             message = (
                 f"namespace {own!r} contradicts -n {given.namespace}; "
                 "use --default-namespace to fill in only the blanks"
@@ -79,17 +64,10 @@ def _manifests(document: Document, given: Input, fail: Callable[[Problem], None]
 
 
 def _objects(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-    """The objects in a document. Having `items` does not make a List: its kind must say so too."""
-    kind = dig(value, "kind")
-    is_list = (
-        isinstance(kind, str)
-        and kind.endswith("List")
-        and isinstance(value.get("items") or [], list)
-        and (kind == "List" or ("items" in value and not dig(value, "metadata", "name")))
-    )
-    if not is_list:
+    if not kinds.is_list(value):
         yield path, value
         return
+    kind = value["kind"]
     for index, item in enumerate(value.get("items") or []):
         if kind != "List" and isinstance(item, dict):
             item = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List"), **item}

@@ -16,6 +16,7 @@ from kapplyx.core.paths import annotation, label, with_value
 from kapplyx.core.plan import Outcome, Wanted
 from kapplyx.core.pool import gather
 from kapplyx.rules import managed_fields
+from kapplyx.rules.kinds import CONFIG_MAPS, SECRETS
 
 RECORD_PREFIX = "kapplyx.set."
 ID = "applyset.kubernetes.io/id"
@@ -24,8 +25,6 @@ KINDS = "applyset.kubernetes.io/contains-group-kinds"
 NAMESPACES = "applyset.kubernetes.io/additional-namespaces"
 OUR_TOOLING = "kapplyx/v1"
 
-_CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", True)
-_SECRETS = Resource("", "v1", "Secret", "secrets", True)  # kubectl's default parent
 _CONFLICTS_FOR = 20
 
 
@@ -50,7 +49,7 @@ class Scope(NamedTuple):
 class ApplySet:
     def __init__(self, name: str, namespace: str) -> None:
         self.name = name
-        self.record = Target(_CONFIG_MAPS, namespace, RECORD_PREFIX + name)
+        self.record = Target(CONFIG_MAPS, namespace, RECORD_PREFIX + name)
         digest = hashlib.sha256(f"{self.record.name}.{namespace}.ConfigMap.".encode()).digest()
         self.id = f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
 
@@ -88,12 +87,11 @@ class ApplySet:
         raise Failure("other runs keep changing it")
 
     def _with_scope(self, record: Body | None, scope: Scope) -> Body:
-        name, namespace = self.record.name, self.record.namespace
-        body = record or {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": namespace}}
+        body = record or self.record.stub()
         annotations = {
             TOOLING: OUR_TOOLING,
             KINDS: ",".join(sorted(f"{kind}.{group}".removesuffix(".") for group, kind in scope.kinds)),
-            NAMESPACES: ",".join(sorted(scope.namespaces - {namespace})),
+            NAMESPACES: ",".join(sorted(scope.namespaces - {self.record.namespace})),
         }
         for key, value in annotations.items():
             body = with_value(body, ("metadata", "annotations", key), value)
@@ -102,7 +100,7 @@ class ApplySet:
 
 def name_of(cluster: Cluster, set_id: str, likely_namespaces: Iterable[str]) -> str:
     """A set's name for a message, or its id if its record cannot be found."""
-    for resource in (_CONFIG_MAPS, _SECRETS):
+    for resource in (CONFIG_MAPS, SECRETS):  # kubectl's record is a Secret
         for namespace in dict.fromkeys([*likely_namespaces, ""]):
             with suppress(Failure):
                 query = {"labelSelector": f"{ID}={set_id}"}

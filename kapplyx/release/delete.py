@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence, Set
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster, wait_until_deleted
 from kapplyx.core.errors import ApiError, Failure
-from kapplyx.core.model import CRD, NAMESPACE, Action, Body, Collection, Ref, Resource
+from kapplyx.core.model import Action, Body, Collection, Ref, Resource
 from kapplyx.core.paths import annotation
 from kapplyx.core.plan import DeleteTarget, Outcome
 from kapplyx.core.pool import as_finished, gather
-from kapplyx.release import delete
-from kapplyx.rules import order
+from kapplyx.rules import kinds, order
+from kapplyx.rules.kinds import CRD, NAMESPACE
 
 
 def remove(
@@ -51,7 +51,6 @@ def remove(
 PROTECTION = "kapplyx/prune"
 
 _DISCOVERY_LAG = 3  # seconds for which discovery may go on offering a kind that has gone
-_IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 
 
 def why_not_deletable(
@@ -83,8 +82,8 @@ def _held(cluster: Cluster, container: Ref, victims: Sequence[DeleteTarget], wan
 def _search(cluster: Cluster, container: Ref, victims: Sequence[DeleteTarget], wanted: Set[Ref]) -> list[Ref]:
     kind, name = container.group_kind, container.name
     collections = _collections(discovery.catalog(cluster), kind, name)
-    kinds = {collection.resource.group_kind for collection in collections}
-    if held := [ref for ref in wanted if (ref.namespace == name if kind == NAMESPACE else ref.group_kind in kinds)]:
+    served = {collection.resource.group_kind for collection in collections}
+    if held := [ref for ref in wanted if (ref.namespace == name if kind == NAMESPACE else ref.group_kind in served)]:
         return sorted(held)
     others = _bystanders(cluster, collections, victims)
     if others and all(each["metadata"].get("ownerReferences") for each in others):
@@ -104,7 +103,7 @@ def _collections(catalog: discovery.Catalog, kind: tuple[str, str], name: str) -
     return [
         Collection(resource, name)
         for resource in catalog.preferred()
-        if resource.namespaced and {"list", "delete"} <= set(resource.verbs) and resource.kind != "Event"
+        if resource.namespaced and {"list", "delete"} <= set(resource.verbs) and not kinds.of(resource).incidental
     ]
 
 
@@ -122,14 +121,14 @@ def _bystanders(cluster: Cluster, collections: list[Collection], victims: Sequen
 
 
 def _goes_anyway(item: Body, going: Set[str], victims: Set[Ref]) -> bool:
-    metadata, ref = item["metadata"], Ref.of(item)
+    metadata, ref, kind = item["metadata"], Ref.of(item), kinds.of(item)
     owners = {owner["uid"] for owner in metadata.get("ownerReferences") or []}
     return bool(
         metadata["uid"] in going
         or metadata.get("deletionTimestamp")
         or (owners and owners <= going)
-        or (not ref.group and (ref.kind, ref.name) in _IN_EVERY_NAMESPACE and not is_protected(item))
-        or (ref.group_kind == ("", "Endpoints") and ref._replace(kind="Service") in victims)
+        or (ref.name == kind.in_every_namespace and not is_protected(item))
+        or (kind.deleted_with and Ref(*kind.deleted_with, ref.namespace, ref.name) in victims)
     )
 
 
@@ -146,12 +145,12 @@ def filter_deletable(
     """The candidates that may be deleted, and a `skipped` outcome for each of the others."""
     victims, spared = [], []
     for resource, live in candidates:
-        if delete.is_protected(live):
-            spared.append(spare(DeleteTarget.of(resource, live), f'it is annotated {delete.PROTECTION}: "false"'))
+        if is_protected(live):
+            spared.append(spare(DeleteTarget.of(resource, live), f'it is annotated {PROTECTION}: "false"'))
         else:
             victims.append(DeleteTarget.of(resource, live))
     for victim in list(victims):
-        if reason := delete.why_not_deletable(cluster, victim, [*victims, *also_going], wanted):
+        if reason := why_not_deletable(cluster, victim, [*victims, *also_going], wanted):
             victims.remove(victim)
             spared.append(spare(victim, reason))
     return victims, spared

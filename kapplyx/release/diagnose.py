@@ -5,14 +5,13 @@ from contextlib import suppress
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import KapplyxError
-from kapplyx.core.model import Body, Collection, Resource, Target
+from kapplyx.core.model import Body, Collection, Target
 from kapplyx.core.paths import dig
-from kapplyx.rules import readiness
+from kapplyx.rules import kinds, status
+from kapplyx.rules.readiness import readiness_of
 
 SHOWN = 3
 
-_PODS = Resource("", "v1", "Pod", "pods", True)
-_EVENTS = Resource("", "v1", "Event", "events", True)
 _OPERATORS = {
     "In": "{key} in ({values})",
     "NotIn": "{key} notin ({values})",
@@ -25,12 +24,14 @@ def explain(cluster: Cluster, target: Target, body: Body) -> list[str]:
     pods: list[Body] = []
     events: list[Body] = []
     with suppress(KapplyxError):
-        if target.resource.group in ("apps", "batch") and (selector := _selector(body)):
-            pods = _first_page(cluster, Collection(_PODS, target.namespace), labelSelector=selector)
+        if kinds.of(body).pod_template and (selector := _selector(body)):
+            pods = _first_page(cluster, Collection(kinds.PODS, target.namespace), labelSelector=selector)
     with suppress(KapplyxError):
-        events = _first_page(cluster, Collection(_EVENTS, target.namespace or "default"), fieldSelector="type=Warning")
-    unready = [pod for pod in pods if not readiness.assess(pod).ready]
-    lines = [f"pod/{pod['metadata']['name']}: {readiness.pod_state(pod)}" for pod in unready[:SHOWN]]
+        events = _first_page(
+            cluster, Collection(kinds.EVENTS, target.namespace or "default"), fieldSelector="type=Warning"
+        )
+    unready = [pod for pod in pods if not readiness_of(pod).ready]
+    lines = [f"pod/{pod['metadata']['name']}: {status.pod_state(pod)}" for pod in unready[:SHOWN]]
     if unready[SHOWN:]:
         lines.append(f"and {len(unready) - SHOWN} more Pods")
     related = sorted((event for event in events if _concerns(event, body, unready)), key=_when)
@@ -54,7 +55,8 @@ def _selector(workload: Body) -> str:
 
 def _concerns(event: Body, body: Body, pods: Sequence[Body]) -> bool:
     about = event["involvedObject"]
-    if body["kind"] == "Deployment" and about.get("kind") == "ReplicaSet":  # it may have failed to make any Pod
+    about_kind = about.get("apiVersion", "").rpartition("/")[0], about.get("kind")
+    if about_kind == kinds.of(body).pods_through:  # it may have failed to make any Pod
         return bool(about.get("name", "").rpartition("-")[0] == body["metadata"]["name"])
     return any(about.get("uid") == each["metadata"]["uid"] for each in (body, *pods))
 

@@ -8,13 +8,14 @@ from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
 from kapplyx.cluster.discovery import defined_by
 from kapplyx.core.errors import ApiError, Failure, InputError, Problem
-from kapplyx.core.model import CRD, INCARNATION, Action, Body, Collection, Manifest, Observer, Resource, Target
+from kapplyx.core.model import INCARNATION, Action, Body, Collection, Manifest, Observer, Resource, Target
 from kapplyx.core.paths import Pattern, dig, with_value, without
 from kapplyx.core.plan import Options, Outcome, Wanted
 from kapplyx.core.pool import gather
 from kapplyx.manifests.checks import distinct
 from kapplyx.release.applyset import ApplySet
-from kapplyx.rules import generated_names, order
+from kapplyx.rules import generated_names, kinds
+from kapplyx.rules.kinds import CRD
 from kapplyx.rules.normalize import prepare
 
 
@@ -33,19 +34,19 @@ def plan(cluster: Cluster, manifests: Sequence[Manifest], options: Options, obse
     wanted, nameless = name_all(cluster, wanted, applyset.id if applyset else None, options)
     if applyset:
         wanted = [applyset.enrol(each) for each in wanted]
-    return Plan(sorted(wanted, key=lambda each: order.stage(each.target.ref)), unknown + nameless, applyset)
+    return Plan(sorted(wanted, key=lambda each: kinds.of(each.target.ref).stage), unknown + nameless, applyset)
 
 
 def _addressed(
     cluster: Cluster, manifests: Sequence[Manifest], keep: tuple[Pattern, ...], observer: Observer
 ) -> tuple[list[Wanted], list[Outcome]]:
-    kinds, errors = _resolve(cluster, manifests)
+    resources, errors = _resolve(cluster, manifests)
     catalog = cache(lambda: discovery.catalog(cluster))
     placed: list[Manifest] = []
     unknown: list[Outcome] = []
     for manifest in manifests:
         api_version, kind = manifest.body["apiVersion"], manifest.body["kind"]
-        if resource := kinds.get((api_version, kind)):
+        if resource := resources.get((api_version, kind)):
             placed.append(_place(manifest, resource, cluster.namespace))
             continue
         unknown.append(_unknown(manifest, errors.get(api_version), catalog))
@@ -53,7 +54,7 @@ def _addressed(
     placed = distinct(((each.ref, each) for each in placed), problems.append, lambda w: observer.warn(str(w)))
     if problems:
         raise InputError(problems)
-    return [_wanted(each, kinds[each.body["apiVersion"], each.body["kind"]], keep) for each in placed], unknown
+    return [_wanted(each, resources[each.body["apiVersion"], each.body["kind"]], keep) for each in placed], unknown
 
 
 def _resolve(
@@ -61,8 +62,8 @@ def _resolve(
 ) -> tuple[dict[tuple[str, str], Resource], dict[str, ApiError]]:
     """Kinds that the input itself defines need not be served yet."""
     crds = [manifest.body for manifest in manifests if manifest.ref.group_kind == CRD]
-    kinds = {(resource.api_version, resource.kind): resource for crd in crds for resource in defined_by(crd)}
-    needed = {(each.body["apiVersion"], each.body["kind"]) for each in manifests} - kinds.keys()
+    resources = {(resource.api_version, resource.kind): resource for crd in crds for resource in defined_by(crd)}
+    needed = {(each.body["apiVersion"], each.body["kind"]) for each in manifests} - resources.keys()
     errors: dict[str, ApiError] = {}
 
     def look_up(api_version: str) -> dict[str, Resource]:
@@ -73,8 +74,8 @@ def _resolve(
             return {}
 
     for found in gather(look_up, sorted({version for version, _ in needed}), cluster.concurrency, cluster.deadline):
-        kinds = {(resource.api_version, kind): resource for kind, resource in found.items()} | kinds
-    return kinds, errors
+        resources = {(resource.api_version, kind): resource for kind, resource in found.items()} | resources
+    return resources, errors
 
 
 def _unknown(manifest: Manifest, error: Failure | None, catalog: Callable[[], discovery.Catalog]) -> Outcome:
@@ -84,9 +85,9 @@ def _unknown(manifest: Manifest, error: Failure | None, catalog: Callable[[], di
         if error:
             raise error
         message = catalog().why_unknown(api_version, ref.kind)
-        # Unrelated CRDs share kind names. A group with no dot is no CRD's, so there a namesake is what was meant.
+        # Unrelated CRDs share kind names. A built-in group is no CRD's, so there a namesake is what was meant.
         groups = {each.group for each in catalog().resources if each.kind == ref.kind}
-        cause = Failure(message) if ref.group in groups or (groups and "." not in ref.group) else None
+        cause = Failure(message) if ref.group in groups or (groups and not kinds.is_custom(ref.group)) else None
     except Failure as failure:
         message, cause = f"cannot look up {api_version}: {failure}", failure
     target = Target(Resource(ref.group, api_version.rpartition("/")[2], ref.kind, "", True), ref.namespace, ref.name)

@@ -6,16 +6,15 @@ from contextlib import suppress
 
 from kapplyx.cluster.client import METADATA, PAGE, Cluster
 from kapplyx.core.errors import ApiError, Failure
-from kapplyx.core.model import Body, Collection, Ref, Resource, Target
+from kapplyx.core.model import Body, Collection, Ref, Target
 from kapplyx.core.plan import Options, ReadAhead, Wanted
 from kapplyx.core.pool import gather
+from kapplyx.rules import kinds
 
 BULKY_COUNT = 10
 BULKY_BYTES = 100_000
 WORTH_LISTING = 4
 """A collection is listed only if it is at most this many times as large as the group that is wanted of it."""
-
-_QUOTAS = Resource("", "v1", "ResourceQuota", "resourcequotas", True)
 
 
 def read_ahead(cluster: Cluster, wanted: Sequence[Wanted], options: Options) -> tuple[dict[Ref, Body], set[Ref]]:
@@ -30,7 +29,7 @@ def read_ahead(cluster: Cluster, wanted: Sequence[Wanted], options: Options) -> 
     always = options.read_ahead == ReadAhead.ALWAYS
     # Each POST that ends in 409 uses up quota for minutes. A dry run does not.
     namespaces = set() if always or options.dry_run else {collection.namespace for collection in small} - {""}
-    guarded = {each.target.namespace for each in wanted if each.target.resource.group_kind == _QUOTAS.group_kind}
+    guarded = {each.target.namespace for each in wanted if each.target.resource.group_kind == kinds.QUOTAS.group_kind}
     found: dict[Ref, Body] = {}
     by_name: set[Ref] = set()
 
@@ -69,7 +68,7 @@ def read_group(cluster: Cluster, targets: Sequence[Target], found: dict[Ref, Bod
 
 def _may_have_quota(cluster: Cluster, namespace: str) -> bool:
     try:
-        return bool(next(cluster.pages(Collection(_QUOTAS, namespace), accept=METADATA, first=1))["items"])
+        return bool(next(cluster.pages(Collection(kinds.QUOTAS, namespace), accept=METADATA, first=1))["items"])
     except ApiError:
         return True
 

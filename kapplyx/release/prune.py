@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence, Set
 
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.model import JOB, Action, Body, Ref
+from kapplyx.core.model import Action, Body, Ref
 from kapplyx.core.plan import Outcome, Wanted
 from kapplyx.release.applyset import ApplySet, Scope, list_members
 from kapplyx.release.delete import filter_deletable, remove, spare
-from kapplyx.rules import readiness
+from kapplyx.rules import kinds, status
 
 
 def prune(
@@ -45,8 +45,8 @@ def trim(cluster: Cluster, wanted: Sequence[Wanted], *, dry_run: bool) -> Iterat
     expired = [(each.target.resource, old) for each in wanted for old in each.expired if not _is_leaving(old)]
     victims, spared = filter_deletable(cluster, expired, {each.target.ref for each in wanted})
     for victim in victims:
-        job = cluster.get(victim.target) if victim.target.ref.group_kind == JOB else None
-        if job and not readiness.has_finished(job):
+        job = cluster.get(victim.target) if kinds.of(victim.target.ref).spared_while_running else None
+        if job and not status.has_finished(job):
             yield spare(victim, "it is still running")
         else:
             yield from remove(cluster, [victim], Action.PRUNED, dry_run=dry_run)

@@ -10,7 +10,8 @@ from kapplyx.core.plan import DeleteTarget, Outcome
 from kapplyx.core.pool import as_finished
 from kapplyx.release import delete
 from kapplyx.replace import ROUNDS
-from kapplyx.rules import order
+from kapplyx.rules import kinds, order
+from kapplyx.rules.kinds import Stage
 from kapplyx.rules.redact import Masker
 from kapplyx.rules.revert import edit_since, reverted
 from kapplyx.rules.server_errors import shorten
@@ -57,8 +58,8 @@ def _stages(written: Sequence[Outcome]) -> list[list[Outcome]]:
     def ref(outcome: Outcome) -> Ref:
         return outcome.target.ref
 
-    hooks = [each for each in written if order.stage(ref(each)) == order.INTERCEPTORS]
-    rest = [each for each in written if order.stage(ref(each)) != order.INTERCEPTORS]
+    hooks = [each for each in written if kinds.of(ref(each)).stage == Stage.WEBHOOKS]
+    rest = [each for each in written if kinds.of(ref(each)).stage != Stage.WEBHOOKS]
     created = [each for each in rest if each.written == Action.CREATED]
     changed = [each for each in rest if each.written != Action.CREATED]
     return [hooks, *order.stages(changed, ref), *order.teardown(created, ref)]

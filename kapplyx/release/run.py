@@ -12,7 +12,7 @@ from itertools import chain
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Failure, KapplyxError
-from kapplyx.core.model import NAMESPACE, Action, Body, Manifest, Observer, Ref
+from kapplyx.core.model import Action, Body, Manifest, Observer, Ref
 from kapplyx.core.plan import DeleteTarget, Options, Outcome, Wanted
 from kapplyx.core.pool import CUT_SHORT, gather
 from kapplyx.release import applyset, diagnose, prune
@@ -23,6 +23,7 @@ from kapplyx.release.rollback import roll_back
 from kapplyx.release.wait import wait_until_ready
 from kapplyx.release.write import Writer, skipped
 from kapplyx.replace import OtherSet
+from kapplyx.rules.kinds import NAMESPACE
 from kapplyx.rules.redact import Masker
 
 DIAGNOSIS_TIME = 10

@@ -12,8 +12,9 @@ from kapplyx.core.deadline import TICK, Deadline
 from kapplyx.core.errors import ApiError
 from kapplyx.core.model import Body, Collection, Observer, Ref, Target, WatchEvent
 from kapplyx.core.plan import Outcome
-from kapplyx.rules import readiness
-from kapplyx.rules.readiness import State
+from kapplyx.rules import status
+from kapplyx.rules.readiness import readiness_of
+from kapplyx.rules.status import Readiness
 
 POLL = 1.0
 _QUIET = 2.0  # seconds between two notes on one object
@@ -21,10 +22,10 @@ _QUIET = 2.0  # seconds between two notes on one object
 Sighting = tuple[Ref, Body | ApiError | None]
 
 
-def wait_until_ready(cluster: Cluster, applied: Sequence[Outcome], observer: Observer) -> dict[Ref, State]:
+def wait_until_ready(cluster: Cluster, applied: Sequence[Outcome], observer: Observer) -> dict[Ref, Readiness]:
     """The state of each object that is not ready when the wait ends."""
     uids = {each.target.ref: each.result.uid for each in applied}
-    states = {each.target.ref: readiness.assess(each.after) for each in applied if each.after}
+    states = {each.target.ref: readiness_of(each.after) for each in applied if each.after}
     states = {ref: state for ref, state in states.items() if not state.ready}
     groups: dict[Collection, list[Target]] = {}
     for each in applied:
@@ -54,21 +55,21 @@ def wait_until_ready(cluster: Cluster, applied: Sequence[Outcome], observer: Obs
     return states
 
 
-def _judge(body: Body | ApiError | None, uid: str | None) -> State:
+def _judge(body: Body | ApiError | None, uid: str | None) -> Readiness:
     if isinstance(body, ApiError):
-        return State(failed=body.status == 403, detail=f"it cannot be read: {body}")
+        return Readiness(failed=body.status == 403, detail=f"it cannot be read: {body}")
     if body is None:
-        return State(failed=True, detail="it was deleted during the wait")
+        return Readiness(failed=True, detail="it was deleted during the wait")
     if body["metadata"]["uid"] != uid:
-        return State(failed=True, detail="it was deleted and created again during the wait")
-    return readiness.assess(body)
+        return Readiness(failed=True, detail="it was deleted and created again during the wait")
+    return readiness_of(body)
 
 
-def _tell(states: dict[Ref, State], told: dict[Ref, tuple[str, float]], observer: Observer) -> None:
+def _tell(states: dict[Ref, Readiness], told: dict[Ref, tuple[str, float]], observer: Observer) -> None:
     now = time.monotonic()
     for ref, state in states.items():
         detail, when = told.get(ref, ("", -_QUIET))
-        if state.detail != detail and (now - when >= _QUIET or detail == readiness.UNSEEN):
+        if state.detail != detail and (now - when >= _QUIET or detail == status.UNSEEN.detail):
             told[ref] = state.detail, now
             observer.note(f"Waiting for {ref}: {state.detail}")
 

@@ -9,12 +9,14 @@ from kapplyx.cluster import discovery
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.discovery import defined_by
 from kapplyx.core.errors import ApiError, Failure
-from kapplyx.core.model import CRD, NAMESPACE, WRITES, Action, Body, Observer, Ref
+from kapplyx.core.model import WRITES, Action, Body, Observer, Ref
 from kapplyx.core.plan import Options, Outcome, Wanted
 from kapplyx.core.pool import as_finished
 from kapplyx.release.prefetch import read_ahead
 from kapplyx.replace import create_or_replace, unchanged
-from kapplyx.rules import order, readiness, server_errors
+from kapplyx.rules import kinds, order, server_errors
+from kapplyx.rules.kinds import CRD, NAMESPACE, Stage
+from kapplyx.rules.readiness import readiness_of
 from kapplyx.rules.redact import Masker
 
 CATCH_UP = 10
@@ -46,8 +48,8 @@ class Writer:
         self.outcomes: dict[Ref, Outcome] = {}
 
     def write(self, wanted: Sequence[Wanted]) -> None:
-        first = [each for each in wanted if order.stage(each.target.ref) == order.FOUNDATIONS]
-        rest = [each for each in wanted if order.stage(each.target.ref) != order.FOUNDATIONS]
+        first = [each for each in wanted if kinds.of(each.target.ref).stage == Stage.DEFINITIONS]
+        rest = [each for each in wanted if kinds.of(each.target.ref).stage != Stage.DEFINITIONS]
         # The rest is read only once its namespaces and kinds exist, and are the ones that will stay.
         for part in (first, rest):
             self._read_ahead(part)
@@ -89,7 +91,7 @@ class Writer:
                 if need in self._broken:
                     return skipped(wanted, f"it needs {need}, which was not applied")
         live = self._live.get(ref)
-        if live is None or (ref.group_kind == CRD and not readiness.assess(live).ready):
+        if live is None or (ref.group_kind == CRD and not readiness_of(live).ready):
             return None
         return unchanged(wanted, live, self._options)
 
@@ -146,11 +148,11 @@ class Writer:
 
     def _establish(self, outcome: Outcome, crd: Body) -> Body:
         """Wait until the CRD's kind can be used, by us and by whoever runs next."""
-        if not outcome.written and readiness.assess(crd).ready:
+        if not outcome.written and readiness_of(crd).ready:
             return crd
         for attempt in self._cluster.deadline.attempts(ESTABLISH, cap=0.5):
             crd = (attempt and self._cluster.get(outcome.target)) or crd
-            state = readiness.assess(crd)
+            state = readiness_of(crd)
             if state.failed:
                 raise Failure(state.detail)
             if state.ready and all(r.kind in discovery.served(self._cluster, r.api_version) for r in defined_by(crd)):

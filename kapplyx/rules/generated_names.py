@@ -6,11 +6,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from kapplyx.core.model import DIGEST, INCARNATION, PART_OF, Body, group_kind
+from kapplyx.core.model import DIGEST, INCARNATION, PART_OF, Body
 from kapplyx.core.paths import annotation, label, without
-
-_LONGEST = 63
-_LONGEST_CRON_JOB = 52  # its Jobs' names add 11 characters
+from kapplyx.rules import kinds
 
 # Not content: where the object is, and what we add to it.
 _OURS = (
@@ -41,8 +39,7 @@ def content_hash(body: Body) -> str:
 
 def incarnation_name(body: Body, number: int) -> str:
     suffix = f"{content_hash(body)}-{number}"
-    longest = _LONGEST_CRON_JOB if group_kind(body) == ("batch", "CronJob") else _LONGEST
-    return f"{body['metadata']['generateName'][: longest - len(suffix)]}{suffix}"
+    return f"{body['metadata']['generateName'][: kinds.of(body).longest_name - len(suffix)]}{suffix}"
 
 
 def incarnation_of(live: Body, prefix: str) -> Incarnation | None:

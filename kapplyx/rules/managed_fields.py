@@ -10,8 +10,9 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any, NamedTuple
 
-from kapplyx.core.model import DIGEST, MANAGER, PART_OF, SECRET, Body, Path, group_kind
+from kapplyx.core.model import DIGEST, MANAGER, PART_OF, Body, Path
 from kapplyx.core.paths import annotation, dig, label, with_value, without
+from kapplyx.rules import kinds
 
 FieldSet = dict[str, Any]
 
@@ -19,7 +20,7 @@ CONTROL_PLANE = "kube-controller-manager"
 # Past ten managers the server merges the oldest into `ancient-changes`, which may hold a controller's.
 _NEVER_DEPLOYERS = frozenset({CONTROL_PLANE, "ancient-changes"})
 # Controllers write these although manifests set them too, so owning one does not make a deployer.
-_SHARED = frozenset({("spec", "replicas"), ("imagePullSecrets",), ("metadata", "finalizers")})
+_SHARED = (("spec", "replicas"), ("metadata", "finalizers"))
 # Their entries always have owners of their own, even when a manager is left holding the bare mapping.
 _NEVER_WHOLE = frozenset({"metadata", "labels", "annotations"})
 
@@ -46,7 +47,8 @@ def claims(live: Body, manifest: Body) -> list[Claim]:
         for index, entry in enumerate(entries)
         if not (found[index].deployer or entry.get("subresource") or found[index].manager in _NEVER_DEPLOYERS)
     ]
-    earlier = [index for index in unknown if _overlaps(found[index].fields, manifest, ())]
+    telling = reduce(without, (*_SHARED, *kinds.of(live).shared_lists), manifest)
+    earlier = [index for index in unknown if _overlaps(found[index].fields, telling, ())]
     if not earlier and not any(claim.deployer and _created(claim, manifest) for claim in found):
         earlier = [index for index in unknown if _created(found[index], manifest)]
     if not earlier and not any(claim.deployer for claim in found):
@@ -161,7 +163,7 @@ def _deploys(entry: Body) -> bool:
 
 def _fields(entry: Body, live: Body) -> FieldSet:
     fields: FieldSet = entry.get("fieldsV1") or {}
-    if "f:stringData" in fields and group_kind(live) == SECRET:
+    if "f:stringData" in fields and kinds.of(live).secret:
         # Server-side apply records `stringData` under that name, though it is stored as `data`.
         data = _union(fields.get("f:data"), fields["f:stringData"])
         return {**without(fields, ("f:stringData",)), "f:data": data}
@@ -170,7 +172,7 @@ def _fields(entry: Body, live: Body) -> FieldSet:
 
 def _overlaps(fields: FieldSet, wanted: Any, path: Path) -> bool:
     """Whether `fields` has a non-empty leaf that the manifest sets too."""
-    if path in _SHARED or wanted in (None, "", {}, []):
+    if wanted in (None, "", {}, []):
         return False
     if not fields:
         return bool(path) and path[-1] not in _NEVER_WHOLE

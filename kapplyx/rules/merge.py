@@ -7,11 +7,12 @@ nobody owns, stays. docs/replace.md has the full table.
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from kapplyx.core.model import CRD, JOB, PART_OF, POD, SECRET, SERVICE, Body, Item, KeptField, Path, group_kind
-from kapplyx.core.paths import Pattern, dig, matches, patterns
-from kapplyx.rules import managed_fields
+from kapplyx.core.model import PART_OF, Body, Item, KeptField, Path
+from kapplyx.core.paths import Pattern, dig, label, matches, patterns
+from kapplyx.rules import kinds, managed_fields
+from kapplyx.rules.kinds import Kind
 from kapplyx.rules.managed_fields import Claim
-from kapplyx.rules.normalize import JOB_GENERATED, TOKEN_DATA, VOLUME_BINDING, without_server_fields
+from kapplyx.rules.normalize import without_server_fields
 
 # Kept whoever owns them.
 _ALWAYS = patterns(
@@ -21,32 +22,12 @@ _ALWAYS = patterns(
 
 # What --exact still treats by the usual rules, because the object cannot live without it.
 _VITAL_TO_ALL = patterns("metadata.finalizers", "metadata.ownerReferences")
-_CA_BUNDLES = patterns("webhooks[*].clientConfig.caBundle")
-_VITAL = {
-    POD: patterns("spec"),  # immutable, and completed by admission and the scheduler
-    SERVICE: patterns("spec.clusterIP*", "spec.ipFamil*", "spec.ports[*].nodePort", "spec.healthCheckNodePort"),
-    SECRET: TOKEN_DATA[-1:],
-    CRD: patterns("spec.conversion.webhook.clientConfig.caBundle"),
-    ("", "Namespace"): patterns("spec.finalizers"),
-    ("", "Node"): patterns("spec"),
-    ("", "PersistentVolume"): VOLUME_BINDING + patterns("spec.claimRef", "metadata.annotations.pv.*"),
-    ("", "PersistentVolumeClaim"): VOLUME_BINDING + patterns("spec"),
-    ("apps", "Deployment"): patterns("metadata.annotations.deployment.kubernetes.io/revision"),
-    ("apps", "DaemonSet"): patterns("metadata.annotations.deprecated.daemonset.template.generation"),
-    ("apiregistration.k8s.io", "APIService"): patterns("spec.caBundle"),
-    ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"): _CA_BUNDLES,
-    ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"): _CA_BUNDLES,
-}
 
 # Lists that deployers and controllers share, judged item by item even where the server tracks no items.
 _SHARED_LISTS: dict[Path, tuple[str, ...]] = {
     ("metadata", "finalizers"): (),
     ("metadata", "ownerReferences"): ("uid",),
-    ("imagePullSecrets",): ("name",),
 }
-
-# Every Pod's creator owns these as empty structs, which admission (LimitRange, say) then fills.
-_FILLED_BY_ADMISSION = frozenset({"resources", "securityContext"})
 
 _GONE: Any = object()
 
@@ -64,27 +45,18 @@ def merge(
 
     Without `unowned`, fields outside `metadata` that nobody owns are not kept.
     """
-    merger = _Merger(group_kind(live))
-    root = _Place((), claims, _pins(manifest, live) + keep, _vital(manifest) if exact else ((),), unowned)
-    return merger.mapping(manifest, without_server_fields(live), root), merger.kept
+    kind = kinds.of(live)
+    pins = (*_ALWAYS, *kind.always_kept.of(live), *_inherited_labels(kind, manifest, live), *keep)
+    vital = _VITAL_TO_ALL + kind.vital.of(manifest) if exact else ((),)
+    merger = _Merger(kind)
+    return merger.mapping(manifest, without_server_fields(live), _Place((), claims, pins, vital, unowned)), merger.kept
 
 
-def _pins(manifest: Body, live: Body) -> tuple[Pattern, ...]:
-    if group_kind(live) != JOB or dig(live, "spec", "manualSelector"):
-        return _ALWAYS
-    # A Job created with no labels of its own is given its template's.
-    inherited = (dig(manifest, "spec", "template", "metadata", "labels") or {}).items()
-    copies = [("metadata", "labels", k) for k, v in inherited if dig(live, "metadata", "labels", k) == v]
-    return (*_ALWAYS, *JOB_GENERATED, *copies)
-
-
-def _vital(manifest: Body) -> tuple[Pattern, ...]:
-    vital = _VITAL_TO_ALL + _VITAL.get(group_kind(manifest), ())
-    if manifest.get("aggregationRule"):
-        vital += patterns("rules")
-    if manifest.get("type") == "kubernetes.io/service-account-token":
-        vital += TOKEN_DATA
-    return vital
+def _inherited_labels(kind: Kind, manifest: Body, live: Body) -> list[Pattern]:
+    if not kind.inherits_labels(live):
+        return []
+    labels = dig(manifest, *(kind.pod_template or ()), "metadata", "labels") or {}
+    return [("metadata", "labels", key) for key, value in labels.items() if label(live, key) == value]
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,14 +96,16 @@ class _Place:
 
 
 class _Merger:
-    def __init__(self, kind: tuple[str, str]) -> None:
+    def __init__(self, kind: Kind) -> None:
         self._kind = kind
+        self._shared_lists = {**_SHARED_LISTS, **kind.shared_lists}
+        self._pod_spec = None if kind.pod_template is None else (*kind.pod_template, "spec")
         self.kept: list[KeptField] = []
 
     def mapping(self, wanted: Body, live: Body, at: _Place) -> Body:
         merged = dict(wanted)
         claims = at.claims
-        if self._kind == POD and at.path and at.path[-1] in _FILLED_BY_ADMISSION:
+        if at.path and at.path[-1] in self._kind.filled_by_admission:
             claims = [claim for claim in claims if claim.fields]
         for key, value in live.items():
             stated = wanted.get(key)
@@ -140,7 +114,7 @@ class _Merger:
             inside = at.enter(key, managed_fields.under_key(claims, at.path, key))
             if stated is not None:
                 merged[key] = self._both(stated, value, inside)
-            elif key == "serviceAccount" and "serviceAccountName" in live and "containers" in live:
+            elif key == "serviceAccount" and at.path == self._pod_spec and "serviceAccountName" in live:
                 continue  # a deprecated copy, from which the server would restore a dropped name
             elif (rest := self._silent(value, inside)) is not _GONE:
                 merged[key] = rest
@@ -196,7 +170,7 @@ class _Merger:
         return at.spared and not (added and isinstance(item, dict))
 
     def _keys(self, at: _Place) -> tuple[str, ...] | None:
-        return _SHARED_LISTS[at.path] if at.path in _SHARED_LISTS else managed_fields.item_keys(at.claims)
+        return self._shared_lists.get(at.path, managed_fields.item_keys(at.claims))
 
     def _keep(self, value: Any, at: _Place) -> Any:
         owner = at.controller or next((claim.manager for claim in at.claims), None)

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from kapplyx.core.model import LAST_APPLIED, SECRET, Body, FieldChange, Path, group_kind
+from kapplyx.core.model import LAST_APPLIED, Body, FieldChange, Path
+from kapplyx.rules import kinds
 
 MASK = "***"
 """Not valid base64, so masked output cannot be applied by mistake."""
@@ -22,7 +23,7 @@ class Masker:
     """Hides the values of the given objects, if they are Secrets."""
 
     def __init__(self, *bodies: Body | None) -> None:
-        self._secrets = [body for body in bodies if body and group_kind(body) == SECRET]
+        self._secrets = [body for body in bodies if body and kinds.of(body).secret]
 
     def text(self, text: str) -> str:
         """A server's message with every spelling of the values taken out."""

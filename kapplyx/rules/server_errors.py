@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from kapplyx.compare import is_subset
 from kapplyx.core.errors import ApiError, Failure
-from kapplyx.core.model import CRD, Body, Ref
+from kapplyx.core.model import Body, Ref
+from kapplyx.rules.kinds import CRD
 
 LONGEST = 1000
 

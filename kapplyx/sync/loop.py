@@ -8,12 +8,12 @@ from kapplyx import compare
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import TICK, Deadline, backoff
 from kapplyx.core.errors import InputError, KapplyxError
-from kapplyx.core.model import JOB, POD, Action, Body, Collection, Observer, Ref, WatchEvent
+from kapplyx.core.model import Action, Body, Collection, Observer, Ref, WatchEvent
 from kapplyx.core.paths import dig, format_path
 from kapplyx.core.plan import Options, Outcome, Wanted
 from kapplyx.release.plan import Plan, plan
 from kapplyx.release.run import carry_out
-from kapplyx.rules import generated_names, managed_fields, readiness
+from kapplyx.rules import generated_names, kinds, managed_fields, status
 from kapplyx.sync.backoff import Expectations, Fights
 from kapplyx.sync.cache import Informer
 from kapplyx.sync.files import FollowedInput
@@ -176,7 +176,7 @@ class _Syncer:
         settled = self._settled.get(ref)
         if event.type == "deleted":
             self._suspect.add(ref)
-            cut_off = not (event.delete_state_unknown or readiness.has_finished(event.object))
+            cut_off = not (event.delete_state_unknown or status.has_finished(event.object))
             if cut_off and settled and settled.result.uid == event.uid:
                 self._spent.pop(self._wanted[ref].lineage, None)
         elif event.object["metadata"].get("deletionTimestamp"):
@@ -215,4 +215,4 @@ class _Syncer:
 def _runs_once(wanted: Wanted) -> bool:
     """The cluster or a cleaner removes these when they finish. Creating them again would be a loop."""
     expires = dig(wanted.body, "spec", "ttlSecondsAfterFinished") is not None
-    return wanted.target.ref.group_kind in (JOB, POD) and (expires or wanted.prefix is not None)
+    return kinds.of(wanted.body).runs_to_completion and (expires or wanted.prefix is not None)

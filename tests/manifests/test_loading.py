@@ -14,6 +14,7 @@ from tests.support import objects as o
 from tests.support.running import PROGRAM, ROOT
 
 CONFIG = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n"
+DEPLOYMENT = CONFIG.replace("v1", "apps/v1").replace("ConfigMap", "Deployment")
 WEB = (ROOT / "fixtures/shop/web.yaml").read_text() + "# café\n"
 
 
@@ -59,7 +60,7 @@ def names(*files, **options):
         (CONFIG + "  labels:\n    a: b\n    version: 1.10\n", 7, "metadata.labels.version must be a string; quote it"),
         (CONFIG + "  annotations:\n    a/b: yes\n", 6, "quote it"),
         (CONFIG + "  annotations:\n    a:\n", 6, "has no value"),
-        (CONFIG + "spec:\n  template:\n    metadata:\n      labels:\n        a: 1\n", 9, "quote it"),
+        (DEPLOYMENT + "spec:\n  template:\n    metadata:\n      labels:\n        a: 1\n", 9, "quote it"),
         (CONFIG + CONFIG, 5, "is a --- missing"),
         (CONFIG + "---\n" + CONFIG + "data: {a: b}\n", 6, "also at app.yaml:1, with different content"),
         (CONFIG + "---\n- a\n", 6, "not a Kubernetes object"),

@@ -34,7 +34,8 @@ def test_stages():
 def test_dependencies(body, expected):
     ref = Ref.of(body)
     namespace, definition, *rest = dependencies(
-        Target(Resource(ref.group, "v1", ref.kind, "things", True), "n", "x"), body
+        Target(Resource(ref.group, "v1", ref.kind, "things", True), "n", "x"),
+        o.edited(body, {"metadata": {"namespace": "n"}}),
     )
     assert (str(namespace), definition.kind) == ("namespace/n", "CustomResourceDefinition")
     assert list(map(str, rest)) == expected

@@ -1,6 +1,6 @@
 import pytest
 
-from kapplyx.rules.readiness import assess
+from kapplyx.rules.readiness import readiness_of
 from tests.support import objects as o
 
 
@@ -75,6 +75,6 @@ CRASHING = [{"name": "app", "state": {"waiting": {"reason": "CrashLoopBackOff"}}
     ],
 )
 def test_readiness(body, verdict, detail):
-    found = assess(body)
+    found = readiness_of(body)
     assert (found.ready, found.failed) == (verdict == "ready", verdict == "failed")
     assert detail in found.detail
