@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from kapplyx.core.model import Observer
+from kapplyx.core.events import ignore
 from kapplyx.sandbox import lifecycle
 from kapplyx.sandbox.binaries import locate
 
@@ -168,7 +168,7 @@ class Rig:
 
 @contextmanager
 def rig():
-    binaries = locate(None, Observer())
+    binaries = locate(None, ignore)
     with lifecycle.started(binaries) as kubeconfig:
         yield Rig(kubeconfig, binaries)
 

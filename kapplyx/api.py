@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from kapplyx import query
 from kapplyx.cluster import client
 from kapplyx.core.errors import InputError, Problem, Source
-from kapplyx.core.model import Body, Manifest, Observer, Result, WatchEvent
+from kapplyx.core.events import ignore
+from kapplyx.core.model import Body, Manifest, Result, WatchEvent
+from kapplyx.core.options import Options
 from kapplyx.core.paths import patterns
-from kapplyx.core.plan import Options
 from kapplyx.manifests import checks, loading
 from kapplyx.manifests.sources import Input
 from kapplyx.query import Predicates
@@ -67,8 +68,8 @@ def create_or_replace(
             raise InputError([Problem(message) for _, message in found])
         manifest = Manifest(manifest, Source("<object>"))
     options = Options(dry_run=dry_run, exact=exact, keep=patterns(*keep), details=True)
-    (outcome,) = run.apply(cluster._inner, [manifest], options, Observer())
-    return outcome.result
+    (result,) = run.apply(cluster._inner, [manifest], options, ignore).results
+    return result
 
 
 def watch(
@@ -82,4 +83,4 @@ def watch(
     """An `added` event for each object, then every change. It ends only by raising. Secrets are not masked."""
     where = "" if all_namespaces else namespace or cluster.namespace
     chosen = query.Query(kinds=(kind,), namespace=where, selector=selector or Selector())
-    return query.watch(cluster._inner, chosen, Predicates(), Observer())
+    return query.watch(cluster._inner, chosen, Predicates(), ignore)

@@ -4,9 +4,9 @@ import gc
 import os
 import sys
 import traceback
-from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from enum import IntEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -31,22 +31,20 @@ from kapplyx.commandline.flags import (
     Timeout,
     Version,
     Where,
-    check_set_name,
     grouped,
     parse_duration,
     split,
 )
 from kapplyx.core.errors import ClusterError, Failure, InputError
-from kapplyx.core.model import WRITES, Manifest, Result
-from kapplyx.core.plan import Options, Outcome
+from kapplyx.core.model import WRITES, Manifest, Report
+from kapplyx.core.options import Options
 from kapplyx.manifests.loading import load
 from kapplyx.manifests.sources import Input
 from kapplyx.output import reports, sandboxes, streams, tables
 from kapplyx.output.terminal import Terminal
-from kapplyx.output.view import View
 from kapplyx.query import Predicates
 from kapplyx.release import run as release
-from kapplyx.release.applyset import ApplySet
+from kapplyx.release import teardown
 from kapplyx.sandbox import binaries, lifecycle, namespaces
 from kapplyx.sync import loop
 from kapplyx.sync.files import FollowedInput
@@ -116,11 +114,14 @@ def apply(
     manifests = _load(given, terminal)
     with ExitStack() as stack:
         if in_sandbox:
-            common.kubeconfig = str(stack.enter_context(lifecycle.started(binaries.locate(kube_version, terminal))))
+            common.kubeconfig = str(
+                stack.enter_context(lifecycle.started(binaries.locate(kube_version, terminal.emit)))
+            )
         cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
         if in_sandbox:
-            namespaces.create_assumed(cluster, manifests, terminal)
-        return _verdict(_drive(view, cluster, release.apply(cluster, manifests, options, terminal)))
+            namespaces.create_assumed(cluster, manifests, terminal.emit)
+        with signals.deferred(cluster.deadline):
+            return _exit_code(release.apply(cluster, manifests, options, view.emit))
 
 
 @app.command()
@@ -141,8 +142,9 @@ def diff(
     options = shaping.options(common, given, dry_run=True, rerun=rerun, details=view.needs_details)
     manifests = _load(given, terminal)
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
-    results = _drive(view, cluster, release.apply(cluster, manifests, options, terminal))
-    return _verdict(results) or (Exit.FOUND if any(result.action in WRITES for result in results) else Exit.OK)
+    with signals.deferred(cluster.deadline):
+        found = release.apply(cluster, manifests, options, view.emit)
+    return _exit_code(found) or (Exit.FOUND if any(each.action in WRITES for each in found.results) else Exit.OK)
 
 
 @app.command()
@@ -166,17 +168,22 @@ def delete(
     """
     terminal = Terminal()
     view = common.view(terminal, report, dry_run=dry_run)
-    options = Options(dry_run=dry_run, wait=wait, timeout=parse_duration(timeout))
+    options = Options(
+        dry_run=dry_run,
+        wait=wait,
+        timeout=parse_duration(timeout),
+        set_name=set_name,
+        set_namespace=common.namespace or files.default_namespace,
+    )
     selector = labels.selector(terminal)
-    check_set_name(set_name)
     if set_name and (files.filename or files.kustomize or selector):
         raise InputError("delete takes either --set or input with label filters, not both")
     manifests = [] if set_name else _load(files.input(common, selector), terminal)
     cluster = _announce(common.connect(terminal), terminal)
-    if set_name:
-        applyset = ApplySet(set_name, common.namespace or files.default_namespace or cluster.namespace)
-        return _verdict(_drive(view, cluster, release.delete_set(cluster, applyset, options, terminal)))
-    return _verdict(_drive(view, cluster, release.delete_manifests(cluster, manifests, options, terminal)))
+    with signals.deferred(cluster.deadline):
+        if set_name:
+            return _exit_code(teardown.delete_set(cluster, options, view.emit))
+        return _exit_code(teardown.delete_manifests(cluster, manifests, options, view.emit))
 
 
 @app.command("list")
@@ -207,16 +214,16 @@ def list_(
     cluster = common.connect(terminal)
     chosen = where.query(kinds, selector, common.namespace or cluster.namespace)
     if form == "name":
-        tables.print_names(terminal, found := query.names(cluster, chosen, terminal))
+        tables.print_names(terminal, found := query.names(cluster, chosen, terminal.emit))
     elif form in ("json", "yaml"):
-        found = query.objects(cluster, chosen, terminal, show_secrets=common.show_secrets)
+        found = query.objects(cluster, chosen, terminal.emit, show_secrets=common.show_secrets)
         tables.print_objects(terminal, found, as_yaml=form == "yaml")
     else:
         keys = split(label_columns)
         columns = tables.Columns(
             wide=form == "wide", namespace=not chosen.namespace, labels=show_labels, label_keys=keys
         )
-        found = query.tables(cluster, chosen, terminal, metadata=columns.need_metadata)
+        found = query.tables(cluster, chosen, terminal.emit, metadata=columns.need_metadata)
         tables.print_tables(terminal, found, columns)
     if failed := [each for each in found if each.error]:
         for each in failed:
@@ -253,7 +260,7 @@ def watch(
     selector = labels.selector(terminal)
     cluster = common.connect(terminal)
     chosen = where.query(kind, selector, common.namespace or cluster.namespace)
-    events = query.watch(cluster, chosen, predicates, terminal)
+    events = query.watch(cluster, chosen, predicates, terminal.emit)
     streams.print_events(
         terminal, events, as_json=as_json, namespaces=not chosen.namespace, show_secrets=common.show_secrets
     )
@@ -281,10 +288,10 @@ def sync(
     options = shaping.options(common, given)
     if (seconds := parse_duration(interval)) < 1:
         raise InputError("--interval must be at least 1s")
-    followed = FollowedInput(given, terminal)
+    followed = FollowedInput(given, terminal.emit)
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
     with signals.deferred(cluster.deadline):
-        streams.print_actions(terminal, loop.sync(cluster, followed, options, seconds, terminal), as_json=as_json)
+        loop.sync(cluster, followed, options, seconds, partial(streams.print_actions, terminal, as_json=as_json))
     return Exit.OK
 
 
@@ -299,7 +306,7 @@ def up(common: Common, kube_version: KubeVersion = None) -> int:
     """
     terminal = Terminal()
     as_json = common.format("text", "json") == "json"
-    sandboxes.print_sandbox(terminal, lifecycle.up(kube_version, terminal), as_json=as_json)
+    sandboxes.print_sandbox(terminal, lifecycle.up(kube_version, terminal.emit), as_json=as_json)
     return Exit.OK
 
 
@@ -330,16 +337,11 @@ def run_(
     Example:
       kapplyx sandbox run -- sh -c 'kapplyx apply -f deploy/ && kubectl get all'
     """
-    return lifecycle.run(command, kube_version, Terminal())
+    return lifecycle.run(command, kube_version, Terminal().emit)
 
 
 def _load(given: Input, terminal: Terminal) -> list[Manifest]:
     return load(given, lambda problem: terminal.warn(str(problem)))
-
-
-def _drive(view: View, cluster: Cluster, run: Iterable[Outcome]) -> list[Result]:
-    with signals.deferred(cluster.deadline):
-        return view.show(run)
 
 
 def _announce(cluster: Cluster, terminal: Terminal) -> Cluster:
@@ -347,8 +349,8 @@ def _announce(cluster: Cluster, terminal: Terminal) -> Cluster:
     return cluster
 
 
-def _verdict(results: Sequence[Result]) -> int:
-    return Exit.FAILED if any(result.error for result in results) else Exit.OK
+def _exit_code(report: Report) -> int:
+    return Exit.OK if report.ok else Exit.FAILED
 
 
 def run(args: list[str], program: str = "kapplyx") -> int:

@@ -9,7 +9,8 @@ from kapplyx.cluster.client import METADATA, TABLE, Cluster
 from kapplyx.cluster.request import JSON
 from kapplyx.cluster.watch import follow
 from kapplyx.core.errors import ApiError, Failure, InputError
-from kapplyx.core.model import Body, Collection, Listing, Observer, Resource, WatchEvent
+from kapplyx.core.events import Emit, Note
+from kapplyx.core.model import Body, Collection, Listing, Resource, WatchEvent
 from kapplyx.core.pool import gather
 from kapplyx.rules import kinds
 from kapplyx.rules.redact import masked
@@ -53,17 +54,17 @@ class Predicates:
         return now != before or ("generation" in self._names and "generation" not in metadata)
 
 
-def tables(cluster: Cluster, query: Query, observer: Observer, *, metadata: bool) -> list[Listing]:
+def tables(cluster: Cluster, query: Query, emit: Emit, *, metadata: bool) -> list[Listing]:
     """Without `metadata` a row has only its cells, which is a fraction of the data."""
-    return _list(cluster, query, observer, TABLE, {"includeObject": "Metadata" if metadata else "None"})
+    return _list(cluster, query, emit, TABLE, {"includeObject": "Metadata" if metadata else "None"})
 
 
-def names(cluster: Cluster, query: Query, observer: Observer) -> list[Listing]:
-    return _list(cluster, query, observer, METADATA, {})
+def names(cluster: Cluster, query: Query, emit: Emit) -> list[Listing]:
+    return _list(cluster, query, emit, METADATA, {})
 
 
-def objects(cluster: Cluster, query: Query, observer: Observer, *, show_secrets: bool) -> list[Listing]:
-    found = _list(cluster, query, observer, JSON, {})
+def objects(cluster: Cluster, query: Query, emit: Emit, *, show_secrets: bool) -> list[Listing]:
+    found = _list(cluster, query, emit, JSON, {})
     for listing in found:
         for index, item in enumerate(listing.rows):
             item["metadata"].pop("managedFields", None)  # as kubectl does
@@ -71,14 +72,14 @@ def objects(cluster: Cluster, query: Query, observer: Observer, *, show_secrets:
     return found
 
 
-def watch(cluster: Cluster, query: Query, predicates: Predicates, observer: Observer) -> Iterator[WatchEvent]:
-    resources = list(_resources(cluster, query, observer))
+def watch(cluster: Cluster, query: Query, predicates: Predicates, emit: Emit) -> Iterator[WatchEvent]:
+    resources = list(_resources(cluster, query, emit))
     if len(resources) != 1:
         raise InputError("watch takes one kind")
     if "watch" not in resources[0].verbs:
         raise InputError(f"{resources[0]} cannot be watched")
     try:
-        for item in follow(cluster, Collection(resources[0], query.namespace), query.parameters, observer):
+        for item in follow(cluster, Collection(resources[0], query.namespace), query.parameters, emit):
             if isinstance(item, WatchEvent) and predicates.passes(item):
                 yield item
     except ApiError as error:
@@ -87,7 +88,7 @@ def watch(cluster: Cluster, query: Query, predicates: Predicates, observer: Obse
         ) from None
 
 
-def _list(cluster: Cluster, query: Query, observer: Observer, accept: str, extra: Body) -> list[Listing]:
+def _list(cluster: Cluster, query: Query, emit: Emit, accept: str, extra: Body) -> list[Listing]:
     def read(resource: Resource) -> Listing:
         listing = Listing(resource, [], [])
         try:
@@ -98,7 +99,7 @@ def _list(cluster: Cluster, query: Query, observer: Observer, accept: str, extra
             return Listing(resource, [], [], error)
         return listing
 
-    resources = list(dict.fromkeys(_resources(cluster, query, observer)))
+    resources = list(dict.fromkeys(_resources(cluster, query, emit)))
     found = gather(read, resources, cluster.concurrency, cluster.deadline)
     errors = [each.error for each in found if each.error]
     if errors and all(error.status == 400 for error in errors) and (query.kinds or len(errors) == len(found)):
@@ -107,7 +108,7 @@ def _list(cluster: Cluster, query: Query, observer: Observer, accept: str, extra
         return found
     for status, why in ((403, "forbidden"), (400, "the field selector does not apply")):
         if left_out := [str(each.resource) for each in found if each.error and each.error.status == status]:
-            observer.note(f"Not listed ({why}): {', '.join(left_out)}")
+            emit(Note(f"Not listed ({why}): {', '.join(left_out)}"))
     return [each for each in found if not each.error or each.error.status not in (400, 403, 404, 405)]
 
 
@@ -116,14 +117,14 @@ def _rows(page: Body) -> list[Body]:
     return page.get("rows") or [{"cells": [item["metadata"]["name"]], "object": item} for item in page["items"]]
 
 
-def _resources(cluster: Cluster, query: Query, observer: Observer) -> Iterator[Resource]:
+def _resources(cluster: Cluster, query: Query, emit: Emit) -> Iterator[Resource]:
     catalog = discovery.catalog(cluster)
     for name in query.kinds:
         yield from catalog.named(name)
     if query.kinds:
         return
     if catalog.down:
-        observer.note(f"Not listed (the API is down): {', '.join(catalog.down)}")
+        emit(Note(f"Not listed (the API is down): {', '.join(catalog.down)}"))
     for resource in catalog.preferred():
         if "list" in resource.verbs and not kinds.of(resource).incidental:
             yield resource

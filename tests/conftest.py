@@ -10,7 +10,7 @@ import secrets
 import pytest
 from hypothesis import HealthCheck, settings
 
-from kapplyx.core.model import Observer
+from kapplyx.core.events import ignore
 from kapplyx.sandbox import lifecycle
 from kapplyx.sandbox.binaries import locate
 from tests.support import objects
@@ -33,7 +33,7 @@ def _no_real_cluster(monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session")
 def binaries():
-    folder = locate(os.environ.get("KAPPLYX_TEST_KUBE_VERSION"), Observer())
+    folder = locate(os.environ.get("KAPPLYX_TEST_KUBE_VERSION"), ignore)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", str(folder), prepend=os.pathsep)
         yield folder

@@ -56,7 +56,7 @@ def test_a_conflict_starts_again_from_the_new_state(kube, proxy, kx):
 
 
 def test_endless_conflicts_are_bounded(kube, proxy, kx, monkeypatch):
-    monkeypatch.setattr("kapplyx.replace.ROUNDS", 3)
+    monkeypatch.setattr("kapplyx.cluster.conflicts.ROUNDS", 3)
     kx.apply(o.config_map())
     proxy.always(lambda each: each.method == "PUT", 409)
     assert "each of the 3 times" in kx.apply(o.config_map(data={"a": "2"}), code=3).result["error"]

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Self
 from kapplyx.cluster import kubeconfig as kubeconfigs
 from kapplyx.cluster.request import JSON, Request, resource_path
 from kapplyx.core.deadline import Deadline
-from kapplyx.core.errors import ApiError, Cancelled
+from kapplyx.core.errors import Cancelled, Conflict, Forbidden, NotFound
 from kapplyx.core.model import MANAGER, Body, Collection, Target
-from kapplyx.core.paths import dig
+from kapplyx.core.paths import dig, is_terminating
 from kapplyx.core.plan import DeleteTarget
 
 if TYPE_CHECKING:
@@ -50,10 +50,8 @@ class Cluster:
     def get(self, target: Target) -> Body | None:
         try:
             return self.send(Request("GET", resource_path(*target)))
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        except NotFound:
+            return None
 
     def create(
         self,
@@ -94,12 +92,11 @@ class Cluster:
         }
         try:
             self.send(Request("DELETE", resource_path(*target), body=options))
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
-            # 409 is the uid precondition, or a Namespace that is already terminating.
-            live = self.get(target) if error.status == 409 else None
-            if live and live["metadata"]["uid"] == uid and not live["metadata"].get("deletionTimestamp"):
+        except NotFound:
+            pass
+        except Conflict:  # the uid precondition, or a Namespace that is already terminating
+            live = self.get(target)
+            if live and live["metadata"]["uid"] == uid and not is_terminating(live):
                 raise
 
     def pages(
@@ -137,9 +134,7 @@ class Cluster:
     def _version(self, target: Target) -> str | None:
         try:
             live = self.get(target)
-        except ApiError as error:
-            if error.status != 403:
-                raise
+        except Forbidden:
             return None
         return live["metadata"]["resourceVersion"] if live else None
 
@@ -168,12 +163,12 @@ def _writing(dry_run: bool, validation: str) -> dict[str, object]:
     return {"dryRun": dry_run and "All", "fieldManager": MANAGER, "fieldValidation": validation.title()}
 
 
-def wait_until_deleted(cluster: Cluster, victim: DeleteTarget) -> None:
+def wait_until_deleted(cluster: Cluster, deleted: DeleteTarget) -> None:
     holders = None
     try:
         for _ in cluster.deadline.attempts():
-            live = cluster.get(victim.target)
-            if not live or live["metadata"]["uid"] != victim.uid:
+            live = cluster.get(deleted.target)
+            if not live or live["metadata"]["uid"] != deleted.uid:
                 return
             holders = live["metadata"].get("finalizers") or dig(live, "spec", "finalizers")
     except Cancelled as halted:

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.request import JSON, Request, group_path
-from kapplyx.core.errors import ApiError, Failure, InputError
+from kapplyx.core.errors import Failure, InputError, NotFound
 from kapplyx.core.model import Body, Resource
 from kapplyx.core.paths import dig
 from kapplyx.core.pool import gather
@@ -20,10 +20,8 @@ def served(cluster: Cluster, api_version: str) -> dict[str, Resource]:
     """The kinds of one apiVersion. Asking for no more keeps a dead APIService from mattering."""
     try:
         reply = cluster.send(Request("GET", group_path(api_version)))
-    except ApiError as error:
-        if error.status == 404:
-            return {}
-        raise
+    except NotFound:
+        return {}
     group, _, version = api_version.rpartition("/")
     return {
         entry["kind"]: _resource(group, version, entry["kind"], entry["name"], entry["namespaced"], entry)

@@ -20,7 +20,6 @@ class Request:
     """Where to add the server's Warning headers."""
     moved: Callable[[], bool] | None = None
     """For a write: reads the object and says whether it has changed, before the write is sent again."""
-    once: bool = False
 
     @property
     def url(self) -> str:

@@ -13,6 +13,7 @@ from itertools import count
 from urllib3 import BaseHTTPResponse, Timeout
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError, SSLError
 
+from kapplyx.cluster.answers import error_for
 from kapplyx.cluster.connection import Connection
 from kapplyx.cluster.request import Request
 from kapplyx.cluster.throttle import Throttle
@@ -49,11 +50,7 @@ class Transport:
         self._clock_ahead = 0.0
 
     def send(self, request: Request, deadline: Deadline) -> Body:
-        response = self._persist(request, deadline, None)
-        try:
-            body = json.loads(response.data)
-        except ValueError:
-            body = None
+        body = _parsed(self._persist(request, deadline, None))
         if not isinstance(body, dict):
             raise ClusterError(f"{self._connection.access.address} does not answer like a Kubernetes API server")
         return body
@@ -85,7 +82,7 @@ class Transport:
                 if 200 <= response.status < 300:
                     self._throttle.succeeded()
                     return response
-                error = _refusal(response)
+                error = error_for(response.status, response.reason, _parsed(response))
                 pause = max(pause, _retry_after(response))
             except (HTTPError, OSError) as broken:
                 error = self._breakage(request, broken)
@@ -97,7 +94,7 @@ class Transport:
                 self.close()  # a client certificate is presented only by a new connection
                 renewed = True
                 continue
-            if error.status not in _RETRIED or request.once:
+            if error.status not in _RETRIED:
                 raise error
             if error.status == 429:
                 self._throttle.pushed_back()
@@ -174,12 +171,11 @@ class Transport:
         return f"{self._connection.access.address} (context {self._connection.access.context})"
 
 
-def _refusal(response: BaseHTTPResponse) -> ApiError:
-    with suppress(ValueError, TypeError, KeyError):
-        status = json.loads(response.data)
-        return ApiError(response.status, str(status["message"]), status.get("details"))
-    # Anything but a Status comes from a proxy or a missing API, and may echo the request.
-    return ApiError(response.status, f"the server answered {response.status} {response.reason}")
+def _parsed(response: BaseHTTPResponse) -> object:
+    try:
+        return json.loads(response.data)
+    except ValueError:
+        return None
 
 
 def _retry_after(response: BaseHTTPResponse) -> float:

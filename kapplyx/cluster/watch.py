@@ -10,7 +10,8 @@ from typing import NamedTuple
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import backoff
 from kapplyx.core.errors import ApiError, Cancelled, ClusterError, Unreachable
-from kapplyx.core.model import Body, Collection, Observer, Ref, WatchEvent
+from kapplyx.core.events import Emit, Note
+from kapplyx.core.model import Body, Collection, Ref, WatchEvent
 
 _GRACE_AFTER_OUTAGE = 10
 """Seconds in which a server that has just restarted may refuse what it will soon allow."""
@@ -26,7 +27,7 @@ def follow(
     cluster: Cluster,
     collection: Collection,
     query: Mapping[str, object],
-    observer: Observer,
+    emit: Emit,
     lifetime: Callable[[], float] | None = None,
 ) -> Iterator[WatchEvent | Listed]:
     """Ends only by raising. Each connection is renewed after `lifetime()` seconds, which finds a silent one."""
@@ -62,7 +63,7 @@ def follow(
             elif not has_listed or not (passing or began - last_failure < _GRACE_AFTER_OUTAGE):
                 raise
             elif not outage:
-                observer.note(f"The watch of {collection.resource} is broken ({error}); trying again")
+                emit(Note(f"The watch of {collection.resource} is broken ({error}); trying again"))
                 outage = True
             last_failure = time.monotonic() if passing else last_failure
         failures = 0 if time.monotonic() - began > 1 else failures + 1

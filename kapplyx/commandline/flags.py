@@ -13,12 +13,12 @@ from typer import Option
 
 from kapplyx.cluster.client import CONCURRENCY, Cluster, connect
 from kapplyx.core.errors import InputError
+from kapplyx.core.options import Options, ReadAhead, Validation
 from kapplyx.core.paths import patterns
-from kapplyx.core.plan import Options, ReadAhead, Validation
 from kapplyx.core.version import __version__
 from kapplyx.manifests.checks import is_namespace
 from kapplyx.manifests.sources import Input
-from kapplyx.output.reports import Report
+from kapplyx.output import reports
 from kapplyx.output.terminal import Terminal
 from kapplyx.output.view import View
 from kapplyx.query import Query
@@ -101,7 +101,7 @@ class Common:
 
     def view(self, terminal: Terminal, report: str | None = None, **how: bool) -> View:
         as_json = self.format("text", "json") == "json"
-        written = Report(report) if report else None
+        written = reports.ReportFile(report) if report else None
         return View(terminal=terminal, as_json=as_json, verbose=self.verbose, report=written, **how)
 
     def connect(self, terminal: Terminal, concurrency: int = CONCURRENCY) -> Cluster:
@@ -203,11 +203,7 @@ class Shaping:
     timeout: Timeout = "5m"
 
     def options(self, common: Common, given: Input, **more: Any) -> Options:
-        check_set_name(self.set_name)
-        for flag, used in (("--prune", self.prune), ("--adopt", self.adopt)):
-            if used and not self.set_name:
-                raise InputError(f"{flag} needs --set NAME")
-        if self.prune and given.selector:
+        if self.prune and self.set_name and given.selector:
             raise InputError("--prune takes no label filter: it would delete every object that the filter hides")
         return Options(
             recreate=self.recreate,
@@ -229,11 +225,6 @@ class Shaping:
 def split(values: Texts) -> list[str]:
     """Of a flag that may be repeated, or given a list with commas."""
     return [part for value in values or () for part in value.split(",")]
-
-
-def check_set_name(name: str | None) -> None:
-    if name is not None and not is_namespace(name):
-        raise InputError(f"{name!r} is not a set name: at most 63 lower-case letters, digits and inner '-'")
 
 
 def _check_namespace(name: str | None) -> None:

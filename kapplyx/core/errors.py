@@ -52,6 +52,22 @@ class Cancelled(Failure):
     """The run was interrupted, or its deadline passed, while this work was waiting."""
 
 
+class Unanswered(Failure):
+    """A write was sent, and the run ended before it was known whether the server had made it."""
+
+
+class NoSuchKind(Failure):
+    """The server surely has no such kind, under any version."""
+
+
+class OtherSet(Failure):
+    """The live object belongs to another set."""
+
+    def __init__(self, set_id: str) -> None:
+        super().__init__(f"it belongs to the set {set_id}; pass --adopt to take it over")
+        self.set_id = set_id
+
+
 class ApiError(Failure):
     """The server refused a request. Status 0 means that no reply came."""
 
@@ -61,7 +77,23 @@ class ApiError(Failure):
         self.causes: list[dict[str, str]] = (details or {}).get("causes") or []
 
 
-class Unsettled(ApiError):
+class Forbidden(ApiError):
+    pass
+
+
+class NotFound(ApiError):
+    pass
+
+
+class Invalid(ApiError):
+    """The object is not valid, or may not be changed in this way."""
+
+
+class Conflict(ApiError):
+    """The name is taken, or the object is no longer the one that we read."""
+
+
+class Unsettled(Conflict):
     """A write got no clear answer and the object has changed since, perhaps by that very write."""
 
     def __init__(self, message: str, sent: float) -> None:

@@ -147,7 +147,7 @@ WRITES = frozenset({Action.CREATED, Action.REPLACED, Action.RECREATED, Action.PR
 
 
 class FieldChange(NamedTuple):
-    """One difference. Secret values in it are already masked."""
+    """One difference. In a `Result`, Secret values are masked."""
 
     path: Path
     op: Literal["add", "change", "remove"]
@@ -178,6 +178,17 @@ class Result:
 
 
 @dataclass(frozen=True, slots=True)
+class Report:
+    """The results of a run, one for each object."""
+
+    results: tuple[Result, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not any(result.error for result in self.results)
+
+
+@dataclass(frozen=True, slots=True)
 class WatchEvent:
     """A change to one object. With `delete_state_unknown`, the delete itself was missed."""
 
@@ -192,25 +203,6 @@ class WatchEvent:
     @property
     def uid(self) -> str:
         return str(self.object["metadata"]["uid"])
-
-
-class Observer:
-    """Hears how a run is going. This one says nothing; `output` has one that prints."""
-
-    def note(self, text: str) -> None:
-        pass
-
-    def warn(self, text: str) -> None:
-        pass
-
-    def error(self, text: str) -> None:
-        pass
-
-    def begin(self, activity: str, total: int) -> None:
-        pass
-
-    def advance(self) -> None:
-        pass
 
 
 @dataclass(frozen=True)

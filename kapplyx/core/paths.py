@@ -47,6 +47,10 @@ def annotation(body: Body, key: str) -> str | None:
     return value
 
 
+def is_terminating(live: Body) -> bool:
+    return bool(live["metadata"].get("deletionTimestamp"))
+
+
 def with_value(body: Body | None, keys: tuple[str, ...], value: Any) -> Body:
     """A copy with `value` under `keys`. What is off that path is shared."""
     body = body or {}

@@ -1,97 +1,106 @@
-"""One object on its way through a run: what is wanted of it, how, and what came of it."""
+"""What a run intends: a plan of phases of steps. `release/plan.py` builds one, and `release/run.py` executes it."""
 
-from dataclasses import dataclass, replace
-from enum import StrEnum
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 from kapplyx.core.errors import Failure, Source
-from kapplyx.core.model import Action, Body, Ref, Resource, Result, Target
+from kapplyx.core.model import Body, Ref, Resource, Target
+from kapplyx.core.options import Options, Validation
 from kapplyx.core.paths import Pattern
 
 
-class Validation(StrEnum):
-    STRICT = "strict"
-    WARN = "warn"
-    IGNORE = "ignore"
+class Policy(NamedTuple):
+    """How one object is treated: what the flags, its annotations and its kind's row say together."""
 
-
-class ReadAhead(StrEnum):
-    AUTO = "auto"
-    ALWAYS = "always"
-    NEVER = "never"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """How a run behaves. The flags of `apply` have the same names."""
-
-    dry_run: bool = False
-    exact: bool = False
-    keep: tuple[Pattern, ...] = ()
-    validate: Validation = Validation.STRICT
-    read_ahead: ReadAhead = ReadAhead.AUTO
-    recreate: bool = False
-    set_name: str | None = None
-    set_namespace: str | None = None
-    prune: bool = False
-    adopt: bool = False
-    wait: bool = False
-    atomic: bool = False
-    timeout: float | None = 300
-    rerun: bool = False
-    keep_incarnations: int | None = None
-    await_deletions: bool = True
-    """Whether to wait for a terminating object. `sync` cannot, with others to look after."""
-    show_secrets: bool = False
-    details: bool = False
-    """Also list the fields of created objects and the kept fields of unchanged ones, for a report."""
+    keep: tuple[Pattern, ...]
+    exact: bool
+    validate: Validation
+    adopt: bool
+    recreate: bool
+    await_deletion: bool
+    details: bool
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Wanted:
-    """A prepared manifest with its address."""
+class Step:
+    """One object to write: its address, and its manifest as it is sent."""
 
     target: Target
     body: Body
     source: Source | None
-    keep: tuple[Pattern, ...] = ()
+    policy: Policy
+    needs: tuple[Ref, ...]
+    """The objects that it cannot work without, whether or not they are in the input."""
     prefix: str | None = None
     """Its `generateName`, if we choose the name."""
-    history: tuple[Body, ...] = ()
-    """The metadata of all live incarnations of that prefix."""
+    incarnations: tuple[Body, ...] = ()
+    """The metadata of all live objects with that prefix."""
     expired: tuple[Body, ...] = ()
     """Those of them that `keep_incarnations` has no room for."""
 
     @property
+    def ref(self) -> Ref:
+        return self.target.ref
+
+    @property
     def lineage(self) -> Ref:
         """The same for every incarnation."""
-        return self.target.ref._replace(name=self.prefix or self.target.name)
+        return self.ref._replace(name=self.prefix or self.target.name)
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class Outcome:
-    """A result, with the unmasked states that later phases need and printers must not see."""
+class Unplanned(NamedTuple):
+    """A manifest that could not be given an address."""
 
     target: Target
-    result: Result
-    written: Action | None = None
-    """The write that was made, even if the object failed afterwards."""
-    before: Body | None = None
-    after: Body | None = None
-    cause: Failure | None = None
+    source: Source | None
+    error: Failure
 
-    @classmethod
-    def of(cls, target: Target, action: Action, **fields: Any) -> Self:
-        return cls(target, Result(action=action, ref=target.ref, api_version=target.resource.api_version, **fields))
 
-    def amended(self, **fields: Any) -> Self:
-        return replace(self, result=replace(self.result, **fields))
+class Phase(NamedTuple):
+    """Steps that may be written at the same time."""
 
-    def warned(self, warning: str) -> Self:
-        return self.amended(warnings=(*self.result.warnings, warning))
+    steps: tuple[Step, ...]
+    awaited: bool = False
+    """Whether the run then waits until all that it has applied is ready."""
 
-    def failed(self, error: str) -> Self:
-        return self.amended(action=Action.FAILED, error=error)
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    phases: tuple[Phase, ...]
+    options: Options
+    unplanned: tuple[Unplanned, ...] = ()
+    known: Mapping[Ref, Body | None] = field(default_factory=dict)
+    """Live objects that need not be read: None for one that is absent."""
+    left: tuple[Step, ...] = ()
+    """Objects that are wanted, and so never pruned, but that this run does not touch."""
+    left_uids: frozenset[str | None] = frozenset()
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for phase in self.phases for step in phase.steps]
+
+    @property
+    def wanted(self) -> list[Step]:
+        return [*self.steps, *self.left]
+
+    def only(self, chosen: Callable[[Step], bool]) -> Self:
+        phases = (phase._replace(steps=tuple(filter(chosen, phase.steps))) for phase in self.phases)
+        return replace(self, phases=tuple(phases))
+
+    def leaving(self, uids: Mapping[Ref, str | None]) -> Self:
+        """The same plan, with these objects left alone. Each has its uid, if that is known."""
+        left = tuple(step for step in self.steps if step.ref in uids)
+        return replace(self.only(lambda step: step.ref not in uids), left=left, left_uids=frozenset(uids.values()))
+
+    def between_waits(self) -> Iterator[list[Phase]]:
+        """The phases in runs, each of which ends with an awaited phase or with the plan."""
+        run: list[Phase] = []
+        for phase in self.phases:
+            run.append(phase)
+            if phase.awaited or phase is self.phases[-1]:
+                yield run
+                run = []
 
 
 class DeleteTarget(NamedTuple):
@@ -105,5 +114,6 @@ class DeleteTarget(NamedTuple):
     def of(cls, resource: Resource, live: Body, source: Source | None = None) -> Self:
         return cls(Target.of(resource, live), live["metadata"]["uid"], source)
 
-    def outcome(self, action: Action, **fields: Any) -> Outcome:
-        return Outcome.of(self.target, action, uid=self.uid, source=self.source, **fields)
+    @property
+    def ref(self) -> Ref:
+        return self.target.ref

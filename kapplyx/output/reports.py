@@ -18,7 +18,7 @@ MARKDOWN_LIMIT = 60_000
 _LINES_AN_OBJECT = 200
 
 
-class Report:
+class ReportFile:
     """Checks the file's name before the run, so that a typo does not cost the report."""
 
     def __init__(self, name: str) -> None:

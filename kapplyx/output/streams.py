@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from kapplyx.core.events import Event, Finished
 from kapplyx.core.model import Action, WatchEvent
 from kapplyx.core.paths import format_path, without
-from kapplyx.core.plan import Outcome
 from kapplyx.output import results
 from kapplyx.output.terminal import Terminal
 from kapplyx.rules.redact import masked
@@ -42,8 +42,11 @@ def print_events(
             return
 
 
-def print_actions(terminal: Terminal, outcomes: Iterable[Outcome], *, as_json: bool) -> None:
-    for result in (outcome.result for outcome in outcomes):
+def print_actions(terminal: Terminal, event: Event, *, as_json: bool) -> None:
+    """What `sync` makes of an event: each result but `unchanged`, as each of its runs ends."""
+    terminal.emit(event)
+    finished = event.report.results if isinstance(event, Finished) else ()
+    for result in (each for each in finished if each.action != Action.UNCHANGED):
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         if as_json:
             terminal.out.raw(json.dumps({"time": now, **results.as_json(result)}) + "\n")

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, TextIO
 
-from kapplyx.core.model import Observer
+from kapplyx.core.events import Advanced, Error, Event, Finished, Note, Started, Warn
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -69,13 +69,28 @@ class Stream:
                 self.closed = True
 
 
-class Terminal(Observer):
+class Terminal:
     def __init__(self, *, progress: bool = True) -> None:
         self._shows_progress = progress
         self.out = Stream(sys.stdout)
         self.err = Stream(sys.stderr)
         self._progress: Progress | None = None
         self._warned: set[str] = set()
+
+    def emit(self, event: Event) -> None:
+        match event:
+            case Note(text):
+                self.note(text)
+            case Warn(text):
+                self.warn(text)
+            case Error(text):
+                self.error(text)
+            case Started(activity, total):
+                self._begin(activity, total)
+            case Advanced() if self._progress:
+                self._progress.advance(self._progress.task_ids[0])
+            case Finished():
+                self._end()
 
     def note(self, text: str) -> None:
         self._say("", "dim", text)
@@ -88,8 +103,8 @@ class Terminal(Observer):
     def error(self, text: str) -> None:
         self._say("error: ", "bold red", text)
 
-    def begin(self, activity: str, total: int) -> None:
-        self.end()
+    def _begin(self, activity: str, total: int) -> None:
+        self._end()
         if self._shows_progress and self.err.is_terminal and total:
             from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
@@ -104,11 +119,7 @@ class Terminal(Observer):
             self._progress.add_task(activity, total=total)
             self._progress.start()
 
-    def advance(self) -> None:
-        if self._progress:
-            self._progress.advance(self._progress.task_ids[0])
-
-    def end(self) -> None:
+    def _end(self) -> None:
         if self._progress:
             self._progress.stop()
             self._progress = None

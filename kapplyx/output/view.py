@@ -1,10 +1,10 @@
-"""How one run of `apply`, `diff` or `delete` is shown, wherever it goes."""
+"""How one run of `apply`, `diff` or `delete` is shown: this chooses among the output formats."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kapplyx.core.events import Event, Finished
 from kapplyx.core.model import Result
-from kapplyx.core.plan import Outcome
 from kapplyx.output import reports
 from kapplyx.output import results as printing
 from kapplyx.output.terminal import Terminal
@@ -18,27 +18,19 @@ class View:
     changes: bool = False
     verbose: bool = False
     unchanged: bool = True
-    report: reports.Report | None = None
+    report: reports.ReportFile | None = None
 
     @property
     def needs_details(self) -> bool:
         return self.as_json or self.changes or self.verbose or self.report is not None
 
-    def show(self, outcomes: Iterable[Outcome]) -> list[Result]:
-        """Drive the run and print its results, also those that came before a fatal error."""
-        results: list[Result] = []
-        finished = False
-        try:
-            for outcome in outcomes:
-                results.append(outcome.result)
-            finished = True
-        finally:
-            self.terminal.end()
-            if results or finished:
-                self._print(results)
-        return results
+    def emit(self, event: Event) -> None:
+        """Results are printed when the run ends, also those that came before a fatal error."""
+        self.terminal.emit(event)
+        if isinstance(event, Finished) and (event.report.results or not event.aborted):
+            self._print(event.report.results)
 
-    def _print(self, results: list[Result]) -> None:
+    def _print(self, results: Sequence[Result]) -> None:
         if self.as_json:
             printing.print_json(self.terminal, results, dry_run=self.dry_run)
         else:

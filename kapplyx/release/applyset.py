@@ -10,13 +10,16 @@ from typing import NamedTuple, Self
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
-from kapplyx.core.errors import ApiError, Failure, InputError, Problem
-from kapplyx.core.model import PART_OF, Action, Body, Collection, Ref, Resource, Target
+from kapplyx.cluster.conflicts import retry_on_conflict
+from kapplyx.core.errors import Failure, InputError, NotFound, Problem
+from kapplyx.core.model import PART_OF, Body, Collection, Ref, Resource, Target
+from kapplyx.core.options import Options
+from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import annotation, label, with_value
-from kapplyx.core.plan import Outcome, Wanted
+from kapplyx.core.plan import Step
 from kapplyx.core.pool import gather
 from kapplyx.rules import managed_fields
-from kapplyx.rules.kinds import CONFIG_MAPS, SECRETS
+from kapplyx.rules.kinds import CONFIG_MAPS, NAMESPACE, SECRETS
 
 RECORD_PREFIX = "kapplyx.set."
 ID = "applyset.kubernetes.io/id"
@@ -24,8 +27,6 @@ TOOLING = "applyset.kubernetes.io/tooling"
 KINDS = "applyset.kubernetes.io/contains-group-kinds"
 NAMESPACES = "applyset.kubernetes.io/additional-namespaces"
 OUR_TOOLING = "kapplyx/v1"
-
-_CONFLICTS_FOR = 20
 
 
 class Scope(NamedTuple):
@@ -50,13 +51,18 @@ class ApplySet:
     def __init__(self, name: str, namespace: str) -> None:
         self.name = name
         self.record = Target(CONFIG_MAPS, namespace, RECORD_PREFIX + name)
+        self.home = Ref(*NAMESPACE, "", namespace)
         digest = hashlib.sha256(f"{self.record.name}.{namespace}.ConfigMap.".encode()).digest()
         self.id = f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
 
-    def enrol(self, wanted: Wanted) -> Wanted:
-        if wanted.target.ref == self.record.ref:
-            raise InputError([Problem(f"{self.record.ref} is the name of the set's record", wanted.source)])
-        return replace(wanted, body=with_value(wanted.body, ("metadata", "labels", PART_OF), self.id))
+    @classmethod
+    def of(cls, cluster: Cluster, options: Options) -> Self | None:
+        return cls(options.set_name, options.set_namespace or cluster.namespace) if options.set_name else None
+
+    def as_member(self, step: Step) -> Step:
+        if step.ref == self.record.ref:
+            raise InputError([Problem(f"{self.record.ref} is the name of the set's record", step.source)])
+        return replace(step, body=with_value(step.body, ("metadata", "labels", PART_OF), self.id))
 
     def read(self, cluster: Cluster) -> Body | None:
         record = cluster.get(self.record)
@@ -72,19 +78,17 @@ class ApplySet:
         kinds = frozenset((entry.partition(".")[2], entry.partition(".")[0]) for entry in entries(KINDS))
         return Scope(kinds, frozenset([self.record.namespace, *entries(NAMESPACES)]))
 
-    def revise(self, cluster: Cluster, change: Callable[[Scope], Scope]) -> tuple[Body, bool]:
+    def update_scope(self, cluster: Cluster, change: Callable[[Scope], Scope]) -> tuple[Body, bool]:
         """Change the recorded scope, whatever other runs do to it meanwhile. Says whether that made the record."""
-        for _ in cluster.deadline.attempts(_CONFLICTS_FOR):
+
+        def attempt() -> tuple[Body, bool]:
             record = self.read(cluster)
-            revised = self._with_scope(record, change(self.scope(record)))
-            if revised == record:
-                return revised, False
-            try:
-                return (cluster.update if record else cluster.create)(self.record, revised), not record
-            except ApiError as error:
-                if error.status != 409:
-                    raise
-        raise Failure("other runs keep changing it")
+            updated = self._with_scope(record, change(self.scope(record)))
+            if updated == record:
+                return updated, False
+            return (cluster.update if record else cluster.create)(self.record, updated), not record
+
+        return retry_on_conflict(cluster.deadline, attempt)
 
     def _with_scope(self, record: Body | None, scope: Scope) -> Body:
         body = record or self.record.stub()
@@ -138,7 +142,7 @@ def list_members(cluster: Cluster, applyset: ApplySet, scope: Scope, known: Sequ
             return cluster.items(collection, {"labelSelector": f"{PART_OF}={applyset.id}"}, accept=METADATA)
         except Failure as error:
             # In a dry run, a kind may not be served yet.
-            return [] if isinstance(error, ApiError) and error.status == 404 else error
+            return [] if isinstance(error, NotFound) else error
 
     for collection, items in zip(
         collections, gather(read, collections, cluster.concurrency, cluster.deadline), strict=True
@@ -152,4 +156,4 @@ def list_members(cluster: Cluster, applyset: ApplySet, scope: Scope, known: Sequ
 
 def _unsearched(collection: Collection, error: Failure) -> Outcome:
     message = f"cannot look for the set's members of this kind: {error}"
-    return Outcome.of(Target(*collection, "*"), Action.FAILED, error=message)
+    return Outcome.failure(Target(*collection, "*"), Failure(message))

@@ -1,51 +1,61 @@
 """Delete chosen objects, in the reverse of the order in which they are created."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Sequence, Set
+from contextlib import suppress
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster, wait_until_deleted
-from kapplyx.core.errors import ApiError, Failure
+from kapplyx.core.errors import Failure, NotFound, Unanswered
 from kapplyx.core.model import Action, Body, Collection, Ref, Resource
+from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import annotation
-from kapplyx.core.plan import DeleteTarget, Outcome
+from kapplyx.core.plan import DeleteTarget
 from kapplyx.core.pool import as_finished, gather
+from kapplyx.release.journal import Journal
 from kapplyx.rules import kinds, order
 from kapplyx.rules.kinds import CRD, NAMESPACE
 
 
-def remove(
-    cluster: Cluster, victims: Sequence[DeleteTarget], action: Action, *, dry_run: bool = False, wait: bool = False
-) -> Iterator[Outcome]:
-    """With `wait`, each stage is gone before the next begins, so that controllers can run their finalizers."""
+def delete_in_order(
+    cluster: Cluster,
+    targets: Sequence[DeleteTarget],
+    action: Action,
+    journal: Journal,
+    *,
+    dry_run: bool = False,
+    wait: bool = False,
+) -> bool:
+    """Says whether all went. With `wait`, each stage is gone before the next, so that controllers run finalizers."""
 
-    def delete(victim: DeleteTarget) -> Outcome:
+    def delete(each: DeleteTarget) -> Outcome:
         if reason := cluster.deadline.reason:
-            return victim.outcome(Action.SKIPPED, error=reason)
+            return Outcome.skipped(each, reason)
         try:
-            cluster.delete(victim.target, victim.uid, dry_run=dry_run)
+            cluster.delete(each.target, each.uid, dry_run=dry_run)
         except Failure as error:
-            return victim.outcome(Action.FAILED, error=str(error))
-        return victim.outcome(action)
+            return Outcome.failure(each, error)
+        return Outcome.done(each, action)
 
-    def outlive(outcome: Outcome) -> Outcome:
+    def await_gone(each: DeleteTarget) -> Outcome:
+        outcome = journal.outcomes[each.target]
         try:
-            if not outcome.result.error:
-                wait_until_deleted(cluster, DeleteTarget(outcome.target, outcome.result.uid or ""))
+            if outcome.ok:
+                wait_until_deleted(cluster, each)
         except Failure as error:
-            return outcome.failed(str(error))
+            return outcome.failed(error)
         return outcome
 
-    for stage in order.teardown(victims, lambda victim: victim.target.ref):
-        unanswered = "no answer from the server; it may or may not have been deleted"
-        outcomes = [victim.outcome(Action.FAILED, error=unanswered) for victim in stage]
-        try:
-            for index, outcome in as_finished(delete, stage, cluster.concurrency, cluster.deadline):
-                outcomes[index] = outcome
-            if wait and not dry_run:
-                for index, outcome in as_finished(outlive, outcomes.copy(), cluster.concurrency, cluster.deadline):
-                    outcomes[index] = outcome
-        finally:
-            yield from outcomes
+    def for_each(work: Callable[[DeleteTarget], Outcome], stage: list[DeleteTarget]) -> None:
+        for _, outcome in as_finished(work, stage, cluster.concurrency, cluster.deadline):
+            journal.record(outcome)
+
+    unanswered = Unanswered("no answer from the server; it may or may not have been deleted")
+    for stage in order.teardown(targets, lambda each: each.ref):
+        journal.record(*(Outcome.failure(each, unanswered) for each in stage))
+        for_each(delete, stage)
+        if wait and not dry_run:
+            for_each(await_gone, stage)
+    return all(journal.outcomes[each.target].ok for each in targets)
 
 
 PROTECTION = "kapplyx/prune"
@@ -54,13 +64,13 @@ _DISCOVERY_LAG = 3  # seconds for which discovery may go on offering a kind that
 
 
 def why_not_deletable(
-    cluster: Cluster, victim: DeleteTarget, victims: Sequence[DeleteTarget], wanted: Set[Ref]
+    cluster: Cluster, target: DeleteTarget, targets: Sequence[DeleteTarget], wanted: Set[Ref]
 ) -> str | None:
-    """Why `victim` must stay, given all that is about to be deleted and all that the input wants."""
-    if victim.target.ref.group_kind not in (NAMESPACE, CRD):
+    """Why `target` must stay, given all that is about to be deleted and all that the input wants."""
+    if target.ref.group_kind not in (NAMESPACE, CRD):
         return None
     try:
-        held = _held(cluster, victim.target.ref, victims, wanted)
+        held = _held(cluster, target.ref, targets, wanted)
     except Failure as error:
         return f"what it holds cannot be checked: {error}"
     if not held:
@@ -68,27 +78,24 @@ def why_not_deletable(
     return f"it still holds {held[0]}" + (f" and {len(held) - 1} more" if held[1:] else "")
 
 
-def _held(cluster: Cluster, container: Ref, victims: Sequence[DeleteTarget], wanted: Set[Ref]) -> list[Ref]:
+def _held(cluster: Cluster, container: Ref, targets: Sequence[DeleteTarget], wanted: Set[Ref]) -> list[Ref]:
     """A 404 means that a kind has just gone, or only one version of it has. Discovery will soon tell which."""
     for _ in cluster.deadline.attempts(_DISCOVERY_LAG):
-        try:
-            return _search(cluster, container, victims, wanted)
-        except ApiError as error:
-            if error.status != 404:
-                raise
+        with suppress(NotFound):
+            return _search(cluster, container, targets, wanted)
     raise Failure("a kind that the server offers cannot be listed")
 
 
-def _search(cluster: Cluster, container: Ref, victims: Sequence[DeleteTarget], wanted: Set[Ref]) -> list[Ref]:
+def _search(cluster: Cluster, container: Ref, targets: Sequence[DeleteTarget], wanted: Set[Ref]) -> list[Ref]:
     kind, name = container.group_kind, container.name
     collections = _collections(discovery.catalog(cluster), kind, name)
     served = {collection.resource.group_kind for collection in collections}
     if held := [ref for ref in wanted if (ref.namespace == name if kind == NAMESPACE else ref.group_kind in served)]:
         return sorted(held)
-    others = _bystanders(cluster, collections, victims)
+    others = _other_objects(cluster, collections, targets)
     if others and all(each["metadata"].get("ownerReferences") for each in others):
         cluster.deadline.sleep(1)  # an owner may be too new to have been listed, or only just deleted
-        others = _bystanders(cluster, collections, victims)
+        others = _other_objects(cluster, collections, targets)
     return sorted(map(Ref.of, others))
 
 
@@ -107,12 +114,12 @@ def _collections(catalog: discovery.Catalog, kind: tuple[str, str], name: str) -
     ]
 
 
-def _bystanders(cluster: Cluster, collections: list[Collection], victims: Sequence[DeleteTarget]) -> list[Body]:
+def _other_objects(cluster: Cluster, collections: list[Collection], targets: Sequence[DeleteTarget]) -> list[Body]:
     lists = gather(
         lambda each: cluster.items(each, accept=METADATA), collections, cluster.concurrency, cluster.deadline
     )
-    going = {victim.uid for victim in victims}
-    refs = {victim.target.ref for victim in victims}
+    going = {target.uid for target in targets}
+    refs = {target.ref for target in targets}
     remaining = [item for items in lists for item in items]
     while leaving := {item["metadata"]["uid"] for item in remaining if _goes_anyway(item, going, refs)}:
         going |= leaving
@@ -120,7 +127,7 @@ def _bystanders(cluster: Cluster, collections: list[Collection], victims: Sequen
     return remaining
 
 
-def _goes_anyway(item: Body, going: Set[str], victims: Set[Ref]) -> bool:
+def _goes_anyway(item: Body, going: Set[str], targets: Set[Ref]) -> bool:
     metadata, ref, kind = item["metadata"], Ref.of(item), kinds.of(item)
     owners = {owner["uid"] for owner in metadata.get("ownerReferences") or []}
     return bool(
@@ -128,7 +135,7 @@ def _goes_anyway(item: Body, going: Set[str], victims: Set[Ref]) -> bool:
         or metadata.get("deletionTimestamp")
         or (owners and owners <= going)
         or (ref.name == kind.in_every_namespace and not is_protected(item))
-        or (kind.deleted_with and Ref(*kind.deleted_with, ref.namespace, ref.name) in victims)
+        or (kind.deleted_with and Ref(*kind.deleted_with, ref.namespace, ref.name) in targets)
     )
 
 
@@ -142,19 +149,15 @@ def filter_deletable(
     wanted: Set[Ref],
     also_going: Sequence[DeleteTarget] = (),
 ) -> tuple[list[DeleteTarget], list[Outcome]]:
-    """The candidates that may be deleted, and a `skipped` outcome for each of the others."""
-    victims, spared = [], []
+    """The candidates that may be deleted, and a spared outcome for each of the others."""
+    targets, spared = [], []
     for resource, live in candidates:
         if is_protected(live):
-            spared.append(spare(DeleteTarget.of(resource, live), f'it is annotated {PROTECTION}: "false"'))
+            spared.append(Outcome.spared(DeleteTarget.of(resource, live), f'it is annotated {PROTECTION}: "false"'))
         else:
-            victims.append(DeleteTarget.of(resource, live))
-    for victim in list(victims):
-        if reason := why_not_deletable(cluster, victim, [*victims, *also_going], wanted):
-            victims.remove(victim)
-            spared.append(spare(victim, reason))
-    return victims, spared
-
-
-def spare(victim: DeleteTarget, reason: str) -> Outcome:
-    return victim.outcome(Action.SKIPPED, warnings=(f"not deleted, because {reason}",))
+            targets.append(DeleteTarget.of(resource, live))
+    for target in list(targets):
+        if reason := why_not_deletable(cluster, target, [*targets, *also_going], wanted):
+            targets.remove(target)
+            spared.append(Outcome.spared(target, reason))
+    return targets, spared

@@ -1,49 +1,45 @@
-"""Make manifests ready to send: each with an address, a name, and its set's label."""
+"""Turn manifests into a plan. Each gets an address, a name, its set's label, and its place in the order."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
-from kapplyx.cluster.discovery import defined_by
-from kapplyx.core.errors import ApiError, Failure, InputError, Problem
-from kapplyx.core.model import INCARNATION, Action, Body, Collection, Manifest, Observer, Resource, Target
-from kapplyx.core.paths import Pattern, dig, with_value, without
-from kapplyx.core.plan import Options, Outcome, Wanted
+from kapplyx.core.errors import ApiError, Failure, InputError, NoSuchKind, NotFound, Problem
+from kapplyx.core.events import Emit, Warn
+from kapplyx.core.model import INCARNATION, Body, Collection, Manifest, Resource, Target
+from kapplyx.core.options import Options
+from kapplyx.core.paths import dig, with_value, without
+from kapplyx.core.plan import Phase, Plan, Policy, Step, Unplanned
 from kapplyx.core.pool import gather
 from kapplyx.manifests.checks import distinct
 from kapplyx.release.applyset import ApplySet
-from kapplyx.rules import generated_names, kinds
+from kapplyx.rules import generated_names, kinds, order
 from kapplyx.rules.kinds import CRD
 from kapplyx.rules.normalize import prepare
 
 
-@dataclass(frozen=True)
-class Plan:
-    wanted: list[Wanted]
-    unknown: list[Outcome]
-    """A failure for each manifest that could not be given an address."""
-    applyset: ApplySet | None
-
-
-def plan(cluster: Cluster, manifests: Sequence[Manifest], options: Options, observer: Observer) -> Plan:
-    """The wanted objects in stage order. Raises InputError if two turn out to be one. Writes nothing."""
-    wanted, unknown = _addressed(cluster, manifests, options.keep, observer)
-    applyset = ApplySet(options.set_name, options.set_namespace or cluster.namespace) if options.set_name else None
-    wanted, nameless = name_all(cluster, wanted, applyset.id if applyset else None, options)
+def build_plan(cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit) -> Plan:
+    """Writes nothing. Raises InputError if two manifests turn out to be one object."""
+    steps, unknown = _addressed(cluster, manifests, options, emit)
+    applyset = ApplySet.of(cluster, options)
+    steps, nameless = _named(cluster, steps, applyset.id if applyset else None, options)
     if applyset:
-        wanted = [applyset.enrol(each) for each in wanted]
-    return Plan(sorted(wanted, key=lambda each: kinds.of(each.target.ref).stage), unknown + nameless, applyset)
+        steps = [applyset.as_member(step) for step in steps]
+    phases = [Phase(tuple(stage)) for stage in order.stages(steps, lambda step: step.ref)]
+    if phases and options.wait:
+        phases[-1] = phases[-1]._replace(awaited=True)
+    return Plan(tuple(phases), options, (*unknown, *nameless))
 
 
 def _addressed(
-    cluster: Cluster, manifests: Sequence[Manifest], keep: tuple[Pattern, ...], observer: Observer
-) -> tuple[list[Wanted], list[Outcome]]:
+    cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit
+) -> tuple[list[Step], list[Unplanned]]:
     resources, errors = _resolve(cluster, manifests)
     catalog = cache(lambda: discovery.catalog(cluster))
     placed: list[Manifest] = []
-    unknown: list[Outcome] = []
+    unknown: list[Unplanned] = []
     for manifest in manifests:
         api_version, kind = manifest.body["apiVersion"], manifest.body["kind"]
         if resource := resources.get((api_version, kind)):
@@ -51,10 +47,10 @@ def _addressed(
             continue
         unknown.append(_unknown(manifest, errors.get(api_version), catalog))
     problems: list[Problem] = []
-    placed = distinct(((each.ref, each) for each in placed), problems.append, lambda w: observer.warn(str(w)))
+    placed = distinct(((each.ref, each) for each in placed), problems.append, lambda w: emit(Warn(str(w))))
     if problems:
         raise InputError(problems)
-    return [_wanted(each, resources[each.body["apiVersion"], each.body["kind"]], keep) for each in placed], unknown
+    return [_step(each, resources[each.body["apiVersion"], each.body["kind"]], options) for each in placed], unknown
 
 
 def _resolve(
@@ -62,7 +58,9 @@ def _resolve(
 ) -> tuple[dict[tuple[str, str], Resource], dict[str, ApiError]]:
     """Kinds that the input itself defines need not be served yet."""
     crds = [manifest.body for manifest in manifests if manifest.ref.group_kind == CRD]
-    resources = {(resource.api_version, resource.kind): resource for crd in crds for resource in defined_by(crd)}
+    resources = {
+        (resource.api_version, resource.kind): resource for crd in crds for resource in discovery.defined_by(crd)
+    }
     needed = {(each.body["apiVersion"], each.body["kind"]) for each in manifests} - resources.keys()
     errors: dict[str, ApiError] = {}
 
@@ -78,8 +76,7 @@ def _resolve(
     return resources, errors
 
 
-def _unknown(manifest: Manifest, error: Failure | None, catalog: Callable[[], discovery.Catalog]) -> Outcome:
-    """It has a `cause` unless the server surely has no such kind under any version."""
+def _unknown(manifest: Manifest, error: Failure | None, catalog: Callable[[], discovery.Catalog]) -> Unplanned:
     ref, api_version = manifest.ref, manifest.body["apiVersion"]
     try:
         if error:
@@ -87,11 +84,12 @@ def _unknown(manifest: Manifest, error: Failure | None, catalog: Callable[[], di
         message = catalog().why_unknown(api_version, ref.kind)
         # Unrelated CRDs share kind names. A built-in group is no CRD's, so there a namesake is what was meant.
         groups = {each.group for each in catalog().resources if each.kind == ref.kind}
-        cause = Failure(message) if ref.group in groups or (groups and not kinds.is_custom(ref.group)) else None
+        misnamed = ref.group in groups or (groups and not kinds.is_custom(ref.group))
+        cause = Failure(message) if misnamed else NoSuchKind(message)
     except Failure as failure:
-        message, cause = f"cannot look up {api_version}: {failure}", failure
+        cause = Failure(f"cannot look up {api_version}: {failure}")
     target = Target(Resource(ref.group, api_version.rpartition("/")[2], ref.kind, "", True), ref.namespace, ref.name)
-    return replace(Outcome.of(target, Action.FAILED, source=manifest.source, error=message), cause=cause)
+    return Unplanned(target, manifest.source, cause)
 
 
 def _place(manifest: Manifest, resource: Resource, default_namespace: str) -> Manifest:
@@ -103,47 +101,57 @@ def _place(manifest: Manifest, resource: Resource, default_namespace: str) -> Ma
     return Manifest(body, manifest.source)
 
 
-def _wanted(manifest: Manifest, resource: Resource, keep: tuple[Pattern, ...]) -> Wanted:
+def _step(manifest: Manifest, resource: Resource, options: Options) -> Step:
     ref = manifest.ref
-    body, keep = prepare(manifest.body, keep)
+    body, keep = prepare(manifest.body, options.keep)
     target = Target(resource, ref.namespace, ref.name)
-    return Wanted(target, body, manifest.source, keep, ref.name if manifest.generated else None)
+    policy = Policy(
+        keep=keep,
+        exact=options.exact,
+        validate=options.validate,
+        adopt=options.adopt,
+        recreate=options.recreate,
+        await_deletion=options.await_deletions,
+        details=options.details,
+    )
+    needs = tuple(order.dependencies(target, body))
+    return Step(target, body, manifest.source, policy, needs, ref.name if manifest.generated else None)
 
 
-def name_all(
-    cluster: Cluster, wanted: Sequence[Wanted], set_id: str | None, options: Options
-) -> tuple[list[Wanted], list[Outcome]]:
-    """`wanted`, each with a name, and a failure for any whose history cannot be read."""
+def _named(
+    cluster: Cluster, steps: Sequence[Step], set_id: str | None, options: Options
+) -> tuple[list[Step], list[Unplanned]]:
+    """The steps, each with a name, less those whose earlier incarnations cannot be listed."""
 
     def read(collection: Collection) -> list[Body] | ApiError:
         try:
             return cluster.items(collection, accept=METADATA)
         except ApiError as error:
-            return [] if error.status == 404 else error  # its CRD may be in this very input
+            return [] if isinstance(error, NotFound) else error  # its CRD may be in this very input
 
-    collections = list(dict.fromkeys(each.target.collection for each in wanted if each.prefix))
+    collections = list(dict.fromkeys(each.target.collection for each in steps if each.prefix))
     listed = dict(zip(collections, gather(read, collections, cluster.concurrency, cluster.deadline), strict=True))
     named, failed = [], []
-    for each in wanted:
+    for each in steps:
         items = listed[each.target.collection] if each.prefix else None
         if isinstance(items, ApiError):
-            outcome = Outcome.of(each.target, Action.FAILED, source=each.source)
-            failed.append(replace(outcome.failed(f"cannot list its earlier incarnations: {items}"), cause=items))
+            error = Failure(f"cannot list its earlier incarnations: {items}")
+            failed.append(Unplanned(each.target, each.source, error))
         else:
             named.append(each if items is None else _name(each, items, set_id, options))
     return named, failed
 
 
-def _name(wanted: Wanted, items: list[Body], set_id: str | None, options: Options) -> Wanted:
-    history = {found: item for item in items if (found := generated_names.incarnation_of(item, wanted.prefix or ""))}
-    current = generated_names.choose(wanted.body, list(history), set_id, rerun=options.rerun)
-    body = with_value(wanted.body, ("metadata", "name"), current.name)
+def _name(step: Step, items: list[Body], set_id: str | None, options: Options) -> Step:
+    history = {found: item for item in items if (found := generated_names.incarnation_of(item, step.prefix or ""))}
+    current = generated_names.choose(step.body, list(history), set_id, rerun=options.rerun)
+    body = with_value(step.body, ("metadata", "name"), current.name)
     keep = options.keep_incarnations
     return replace(
-        wanted,
-        target=wanted.target._replace(name=current.name),
+        step,
+        target=step.target._replace(name=current.name),
         body=with_value(body, ("metadata", "annotations", INCARNATION), str(current.number)),
-        history=tuple(history.values()),
+        incarnations=tuple(history.values()),
         expired=tuple(history[each] for each in generated_names.expired(list(history), current, set_id, keep))
         if keep
         else (),

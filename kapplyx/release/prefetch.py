@@ -7,7 +7,8 @@ from contextlib import suppress
 from kapplyx.cluster.client import METADATA, PAGE, Cluster
 from kapplyx.core.errors import ApiError, Failure
 from kapplyx.core.model import Body, Collection, Ref, Target
-from kapplyx.core.plan import Options, ReadAhead, Wanted
+from kapplyx.core.options import Options, ReadAhead
+from kapplyx.core.plan import Step
 from kapplyx.core.pool import gather
 from kapplyx.rules import kinds
 
@@ -17,19 +18,21 @@ WORTH_LISTING = 4
 """A collection is listed only if it is at most this many times as large as the group that is wanted of it."""
 
 
-def read_ahead(cluster: Cluster, wanted: Sequence[Wanted], options: Options) -> tuple[dict[Ref, Body], set[Ref]]:
+def read_ahead(
+    cluster: Cluster, steps: Sequence[Step], options: Options, *, dry_run: bool
+) -> tuple[dict[Ref, Body], set[Ref]]:
     """The objects that a LIST found, and those to GET by name before any POST."""
     if options.read_ahead == ReadAhead.NEVER:
         return {}, set()
-    groups: dict[Collection, list[Wanted]] = {}
-    for each in wanted:
+    groups: dict[Collection, list[Step]] = {}
+    for each in steps:
         groups.setdefault(each.target.collection, []).append(each)
     listed = [collection for collection, group in groups.items() if len(group) >= BULKY_COUNT]
     small = {collection: group for collection, group in groups.items() if len(group) < BULKY_COUNT}
     always = options.read_ahead == ReadAhead.ALWAYS
     # Each POST that ends in 409 uses up quota for minutes. A dry run does not.
-    namespaces = set() if always or options.dry_run else {collection.namespace for collection in small} - {""}
-    guarded = {each.target.namespace for each in wanted if each.target.resource.group_kind == kinds.QUOTAS.group_kind}
+    namespaces = set() if always or dry_run else {collection.namespace for collection in small} - {""}
+    guarded = {each.target.namespace for each in steps if each.target.resource.group_kind == kinds.QUOTAS.group_kind}
     found: dict[Ref, Body] = {}
     by_name: set[Ref] = set()
 
@@ -73,5 +76,5 @@ def _may_have_quota(cluster: Cluster, namespace: str) -> bool:
         return True
 
 
-def _size(group: list[Wanted]) -> int:
+def _size(group: list[Step]) -> int:
     return sum(len(json.dumps(each.body)) for each in group)

@@ -1,57 +1,45 @@
 """Find a set's members that are no longer wanted, and delete those that may be deleted."""
 
-from collections.abc import Iterator, Sequence, Set
-
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.model import Action, Body, Ref
-from kapplyx.core.plan import Outcome, Wanted
+from kapplyx.core.model import Action, Ref
+from kapplyx.core.outcome import Outcome
+from kapplyx.core.paths import is_terminating
+from kapplyx.core.plan import Plan
 from kapplyx.release.applyset import ApplySet, Scope, list_members
-from kapplyx.release.delete import filter_deletable, remove, spare
+from kapplyx.release.delete import delete_in_order, filter_deletable
+from kapplyx.release.journal import Journal
 from kapplyx.rules import kinds, status
 
 
-def prune(
-    cluster: Cluster,
-    applyset: ApplySet,
-    scope: Scope,
-    applied: Sequence[Outcome],
-    history: Set[str],
-    *,
-    dry_run: bool,
-) -> Iterator[Outcome]:
-    """Delete the members that are not `applied`, nor among the uids of `history`, and narrow the record."""
-    found = list_members(cluster, applyset, scope, [outcome.target.resource for outcome in applied])
-    wanted = {outcome.target.ref for outcome in applied}
+def prune(cluster: Cluster, plan: Plan, applyset: ApplySet, scope: Scope, journal: Journal) -> None:
+    """Delete the members that the plan does not want, and narrow the record to where the rest are."""
+    steps = plan.wanted
+    found = list_members(cluster, applyset, scope, [step.target.resource for step in steps])
+    wanted = {step.ref for step in steps}
     # By uid as well, since one object may be served under two groups.
-    uids = {*history, *(outcome.result.uid for outcome in applied)}
-    leavers = [
+    uids = {*plan.left_uids, *(journal.outcomes[step.target].uid for step in plan.steps)}
+    uids.update(old["metadata"]["uid"] for step in steps for old in step.incarnations)
+    unwanted = [
         (resource, live)
         for resource, live in found.members
-        if Ref.of(live) not in wanted and live["metadata"]["uid"] not in uids and not _is_leaving(live)
+        if Ref.of(live) not in wanted and live["metadata"]["uid"] not in uids and not is_terminating(live)
     ]
-    victims, spared = filter_deletable(cluster, leavers, wanted | {applyset.record.ref})
-    complete = not found.failures
-    for outcome in remove(cluster, victims, Action.PRUNED, dry_run=dry_run):
-        complete = complete and not outcome.result.error
-        yield outcome
-    yield from (*spared, *found.failures)
-    if complete and not dry_run:
-        vacated = scope.minus(Scope.of([*wanted, *(outcome.target.ref for outcome in spared)]))
-        applyset.revise(cluster, lambda recorded: recorded.minus(vacated))
+    targets, spared = filter_deletable(cluster, unwanted, wanted | {applyset.record.ref})
+    deleted = delete_in_order(cluster, targets, Action.PRUNED, journal, dry_run=plan.options.dry_run)
+    journal.record(*spared, *found.failures)
+    if deleted and not found.failures and not plan.options.dry_run:
+        vacated = scope.minus(Scope.of([*wanted, *(outcome.ref for outcome in spared)]))
+        applyset.update_scope(cluster, lambda recorded: recorded.minus(vacated))
 
 
-def trim(cluster: Cluster, wanted: Sequence[Wanted], *, dry_run: bool) -> Iterator[Outcome]:
+def trim(cluster: Cluster, plan: Plan, journal: Journal) -> None:
     """Delete the incarnations that there is no room for, one by one, so that the oldest always go first."""
-    expired = [(each.target.resource, old) for each in wanted for old in each.expired if not _is_leaving(old)]
-    victims, spared = filter_deletable(cluster, expired, {each.target.ref for each in wanted})
-    for victim in victims:
-        job = cluster.get(victim.target) if kinds.of(victim.target.ref).spared_while_running else None
+    expired = [(step.target.resource, old) for step in plan.wanted for old in step.expired if not is_terminating(old)]
+    targets, spared = filter_deletable(cluster, expired, {step.ref for step in plan.wanted})
+    for each in targets:
+        job = cluster.get(each.target) if kinds.of(each.ref).spared_while_running else None
         if job and not status.has_finished(job):
-            yield spare(victim, "it is still running")
+            journal.record(Outcome.spared(each, "it is still running"))
         else:
-            yield from remove(cluster, [victim], Action.PRUNED, dry_run=dry_run)
-    yield from spared
-
-
-def _is_leaving(live: Body) -> bool:
-    return "deletionTimestamp" in live["metadata"]
+            delete_in_order(cluster, [each], Action.PRUNED, journal, dry_run=plan.options.dry_run)
+    journal.record(*spared)

@@ -75,6 +75,11 @@ def owns_membership(live: Body) -> bool:
     )
 
 
+def joins_set(manifest: Body, live: Body) -> bool:
+    """Whether the manifest has a set's label that is not yet ours on the live object."""
+    return label(manifest, PART_OF) is not None and not owns_membership(live)
+
+
 def folded(live: Body, manifest: Body, found: list[Claim]) -> list[Body]:
     """`managedFields` with all deployers' entries made ours, so what they set can be removed later.
 

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from kapplyx.core.model import LAST_APPLIED, Body, FieldChange, Path
@@ -27,11 +28,18 @@ class Masker:
 
     def text(self, text: str) -> str:
         """A server's message with every spelling of the values taken out."""
-        for value in self._spellings():
+        for value in self._spellings:
             # A short value such as "1" is masked only as a whole word, to leave the message readable.
             pattern = re.escape(value)
             if value in text:
                 text = re.sub(pattern if len(value) >= _SHORT else rf"(?<!\w){pattern}(?!\w)", MASK, text)
+        return text
+
+    def long_values(self, text: str) -> str:
+        """For text about other objects, in which a short value such as "web" is most likely a coincidence."""
+        for value in self._spellings:
+            if len(value) >= _SHORT:
+                text = text.replace(value, MASK)
         return text
 
     def changes(self, changes: Iterable[FieldChange]) -> tuple[FieldChange, ...]:
@@ -51,10 +59,11 @@ class Masker:
         if path[0] in _VALUE_MAPS:
             return MASK
         if path[:2] == ("metadata", "annotations") and isinstance(value, str):
-            quotes_one = any(len(secret) >= _SHORT and secret in value for secret in self._spellings())
+            quotes_one = any(len(secret) >= _SHORT and secret in value for secret in self._spellings)
             return MASK if path[-1] in _COPIES or quotes_one else value
         return value
 
+    @cached_property
     def _spellings(self) -> list[str]:
         found = set()
         for body in self._secrets:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from kapplyx.compare import is_subset
-from kapplyx.core.errors import ApiError, Failure
+from kapplyx.core.errors import ApiError, Conflict, Failure, Forbidden, Invalid, NotFound
 from kapplyx.core.model import Body, Ref
 from kapplyx.rules.kinds import CRD
 
@@ -21,9 +21,17 @@ def shorten(message: str) -> str:
     return message if len(message) <= LONGEST else f"{message[: LONGEST - 200]} ... {message[-200:]}"
 
 
+def may_exist(refusal: ApiError) -> bool:
+    """A POST of an existing object does not always get 409.
+
+    A full quota or no `create` verb gives 403, a fixed nodePort or clusterIP 422, and a fixed healthCheckNodePort 500.
+    """
+    return isinstance(refusal, Conflict | Forbidden | Invalid) or refusal.status == 500
+
+
 def is_early(error: Failure | None) -> bool:
     """Whether the same request will do in a moment."""
-    return isinstance(error, ApiError) and error.status == 403 and bool(_CATCHING_UP.search(str(error)))
+    return isinstance(error, Forbidden) and bool(_CATCHING_UP.search(str(error)))
 
 
 def blamed(error: Failure | None, needs: Iterable[Ref]) -> Ref | None:
@@ -34,7 +42,7 @@ def blamed(error: Failure | None, needs: Iterable[Ref]) -> Ref | None:
         if ref.group_kind == CRD:
             if error.status in (400, 404, 422) and not str(error).startswith("namespaces "):
                 return ref
-        elif error.status in (403, 404) and re.search(
+        elif isinstance(error, Forbidden | NotFound) and re.search(
             rf'"{re.escape(ref.name)}" not found|with name {re.escape(ref.name)} was found', str(error)
         ):
             return ref

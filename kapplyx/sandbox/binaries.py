@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from kapplyx.core.errors import ClusterError, InputError
-from kapplyx.core.model import Observer
+from kapplyx.core.events import Emit, Note, Warn
 
 DEFAULT_VERSION = "1.34"
 CONTROLLERS = "kube-controller-manager"
@@ -19,12 +19,12 @@ CONTROLLERS = "kube-controller-manager"
 _WAY_OUT = "set KUBEBUILDER_ASSETS to a folder with etcd and kube-apiserver (setup-envtest makes one)"
 
 
-def locate(version: str | None, observer: Observer) -> Path:
+def locate(version: str | None, emit: Emit) -> Path:
     """The folder that holds the programs."""
     if version and not re.fullmatch(r"v?1\.[0-9]+(\.[0-9]+)?", version):
         raise InputError(f"--kube-version takes a release such as {DEFAULT_VERSION} or 1.33.4, not {version!r}")
     if assets := os.environ.get("KUBEBUILDER_ASSETS"):
-        return _check_assets(Path(assets).absolute(), version, observer)
+        return _check_assets(Path(assets).absolute(), version, emit)
     version = (version or DEFAULT_VERSION).removeprefix("v")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "kapplyx"
     prefix = cache / f"kubernetes-{version}"
@@ -35,22 +35,24 @@ def locate(version: str | None, observer: Observer) -> Path:
         with (cache / "install.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not done.exists():
-                observer.note(f"Installing Kubernetes {version} from conda-forge into {prefix} (once)")
+                emit(Note(f"Installing Kubernetes {version} from conda-forge into {prefix} (once)"))
                 _install(version, prefix)
                 done.touch()
     return prefix / "bin"
 
 
-def _check_assets(folder: Path, version: str | None, observer: Observer) -> Path:
+def _check_assets(folder: Path, version: str | None, emit: Emit) -> Path:
     for name in ("etcd", "kube-apiserver"):
         if not os.access(folder / name, os.X_OK):
             raise ClusterError(f"KUBEBUILDER_ASSETS is {folder}, which holds no program {name}")
     if version:
-        observer.warn("--kube-version is ignored, because KUBEBUILDER_ASSETS is set")
+        emit(Warn("--kube-version is ignored, because KUBEBUILDER_ASSETS is set"))
     if not (folder / CONTROLLERS).exists():
-        observer.warn(
-            f"KUBEBUILDER_ASSETS has no {CONTROLLERS}, so this sandbox runs no controllers: "
-            "no default ServiceAccounts, no garbage collection, and namespaces never finish deleting"
+        emit(
+            Warn(
+                f"KUBEBUILDER_ASSETS has no {CONTROLLERS}, so this sandbox runs no controllers: "
+                "no default ServiceAccounts, no garbage collection, and namespaces never finish deleting"
+            )
         )
     return folder
 

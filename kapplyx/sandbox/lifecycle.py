@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kapplyx.core.errors import ClusterError, InputError
-from kapplyx.core.model import Observer
+from kapplyx.core.events import Emit
 from kapplyx.sandbox.binaries import locate
 from kapplyx.sandbox.supervisor import PID_FILE
 
@@ -42,8 +42,8 @@ def started(binaries: Path, *, detach: bool = False) -> Iterator[Path]:
             supervisor.returncode = 0  # so that leaving the block does not wait for it
 
 
-def up(version: str | None, observer: Observer) -> Path:
-    with started(locate(version, observer), detach=True) as kubeconfig:
+def up(version: str | None, emit: Emit) -> Path:
+    with started(locate(version, emit), detach=True) as kubeconfig:
         return kubeconfig
 
 
@@ -63,9 +63,9 @@ def down(kubeconfig: str | None, *, every: bool) -> list[Path]:
     return folders
 
 
-def run(command: Sequence[str], version: str | None, observer: Observer) -> int:
+def run(command: Sequence[str], version: str | None, emit: Emit) -> int:
     """Run `command` with KUBECONFIG set and the sandbox's kubectl first on PATH. Returns its exit code."""
-    binaries = locate(version, observer)
+    binaries = locate(version, emit)
     path = os.pathsep.join([str(binaries), os.environ.get("PATH", os.defpath)])
     if not shutil.which(command[0], path=path):
         raise InputError(f"{command[0]}: command not found")

@@ -8,7 +8,8 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.watch import Listed, follow, in_background
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import KapplyxError
-from kapplyx.core.model import Body, Collection, Observer, Ref, WatchEvent
+from kapplyx.core.events import Emit, Warn
+from kapplyx.core.model import Body, Collection, Ref, WatchEvent
 
 News = tuple[Collection, WatchEvent | Listed, Body | None]
 """What a collection's watch said and, for an event, the object's state before it."""
@@ -17,9 +18,9 @@ News = tuple[Collection, WatchEvent | Listed, Body | None]
 class Informer:
     """The watches run in threads, but the cache changes only inside `news`."""
 
-    def __init__(self, cluster: Cluster, observer: Observer, lifetime: Callable[[], float]) -> None:
+    def __init__(self, cluster: Cluster, emit: Emit, lifetime: Callable[[], float]) -> None:
         self._cluster = cluster
-        self._observer = observer
+        self._emit = emit
         self._lifetime = lifetime
         self._queue: SimpleQueue[tuple[Collection, Deadline, WatchEvent | Listed | Exception]] = SimpleQueue()
         self._watches: dict[Collection, Deadline] = {}
@@ -44,7 +45,7 @@ class Informer:
                     continue
                 if isinstance(item, KapplyxError):
                     self._drop(collection)
-                    self._observer.warn(f"cannot watch {collection.resource}, so only full passes repair them: {item}")
+                    self._emit(Warn(f"cannot watch {collection.resource}, so only full passes repair them: {item}"))
                 elif isinstance(item, Exception):
                     raise item
                 else:
@@ -61,7 +62,7 @@ class Informer:
         self._objects[collection] = {}
 
         def relay() -> None:
-            for item in follow(self._cluster.within(deadline), collection, {}, self._observer, self._lifetime):
+            for item in follow(self._cluster.within(deadline), collection, {}, self._emit, self._lifetime):
                 self._queue.put((collection, deadline, item))
 
         in_background(relay, lambda error: self._queue.put((collection, deadline, error)))

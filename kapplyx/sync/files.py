@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from kapplyx.core.errors import InputError, Problem, Source
-from kapplyx.core.model import Manifest, Observer
+from kapplyx.core.events import Emit, Error, Note, Warn
+from kapplyx.core.model import Manifest
 from kapplyx.manifests.loading import load
 from kapplyx.manifests.sources import Input, file_names
 
@@ -15,11 +16,11 @@ _Signature = list[tuple[str, int, int, int]]
 class FollowedInput:
     """It polls `stat`, which sees through atomic renames and the symlink swaps of a ConfigMap volume."""
 
-    def __init__(self, given: Input, observer: Observer) -> None:
+    def __init__(self, given: Input, emit: Emit) -> None:
         if "-" in given.files and (given.files[1:] or given.kustomize):
             raise InputError("stdin can be read only once, so sync takes it only as its sole input")
         self._given = given
-        self._observer = observer
+        self._emit = emit
         self._loaded = self._last_seen = self._signature()
         self.manifests = self._load()
         self.broken = False
@@ -47,11 +48,11 @@ class FollowedInput:
     def reject(self, error: InputError) -> None:
         self.broken = True
         for problem in error.problems:
-            self._observer.error(str(problem))
-        self._observer.note("The last good input stays in force, and nothing is pruned.")
+            self._emit(Error(str(problem)))
+        self._emit(Note("The last good input stays in force, and nothing is pruned."))
 
     def _load(self) -> list[Manifest]:
-        return load(self._given, lambda problem: self._observer.warn(str(problem)))
+        return load(self._given, lambda problem: self._emit(Warn(str(problem))))
 
     def _check_none_emptied(self, manifests: list[Manifest]) -> None:
         """A file that is there but has lost all its objects is most likely a write that failed."""

@@ -1,18 +1,20 @@
 """Apply, then keep it so: repair what the watches report, follow the files, and do a full pass now and then."""
 
 import time
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from kapplyx import compare
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import TICK, Deadline, backoff
 from kapplyx.core.errors import InputError, KapplyxError
-from kapplyx.core.model import Action, Body, Collection, Observer, Ref, WatchEvent
-from kapplyx.core.paths import dig, format_path
-from kapplyx.core.plan import Options, Outcome, Wanted
-from kapplyx.release.plan import Plan, plan
-from kapplyx.release.run import carry_out
+from kapplyx.core.events import Advanced, Emit, Error, Event, Finished, Note
+from kapplyx.core.model import WRITES, Action, Body, Collection, Ref, Report, Result, WatchEvent
+from kapplyx.core.options import Options
+from kapplyx.core.paths import dig, format_path, is_terminating
+from kapplyx.core.plan import Plan, Step
+from kapplyx.release.plan import build_plan
+from kapplyx.release.run import execute
 from kapplyx.rules import generated_names, kinds, managed_fields, status
 from kapplyx.sync.backoff import Expectations, Fights
 from kapplyx.sync.cache import Informer
@@ -22,42 +24,43 @@ FILE_POLL = 0.4
 NEVER = float("inf")
 
 
-def sync(
-    cluster: Cluster, given: FollowedInput, options: Options, interval: float, observer: Observer
-) -> Iterator[Outcome]:
-    """Yields each outcome but `unchanged` until the cluster's deadline. Only its first pass can raise."""
-    syncer = _Syncer(cluster, given, replace(options, await_deletions=False), interval, observer)
-    return (outcome for outcome in syncer.run() if outcome.result.action != Action.UNCHANGED)
+def sync(cluster: Cluster, given: FollowedInput, options: Options, interval: float, emit: Emit) -> None:
+    """Runs until the cluster's deadline. Only its first pass can raise."""
+    _Syncer(cluster, given, replace(options, await_deletions=False), interval, emit).run()
+
+
+class _Settled(NamedTuple):
+    """The live state in which an object was found or made to be as it is now wanted."""
+
+    uid: str | None
+    version: str | None
 
 
 class _Syncer:
-    def __init__(
-        self, cluster: Cluster, given: FollowedInput, options: Options, interval: float, observer: Observer
-    ) -> None:
+    def __init__(self, cluster: Cluster, given: FollowedInput, options: Options, interval: float, emit: Emit) -> None:
         self._cluster = cluster
         self._input = given
         self._options = options
         self._interval = interval
-        self._observer = observer
+        self._emit = emit
         self._started = time.monotonic()
         # Each watch is renewed when a pass is due, so that nothing is sent in between.
-        self._informer = Informer(cluster, observer, self._until_pass)
+        self._informer = Informer(cluster, emit, self._until_pass)
         self._expectations = Expectations()
         self._fights = Fights()
         self._good = given.manifests
-        self._plan = Plan([], [], None)
-        self._wanted: dict[Ref, Wanted] = {}
-        self._settled: dict[Ref, Outcome] = {}
-        """The last outcome of each object that was applied as it is now wanted."""
+        self._plan = Plan((), options)
+        self._wanted: dict[Ref, Step] = {}
+        self._settled: dict[Ref, _Settled] = {}
         self._suspect: set[Ref] = set()
         self._spent: dict[Ref, str] = {}
         """The content of each run-once object that has been run, by its name or prefix."""
         self._failures = 0
         self._retry_at = NEVER
 
-    def run(self) -> Iterator[Outcome]:
-        yield from self._pass(full=True)
-        self._observer.note(f"Watching {len(self._wanted)} objects, with a full pass every {self._interval:g}s")
+    def run(self) -> None:
+        self._pass(full=True)
+        self._emit(Note(f"Watching {len(self._wanted)} objects, with a full pass every {self._interval:g}s"))
         next_pass, next_poll = time.monotonic() + self._until_pass(), 0.0
         while not self._cluster.deadline.reason:
             for collection, item, before in self._informer.news(TICK):
@@ -73,12 +76,12 @@ class _Syncer:
                 self._input.reload()
             try:
                 if full or now >= self._retry_at or (edited and not self._input.broken):
-                    yield from self._pass(full=full)
+                    self._pass(full=full)
                 else:
-                    yield from self._repair(now)
+                    self._repair(now)
             except KapplyxError as error:
                 if not self._cluster.deadline.reason:
-                    self._observer.error(str(error))
+                    self._emit(Error(str(error)))
                 self._retry_later()
             if full:
                 next_pass = time.monotonic() + self._until_pass()
@@ -86,18 +89,16 @@ class _Syncer:
     def _until_pass(self) -> float:
         return self._interval - (time.monotonic() - self._started) % self._interval
 
-    def _pass(self, *, full: bool) -> Iterator[Outcome]:
+    def _pass(self, *, full: bool) -> None:
         """Apply from fresh reads: everything if `full`, or else what is new, edited or failed."""
         cluster = self._cluster.within(Deadline(self._options.timeout, self._cluster.deadline))
         self._replan(cluster)
         now = time.monotonic()
-        leave = {ref: outcome for ref, outcome in self._settled.items() if not full or self._fights.holds(ref, now)}
-        for ref, wanted in self._wanted.items():
-            if self._is_spent(wanted):
-                leave[ref] = Outcome.of(wanted.target, Action.UNCHANGED)
+        left = {ref: each.uid for ref, each in self._settled.items() if not full or self._fights.holds(ref, now)}
+        left |= {ref: None for ref, step in self._wanted.items() if self._is_spent(step)}
         self._retry_at = NEVER
         try:
-            yield from self._carry_out(cluster, self._plan, destructive=not self._input.broken, leave=leave)
+            self._execute(cluster, self._plan.leaving(left), destructive=not self._input.broken)
         finally:
             self._informer.cover({each.target.collection for each in self._wanted.values()})
         if self._retry_at == NEVER:
@@ -105,26 +106,26 @@ class _Syncer:
 
     def _replan(self, cluster: Cluster) -> None:
         try:
-            self._plan = plan(
-                cluster, self._good if self._input.broken else self._input.manifests, self._options, self._observer
+            self._plan = build_plan(
+                cluster, self._good if self._input.broken else self._input.manifests, self._options, self._emit
             )
         except InputError as error:
             if self._input.manifests is self._good:
                 raise
             self._input.reject(error)
-            self._plan = plan(cluster, self._good, self._options, self._observer)
+            self._plan = build_plan(cluster, self._good, self._options, self._emit)
         self._good = self._good if self._input.broken else self._input.manifests
-        before, self._wanted = self._wanted, {each.target.ref: each for each in self._plan.wanted}
+        before, self._wanted = self._wanted, {each.ref: each for each in self._plan.steps}
         for ref, old in before.items():
             if ref not in self._wanted or not compare.same(old.body, self._wanted[ref].body):
                 self._settled.pop(ref, None)
                 self._suspect.discard(ref)
                 self._expectations.forget(ref)
                 self._fights.forget(ref)
-        lineages = {each.lineage for each in self._plan.wanted} | {each.target.ref for each in self._plan.unknown}
+        lineages = {each.lineage for each in self._plan.steps} | {each.target.ref for each in self._plan.unplanned}
         self._spent = {ref: content for ref, content in self._spent.items() if ref in lineages}
 
-    def _repair(self, now: float) -> Iterator[Outcome]:
+    def _repair(self, now: float) -> None:
         """Apply the objects that the watches made suspect, from the cache."""
         due = {
             ref for ref in self._suspect if not self._expectations.holds(ref, now) and not self._fights.holds(ref, now)
@@ -132,41 +133,42 @@ class _Syncer:
         if not due:
             return
         self._suspect -= due
-        wanted = [each for ref, each in self._wanted.items() if ref in due and not self._is_spent(each)]
-        known = {each.target.ref: self._informer.get(each.target.collection, each.target.ref) for each in wanted}
+        plan = self._plan.only(lambda step: step.ref in due and not self._is_spent(step))
+        known = {step.ref: self._informer.get(step.target.collection, step.ref) for step in plan.steps}
         for ref in known:
             self._settled.pop(ref, None)
         cluster = self._cluster.within(Deadline(self._options.timeout, self._cluster.deadline))
-        for outcome in self._carry_out(cluster, Plan(wanted, [], self._plan.applyset), destructive=False, known=known):
-            yield outcome
-            if outcome.written:
-                self._count_repair(outcome, known[outcome.target.ref])
+        for result in self._execute(cluster, replace(plan, unplanned=(), known=known), destructive=False).results:
+            if result.action in WRITES:
+                self._count_repair(result, known[result.ref])
 
-    def _carry_out(
-        self,
-        cluster: Cluster,
-        planned: Plan,
-        *,
-        destructive: bool,
-        known: Mapping[Ref, Body | None] | None = None,
-        leave: Mapping[Ref, Outcome] | None = None,
-    ) -> Iterator[Outcome]:
-        options = self._options if destructive else replace(self._options, prune=False, keep_incarnations=None)
-        failed = False
-        for outcome in carry_out(cluster, planned, options, self._observer, known=known, leave=leave):
-            ref = outcome.target.ref
-            if outcome.result.error:
-                failed = True
-                self._settled.pop(ref, None)
-            elif ref in self._wanted:
-                self._settled[ref] = outcome
-                if outcome.written:
-                    self._expectations.wrote(ref, dig(outcome.after, "metadata", "resourceVersion"), time.monotonic())
-                if _runs_once(wanted := self._wanted[ref]):
-                    self._spent[wanted.lineage] = generated_names.content_hash(wanted.body)
-            yield outcome
-        if failed:
+    def _execute(self, cluster: Cluster, plan: Plan, *, destructive: bool) -> Report:
+        versions: dict[Ref, str | None] = {}
+
+        def hear(event: Event) -> None:
+            if isinstance(event, Advanced):
+                versions[event.ref] = event.version
+            elif isinstance(event, Finished):
+                for result in event.report.results:
+                    self._remember(result, versions.get(result.ref))
+            self._emit(event)
+
+        if not destructive:
+            plan = replace(plan, options=replace(plan.options, prune=False, keep_incarnations=None))
+        report = execute(cluster, plan, hear)
+        if not report.ok:
             self._retry_later()
+        return report
+
+    def _remember(self, result: Result, version: str | None) -> None:
+        if result.error:
+            self._settled.pop(result.ref, None)
+        elif step := self._wanted.get(result.ref):
+            self._settled[step.ref] = _Settled(result.uid, version)
+            if result.action in WRITES and version:
+                self._expectations.wrote(step.ref, version, time.monotonic())
+            if _runs_once(step):
+                self._spent[step.lineage] = generated_names.content_hash(step.body)
 
     def _saw(self, event: WatchEvent, before: Body | None) -> None:
         ref, version = event.ref, event.object["metadata"]["resourceVersion"]
@@ -177,42 +179,40 @@ class _Syncer:
         if event.type == "deleted":
             self._suspect.add(ref)
             cut_off = not (event.delete_state_unknown or status.has_finished(event.object))
-            if cut_off and settled and settled.result.uid == event.uid:
+            if cut_off and settled and settled.uid == event.uid:
                 self._spent.pop(self._wanted[ref].lineage, None)
-        elif event.object["metadata"].get("deletionTimestamp"):
+        elif is_terminating(event.object):
             self._suspect.discard(ref)  # its delete will come
-        elif settled and version == dig(settled.after, "metadata", "resourceVersion"):
+        elif settled and version == settled.version:
             self._suspect.discard(ref)  # the very state that we wrote or checked
         elif not before or not compare.same(compare.comparable(before), compare.comparable(event.object)):
             self._suspect.add(ref)
 
     def _relisted(self, collection: Collection, version: str) -> None:
         """An object that came and went between two lists is in no event."""
-        for ref, wanted in self._wanted.items():
-            if wanted.target.collection == collection:
+        for ref, step in self._wanted.items():
+            if step.target.collection == collection:
                 self._expectations.saw(ref, version)
                 if ref in self._settled and not self._informer.get(collection, ref):
                     self._suspect.add(ref)
 
-    def _count_repair(self, outcome: Outcome, drifted: Body | None) -> None:
-        ref = outcome.target.ref
-        paths = [change.path for change in outcome.result.changes if outcome.written != Action.CREATED]
+    def _count_repair(self, result: Result, drifted: Body | None) -> None:
+        ref = result.ref
+        paths = [change.path for change in result.changes if result.action != Action.CREATED]
         if hold := self._fights.repaired(ref, set(paths) or {()}, time.monotonic()):
             rival = (drifted and managed_fields.last_writer(drifted)) or "something"
             what = f"changing {format_path(paths[0])} back" if paths else "deleting it"
-            self._observer.note(f"{ref}: {rival} keeps {what}; backing off for {hold:g}s")
+            self._emit(Note(f"{ref}: {rival} keeps {what}; backing off for {hold:g}s"))
 
-    def _is_spent(self, wanted: Wanted) -> bool:
-        return wanted.lineage in self._spent and self._spent[wanted.lineage] == generated_names.content_hash(
-            wanted.body
-        )
+    def _is_spent(self, step: Step) -> bool:
+        return step.lineage in self._spent and self._spent[step.lineage] == generated_names.content_hash(step.body)
 
     def _retry_later(self) -> None:
         self._retry_at = time.monotonic() + backoff(self._failures, first=1, cap=60)
         self._failures += 1
 
 
-def _runs_once(wanted: Wanted) -> bool:
+def _runs_once(step: Step) -> bool:
     """The cluster or a cleaner removes these when they finish. Creating them again would be a loop."""
-    expires = dig(wanted.body, "spec", "ttlSecondsAfterFinished") is not None
-    return kinds.of(wanted.body).runs_to_completion and (expires or wanted.prefix is not None)
+    expires = dig(step.body, "spec", "ttlSecondsAfterFinished") is not None
+    return kinds.of(step.body).runs_to_completion and (expires or step.prefix is not None)

@@ -131,7 +131,7 @@ class Proxy:
         return [
             (each.method, each.status)
             for each in self.log
-            if "dryRun" not in each.query
+            if (each.method == "GET" or each.is_write)
             and (each.path.endswith(f"/{name}") or (each.body or {}).get("metadata", {}).get("name") == name)
         ]
 

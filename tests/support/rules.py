@@ -1,6 +1,6 @@
 """The rules that the recorded tables exercise, wherever they live, so that moving one does not edit its table."""
 
-from kapplyx.core.errors import ApiError
+from kapplyx.cluster.answers import error_for
 from kapplyx.core.paths import format_path, patterns
 from kapplyx.rules.managed_fields import claims, folded, last_writer, only_deployer, owns_membership, writers
 from kapplyx.rules.merge import merge
@@ -29,4 +29,4 @@ __all__ = [
 
 def refusal(status):
     """The error that a Status body becomes."""
-    return ApiError(status["code"], status["message"], status.get("details"))
+    return error_for(status["code"], None, status)

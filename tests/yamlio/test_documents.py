@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kapplyx.compare import same
-from kapplyx.core.model import Observer
+from kapplyx.core.events import ignore
 from kapplyx.sandbox.binaries import locate
 from kapplyx.yamlio.documents import Reader
 from kapplyx.yamlio.writer import dump
@@ -112,7 +112,7 @@ def test_we_read_what_kubectl_reads(tmp_path):
         contents[name] = content
         (tmp_path / f"{name}.yaml").write_bytes(content)
     template = "jsonpath={.metadata.name} {@}{'\\n'}"
-    command = [locate(None, Observer()) / "kubectl", "label", "--local", "-f", tmp_path, "absent-", "-o", template]
+    command = [locate(None, ignore) / "kubectl", "label", "--local", "-f", tmp_path, "absent-", "-o", template]
     ran = subprocess.run(command, capture_output=True, text=True)
     theirs = {name: [] for name in contents}
     for line in ran.stdout.splitlines():

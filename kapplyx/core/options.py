@@ -1,0 +1,58 @@
+"""How a run behaves. The command line, `sync` and the Python API all go through the checks here."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from kapplyx.core.errors import InputError
+from kapplyx.core.paths import Pattern
+
+_SET_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+
+
+class Validation(StrEnum):
+    STRICT = "strict"
+    WARN = "warn"
+    IGNORE = "ignore"
+
+
+class ReadAhead(StrEnum):
+    AUTO = "auto"
+    ALWAYS = "always"
+    NEVER = "never"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The flags of `apply` have the same names."""
+
+    dry_run: bool = False
+    exact: bool = False
+    keep: tuple[Pattern, ...] = ()
+    validate: Validation = Validation.STRICT
+    read_ahead: ReadAhead = ReadAhead.AUTO
+    recreate: bool = False
+    set_name: str | None = None
+    set_namespace: str | None = None
+    """Where the set's record lives, if not in the context's namespace."""
+    prune: bool = False
+    adopt: bool = False
+    wait: bool = False
+    atomic: bool = False
+    timeout: float | None = 300
+    rerun: bool = False
+    keep_incarnations: int | None = None
+    await_deletions: bool = True
+    """Whether to wait for a terminating object. `sync` cannot, with others to look after."""
+    show_secrets: bool = False
+    details: bool = False
+    """Also list the fields of created objects and the kept fields of unchanged ones, for a report."""
+
+    def __post_init__(self) -> None:
+        if self.set_name is not None and not _SET_NAME.fullmatch(self.set_name):
+            raise InputError(
+                f"{self.set_name!r} is not a set name: at most 63 lower-case letters, digits and inner '-'"
+            )
+        for flag, used in (("--prune", self.prune), ("--adopt", self.adopt)):
+            if used and not self.set_name:
+                raise InputError(f"{flag} needs --set NAME")

@@ -1,0 +1,77 @@
+"""The outcomes of one run so far. This is the only place where they become results, and where Secrets are masked."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from types import TracebackType
+from typing import Self
+
+from kapplyx.core.events import Emit, Event, Finished, Message
+from kapplyx.core.model import Action, Body, Report, Result, Target
+from kapplyx.core.outcome import Outcome, State
+from kapplyx.core.plan import Step
+from kapplyx.rules import kinds
+from kapplyx.rules.redact import Masker
+from kapplyx.rules.server_errors import shorten
+
+_SHOWN_AS = {State.SPARED: Action.SKIPPED, State.SKIPPED: Action.SKIPPED, State.FAILED: Action.FAILED}
+
+
+class Journal:
+    """Leaving its `with` block emits the report, also when an error ends the run."""
+
+    def __init__(self, emit: Emit, steps: Iterable[Step] = (), *, show_secrets: bool = False) -> None:
+        self._emit = emit
+        self._show_secrets = show_secrets
+        self._secrets = {} if show_secrets else {each.target: each.body for each in steps if kinds.of(each.ref).secret}
+        self._input = Masker(*self._secrets.values())
+        self.outcomes: dict[Target, Outcome] = {}
+        """In the order of their first record."""
+        self.report = Report(())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.report = Report(tuple(map(self._result, self.outcomes.values())))
+        self._emit(Finished(self.report, aborted=error is not None))
+
+    @property
+    def ok(self) -> bool:
+        return all(outcome.ok for outcome in self.outcomes.values())
+
+    def record(self, *outcomes: Outcome) -> None:
+        for outcome in outcomes:
+            self.outcomes[outcome.target] = outcome
+
+    def emit(self, event: Event) -> None:
+        self._emit(replace(event, text=self._input.long_values(event.text)) if isinstance(event, Message) else event)
+
+    def _result(self, outcome: Outcome) -> Result:
+        own = Masker(*self._own_secrets(outcome))
+
+        def mask(text: str) -> str:
+            return self._input.long_values(own.text(text))
+
+        errors = [shorten(mask(str(outcome.error)))] if outcome.error else []
+        errors += [mask(outcome.reason)] if outcome.state == State.SKIPPED else []
+        errors += map(mask, outcome.diagnosis)
+        errors += [f"not rolled back: {shorten(mask(str(outcome.rollback_error)))}"] if outcome.rollback_error else []
+        spared = [f"not deleted, because {outcome.reason}"] if outcome.state == State.SPARED else []
+        action = Action.ROLLED_BACK if outcome.rolled_back else _SHOWN_AS.get(outcome.state, outcome.action)
+        assert action
+        return Result(
+            action=action,
+            ref=outcome.ref,
+            api_version=outcome.target.resource.api_version,
+            uid=outcome.uid,
+            source=outcome.source,
+            changes=own.changes(outcome.change.changes) if outcome.change else (),
+            kept=outcome.change.kept if outcome.change else (),
+            warnings=tuple(map(mask, dict.fromkeys((*outcome.warnings, *spared)))),
+            error="\n".join(errors) or None,
+        )
+
+    def _own_secrets(self, outcome: Outcome) -> list[Body | None]:
+        if self._show_secrets or not kinds.of(outcome.target.resource).secret:
+            return []
+        return [self._secrets.get(outcome.target), outcome.before, outcome.after, outcome.target.stub()]
