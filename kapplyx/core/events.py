@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kapplyx.core.model import Ref, Report
+from kapplyx.core.model import Action, Ref, Report
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +40,13 @@ class Advanced:
 
 
 @dataclass(frozen=True, slots=True)
+class Written:
+    """A stage has ended, and really made these writes."""
+
+    actions: tuple[tuple[Ref, Action], ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Finished:
     """The last event of every run. If it was `aborted`, an exception follows."""
 
@@ -47,7 +54,7 @@ class Finished:
     aborted: bool
 
 
-Event = Message | Started | Advanced | Finished
+Event = Message | Started | Advanced | Written | Finished
 Emit = Callable[[Event], None]
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, TextIO
 
-from kapplyx.core.events import Advanced, Error, Event, Finished, Note, Started, Warn
+from kapplyx.core.events import Advanced, Error, Event, Finished, Note, Started, Warn, Written
+from kapplyx.core.model import Action, Ref
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 Span = str | tuple[str, str]
 """Text, or text with a rich style."""
 Line = tuple[Span, ...]
+
+_NAMES_SHOWN = 20
 
 # Control characters and the marks that reorder text: a cluster's or a file's text must not drive the terminal.
 _UNSAFE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -89,6 +92,8 @@ class Terminal:
                 self._begin(activity, total)
             case Advanced() if self._progress:
                 self._progress.advance(self._progress.task_ids[0])
+            case Written(actions) if self._shows_progress:
+                self._say_written(actions)
             case Finished():
                 self._end()
 
@@ -102,6 +107,14 @@ class Terminal:
 
     def error(self, text: str) -> None:
         self._say("error: ", "bold red", text)
+
+    def _say_written(self, actions: Iterable[tuple[Ref, Action]]) -> None:
+        names: dict[Action, list[str]] = {}
+        for ref, action in actions:
+            names.setdefault(action, []).append(str(ref))
+        for action, listed in names.items():
+            more = f" and {len(listed) - _NAMES_SHOWN} more" if listed[_NAMES_SHOWN:] else ""
+            self.note(f"{action.capitalize()} {', '.join(listed[:_NAMES_SHOWN])}{more}")
 
     def _begin(self, activity: str, total: int) -> None:
         self._end()

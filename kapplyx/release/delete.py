@@ -53,8 +53,10 @@ def delete_in_order(
     for stage in order.teardown(targets, lambda each: each.ref):
         journal.record(*(Outcome.failure(each, unanswered) for each in stage))
         for_each(delete, stage)
-        if wait and not dry_run:
-            for_each(await_gone, stage)
+        if not dry_run:
+            journal.emit_writes(each.target for each in stage)
+            if wait:
+                for_each(await_gone, stage)
     return all(journal.outcomes[each.target].ok for each in targets)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
-from kapplyx.core.events import Emit, Event, Finished, Message
+from kapplyx.core.events import Emit, Event, Finished, Message, Written
 from kapplyx.core.model import Action, Body, Report, Result, Target
 from kapplyx.core.outcome import Outcome, State
 from kapplyx.core.plan import Step
@@ -45,6 +45,12 @@ class Journal:
 
     def emit(self, event: Event) -> None:
         self._emit(replace(event, text=self._input.long_values(event.text)) if isinstance(event, Message) else event)
+
+    def emit_writes(self, targets: Iterable[Target]) -> None:
+        """Say at once what a stage wrote, since a run that is killed later never gets to its report."""
+        outcomes = (self.outcomes[target] for target in targets)
+        if actions := tuple((each.ref, each.action) for each in outcomes if each.action and each.writes):
+            self._emit(Written(actions))
 
     def _result(self, outcome: Outcome) -> Result:
         own = Masker(*self._own_secrets(outcome))

@@ -85,6 +85,8 @@ class Writer:
                 if not self.has_tried(step):
                     error = f"{deadline.reason} with no answer from the server; it may or may not have been written"
                     self._record(Outcome.failure(step, Unanswered(error)))
+            if not self._dry_run:
+                self._journal.emit_writes(step.target for step in todo)
 
     def _without_requests(self, step: Step) -> Outcome | None:
         if need := next((need for need in step.needs if need in self._broken), None):

@@ -1,5 +1,6 @@
 """Whole runs: order, independence, dry runs, and how many requests they take."""
 
+import signal
 from collections import Counter
 
 import pytest
@@ -118,7 +119,7 @@ def test_json_shape(kube, kx, unique):
 def test_text_of_apply_and_diff(kube, kx):
     ran = kx("apply", o.deployment(), o.config_map(data={"file": "a\nb\nc\n"}))
     assert ran.out == "configmap/settings created\ndeployment.apps/web created\n2 objects: 2 created.\n"
-    assert ran.err == f"Context test, server {kube.server}\n"
+    assert ran.err == f"Context test, server {kube.server}\nCreated configmap/settings\nCreated deployment.apps/web\n"
     changed = o.deployment(image="app:2"), o.config_map(data={"file": "a\nB\nc\n"})
     assert kx("diff", *changed, code=1).out.splitlines() == [
         "configmap/settings replaced (dry run)",
@@ -133,6 +134,24 @@ def test_text_of_apply_and_diff(kube, kx):
     ]
     kx("apply", "--dry-run", *changed)
     assert kx("diff", o.deployment()).out == "1 object: 1 unchanged (dry run).\n"
+
+
+def test_a_run_that_is_killed_during_the_wait_has_said_what_it_wrote(kube, kx):
+    kx.apply(o.secret(), o.service())
+    process = kx.start("apply", o.secret(value="another"), o.service(), *many(22), o.deployment(), "--wait")
+    process.says("Waiting for")
+    ran = process.finish(signal.SIGKILL)
+    replaced, created, workloads = ran.err.splitlines()[1:4]
+    assert (ran.out, replaced, workloads) == ("", "Replaced secret/login", "Created deployment.apps/web")
+    assert created.count("configmap/") == 20 and created.endswith(" and 2 more")
+
+
+def test_deletes_are_said_as_they_happen_and_dry_runs_are_not(kube, kx):
+    kx.apply(o.secret(), o.config_map(), "--set", "shop")
+    assert "Pruned" not in kx.apply(o.secret(), "--set", "shop", "--prune", "--dry-run").err
+    assert "Replaced" not in kx.diff(o.secret(value="another")).err
+    assert "\nPruned configmap/settings\n" in kx.apply(o.secret(), "--set", "shop", "--prune").err
+    assert "\nDeleted secret/login\n" in kx.delete(o.secret()).err
 
 
 def test_request_counts_of_a_bulky_group(kube, proxy, kx):
