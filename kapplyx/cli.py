@@ -1,6 +1,5 @@
 """The commands: flags in, exit code out. The work is done in the layers below."""
 
-import gc
 import os
 import sys
 import traceback
@@ -15,7 +14,7 @@ from typer import Argument, Option
 
 from kapplyx import query
 from kapplyx.cluster.client import Cluster
-from kapplyx.commandline import signals
+from kapplyx.commandline import process, signals
 from kapplyx.commandline.argv import normalise
 from kapplyx.commandline.flags import (
     Common,
@@ -384,9 +383,7 @@ def run(args: list[str], program: str = "kapplyx") -> int:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(50_000)  # a run builds millions of long-lived values, and few cycles
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    process.take_over()
     as_plugin = Path(sys.argv[0]).name == "kubectl-applyx"
     code = run(sys.argv[1:], "kubectl applyx" if as_plugin else "kapplyx")
     # Output is flushed as it is written. A normal exit would wait for abandoned requests.

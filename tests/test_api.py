@@ -1,7 +1,10 @@
+import os
 import subprocess
 import sys
+import warnings
 
 import pytest
+from urllib3.exceptions import InsecureRequestWarning
 
 import kapplyx
 from tests.support import objects as o
@@ -27,12 +30,34 @@ def test_no_cluster():
         kapplyx.connect()
 
 
-def test_the_kubernetes_package_still_imports_whole_after_a_run(kube):
+def test_a_host_program_never_sees_a_hollow_kubernetes_package(kube):
     script = """
 import sys, kapplyx
+
+hollow = []
+
+def look(event, args):
+    package = sys.modules.get("kubernetes")
+    if event == "import" and package and "__builtins__" not in vars(package):  # its __init__ was never run
+        hollow.append(args[0])
+
+sys.addaudithook(look)
 kapplyx.connect()
-assert not {"requests", "deepdiff"} & sys.modules.keys()
 import kubernetes
-assert kubernetes.config.load_kube_config and kubernetes.utils.parse_quantity("1k") == 1000
+assert kubernetes.config.load_kube_config and not hollow, hollow
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_only_the_command_line_silences_warnings_about_unverified_tls(kube, kx, use_config):
+    use_config(kube.config({"server": kube.server, "insecure-skip-tls-verify": True}))
+    with warnings.catch_warnings(record=True) as caught, kapplyx.connect():
+        warnings.warn("the host's own request", InsecureRequestWarning, stacklevel=1)
+    assert "the host's own request" in [str(each.message) for each in caught]
+    assert kx.start("list", "namespaces").finish().err == ""
+
+
+def test_the_command_line_imports_little(kube, kx):
+    ran = kx.start("apply", o.config_map(), env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}).finish()
+    imported = {line.rpartition("|")[2].strip() for line in ran.err.splitlines()}
+    assert ran.code == 0 and "kubernetes.client.rest" in imported and not {"requests", "deepdiff", "rich"} & imported

@@ -6,10 +6,11 @@ from contextlib import suppress
 from urllib.parse import quote, unquote, urlsplit
 
 import urllib3
+from kubernetes.client.configuration import Configuration
+from kubernetes.client.rest import RESTClientObject
 
 from kapplyx.cluster.credentials import Credentials
 from kapplyx.cluster.kubeconfig import Access
-from kapplyx.cluster.library import Configuration, RESTClientObject
 from kapplyx.core.errors import ClusterError, InputError
 from kapplyx.core.version import __version__
 
@@ -31,8 +32,6 @@ class Connection:
             raise ClusterError("a SOCKS proxy needs the PySocks package; install it beside kapplyx") from None
         except (urllib3.exceptions.HTTPError, ValueError):
             raise ClusterError("the proxy URL is not valid") from None
-        if access.cluster.get("insecure-skip-tls-verify"):
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # the user chose it
         if access.server.startswith("https:"):
             self.pool.connection_pool_kw["ssl_context"] = self.credentials.tls
 

@@ -1,0 +1,18 @@
+"""Settings of the whole process. They would disturb a program that imports kapplyx, so only `main` makes them."""
+
+import gc
+import importlib.util
+import sys
+import warnings
+
+
+def take_over() -> None:
+    gc.set_threshold(50_000)  # a run builds millions of long-lived values, and few cycles
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.filterwarnings("ignore", "Unverified HTTPS request")  # the user chose insecure-skip-tls-verify
+    # These two `__init__` files pull in OAuth, requests, PyYAML, websockets and the typed models, which is a third
+    # of a short run. Left empty, the packages still give us the few modules that we use.
+    for name in ("kubernetes", "kubernetes.utils"):
+        if name not in sys.modules and (spec := importlib.util.find_spec(name)):
+            sys.modules[name] = importlib.util.module_from_spec(spec)
