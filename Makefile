@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint bench picture compiled
+.PHONY: demo test quick lint bench picture compiled
 
 demo: .venv/installed
 	$(BIN)/kapplyx sandbox run -- sh fixtures/demo.sh
 
 test: compiled
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+quick: compiled
+	$(BIN)/pytest -q -n 2 -m "not cluster and not slow" $(ARGS)
 
 bench: compiled
 	$(BIN)/python bench/run.py $(ARGS)

@@ -92,3 +92,9 @@ def kx(tmp_path):
     for process in runner.started:
         process.popen.kill()
         process.popen.wait()
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "binaries" in item.fixturenames:
+            item.add_marker("cluster")

@@ -190,6 +190,7 @@ PAST_A_LIMIT = {
 
 
 @pytest.mark.parametrize(("content", "message"), PAST_A_LIMIT.values(), ids=PAST_A_LIMIT)
+@pytest.mark.slow
 def test_input_past_a_limit_is_refused_within_two_gigabytes(tmp_path, content, message):
     file = tmp_path / "huge.yaml"
     file.write_text(content()) if content else file.symlink_to("/dev/zero")
@@ -203,6 +204,7 @@ def test_input_past_a_limit_is_refused_within_two_gigabytes(tmp_path, content, m
     assert (ran.returncode, message in ran.stderr) == (2, True), ran.stderr
 
 
+@pytest.mark.slow
 def test_fuzz_finds_no_other_exception(read):
     rng = random.Random(3)
     pieces = [

@@ -6,8 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kapplyx.compare import same
-from kapplyx.core.events import ignore
-from kapplyx.sandbox.binaries import locate
 from kapplyx.yamlio.documents import Reader
 from kapplyx.yamlio.writer import dump
 
@@ -97,7 +95,7 @@ def read(data):
     return None if problems else [each.value for each in documents]
 
 
-def test_we_read_what_kubectl_reads(tmp_path):
+def test_we_read_what_kubectl_reads(binaries, tmp_path):
     """One kubectl run reads every file, and names those that it refuses.
 
     It is the default release's kubectl, whatever the server under test: 1.29 refuses more kinds of loose JSON.
@@ -112,7 +110,7 @@ def test_we_read_what_kubectl_reads(tmp_path):
         contents[name] = content
         (tmp_path / f"{name}.yaml").write_bytes(content)
     template = "jsonpath={.metadata.name} {@}{'\\n'}"
-    command = [locate(None, ignore) / "kubectl", "label", "--local", "-f", tmp_path, "absent-", "-o", template]
+    command = [binaries / "kubectl", "label", "--local", "-f", tmp_path, "absent-", "-o", template]
     ran = subprocess.run(command, capture_output=True, text=True)
     theirs = {name: [] for name in contents}
     for line in ran.stdout.splitlines():
