@@ -2,6 +2,14 @@
 
 import pytest
 
+from kapplyx.cluster import client
+from kapplyx.cluster.preview import ServerPreview
+from kapplyx.core.errors import Conflict, Source
+from kapplyx.core.events import ignore
+from kapplyx.core.model import Manifest
+from kapplyx.core.options import Options
+from kapplyx.release.plan import build_plan
+from kapplyx.replace import commit, decide
 from tests.support import objects as o
 from tests.support.kube import eventually
 
@@ -132,3 +140,17 @@ def test_a_name_stays_one_path_segment(kube, kx, name):
     role = o.make(o.RBAC, "Role", name)
     assert [kx.apply(each).result["action"] for each in (role, o.labelled(role, a="b"))] == ["created", "replaced"]
     assert [each["metadata"]["name"] for each in kube.list(role)] == [name]
+
+
+def test_deciding_writes_nothing_and_a_change_commits_only_onto_the_state_that_it_was_decided_on(kube, proxy, kx):
+    kx.apply(o.config_map())
+    proxy.log.clear()
+    cluster = client.connect()
+    manifest = Manifest(o.config_map(data={"a": "2"}), Source("test"))
+    (step,) = build_plan(cluster, [manifest], Options(), ignore).steps
+    change = decide(step, cluster.get(step.target), ServerPreview(cluster, []))
+    assert (change.action, change.changes) == ("replaced", ((("data", "a"), "change", "1", "2"),))
+    assert not proxy.writes()
+    assert commit(cluster, change, [])["data"] == kube.get(o.config_map())["data"] == {"a": "2"}
+    with pytest.raises(Conflict):
+        commit(cluster, change, [])

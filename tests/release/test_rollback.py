@@ -90,3 +90,12 @@ def test_a_recreate_cannot_be_undone(kube, kx):
     eventually(lambda: kube.list(o.pod()))
     error = kx.apply(o.job(image="app:2"), "--recreate", *SOON, code=3).result["error"]
     assert error.endswith("not rolled back: the old object was deleted, which cannot be undone")
+
+
+def test_atomic_commits_what_its_dry_run_decided(kube, proxy, kx):
+    kx.apply(o.config_map(), o.secret())
+    proxy.log.clear()
+    kx.apply(o.config_map(data={"a": "2"}), o.secret(), "--atomic")
+    assert proxy.wire("settings") == [("GET", 200), ("PUT", 200)]
+    assert proxy.wire("login") == [("GET", 200)]
+    assert sum(each.method == "PUT" for each in proxy.log) == 2
