@@ -168,12 +168,12 @@ class Writer:
     def _record(self, outcome: Outcome) -> None:
         ref, options = outcome.ref, self._plan.options
         self._tried.add(ref)
-        self._live.pop(ref, None)
+        was_read_ahead = self._live.pop(ref, None) is not None and not outcome.writes
         if not outcome.ok:
             self._broken.add(ref)
         elif outcome.writes:
             self._written[ref] = outcome.action
-        # A Secret's live values are needed to mask what is said about it.
-        needed = options.wait or options.atomic or kinds.of(ref).secret
+        # A Secret's live values are needed to mask what is said about it. What was read ahead is in memory anyway.
+        needed = options.wait or options.atomic or was_read_ahead or kinds.of(ref).secret
         self._journal.record(outcome if needed else outcome.without_states())
         self._journal.emit(Advanced(ref, dig(outcome.after, "metadata", "resourceVersion")))
