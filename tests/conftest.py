@@ -14,6 +14,7 @@ from kapplyx.core.events import ignore
 from kapplyx.sandbox import lifecycle
 from kapplyx.sandbox.binaries import locate
 from tests.support import objects
+from tests.support.admission import Webhook
 from tests.support.kube import Kube
 from tests.support.proxy import Proxy
 from tests.support.running import Runner
@@ -83,6 +84,13 @@ def proxy(kube, use_config):
     proxy.close()
     assert not proxy.armed, "a fault was armed, and never fired"
     assert all(each.body["preconditions"]["uid"] for each in proxy.log if each.method == "DELETE")
+
+
+@pytest.fixture
+def webhook(kube):
+    webhook = Webhook(kube)
+    yield webhook
+    webhook.close()
 
 
 @pytest.fixture

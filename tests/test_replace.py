@@ -11,6 +11,7 @@ from kapplyx.core.options import Options
 from kapplyx.release.plan import build_plan
 from kapplyx.replace import commit, decide
 from tests.support import objects as o
+from tests.support.admission import mutate
 from tests.support.kube import eventually
 
 WHITELIST = "nginx.ingress.kubernetes.io/whitelist-source-range"
@@ -154,3 +155,10 @@ def test_deciding_writes_nothing_and_a_change_commits_only_onto_the_state_that_i
     assert commit(cluster, change, [])["data"] == kube.get(o.config_map())["data"] == {"a": "2"}
     with pytest.raises(Conflict):
         commit(cluster, change, [])
+
+
+def test_a_label_that_a_webhook_adds_is_no_difference(kube, webhook, kx):
+    webhook.decide = lambda request: mutate({"op": "add", "path": "/metadata/labels", "value": {"team": "a"}})
+    kx.apply(o.config_map())
+    assert kube.get(o.config_map())["metadata"]["labels"] == {"team": "a"}
+    kx.diff(o.config_map(), "--exact", code=0)
