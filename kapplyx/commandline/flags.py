@@ -196,6 +196,9 @@ class Shaping:
     recreate: Annotated[bool, Option("--recreate", help="Delete and create what cannot be changed in place.")] = False
     set_name: SetName = None
     prune: Annotated[bool, Option("--prune", help="Delete the set's objects that have left the input.")] = False
+    max_prune: Annotated[
+        int | None, Option(metavar="N", min=0, help="Write nothing if more than N objects would be pruned.")
+    ] = None
     adopt: Annotated[bool, Option("--adopt", help="Take over objects that belong to another set.")] = False
     keep_incarnations: Annotated[
         int | None, Option(metavar="N", min=1, help="Delete all but the newest N objects of each generateName.")
@@ -210,6 +213,7 @@ class Shaping:
             set_name=self.set_name,
             set_namespace=given.namespace or given.default_namespace,
             prune=self.prune,
+            max_prune=self.max_prune,
             adopt=self.adopt,
             keep_incarnations=self.keep_incarnations,
             exact=self.exact,

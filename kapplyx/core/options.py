@@ -36,6 +36,7 @@ class Options:
     set_namespace: str | None = None
     """Where the set's record lives, if not in the context's namespace."""
     prune: bool = False
+    max_prune: int | None = None
     adopt: bool = False
     wait: bool = False
     atomic: bool = False
@@ -56,3 +57,5 @@ class Options:
         for flag, used in (("--prune", self.prune), ("--adopt", self.adopt)):
             if used and not self.set_name:
                 raise InputError(f"{flag} needs --set NAME")
+        if self.max_prune is not None and not self.prune:
+            raise InputError("--max-prune needs --prune")
