@@ -8,12 +8,12 @@ from kapplyx.cluster.client import METADATA, Cluster, wait_until_deleted
 from kapplyx.core.errors import Failure, NotFound, Unanswered
 from kapplyx.core.model import Action, Body, Collection, Ref, Resource
 from kapplyx.core.outcome import Outcome
-from kapplyx.core.paths import annotation
 from kapplyx.core.plan import DeleteTarget
 from kapplyx.core.pool import as_finished, gather
 from kapplyx.release.journal import Journal
 from kapplyx.rules import kinds, order
 from kapplyx.rules.kinds import CRD, NAMESPACE
+from kapplyx.rules.protection import why_protected
 
 
 def delete_in_order(
@@ -59,8 +59,6 @@ def delete_in_order(
                 for_each(await_gone, stage)
     return all(journal.outcomes[each.target].ok for each in targets)
 
-
-PROTECTION = "kapplyx/prune"
 
 _DISCOVERY_LAG = 3  # seconds for which discovery may go on offering a kind that has gone
 
@@ -136,13 +134,9 @@ def _goes_anyway(item: Body, going: Set[str], targets: Set[Ref]) -> bool:
         metadata["uid"] in going
         or metadata.get("deletionTimestamp")
         or (owners and owners <= going)
-        or (ref.name == kind.in_every_namespace and not is_protected(item))
+        or (ref.name == kind.in_every_namespace and not why_protected(item))
         or (kind.deleted_with and Ref(*kind.deleted_with, ref.namespace, ref.name) in targets)
     )
-
-
-def is_protected(body: Body) -> bool:
-    return (annotation(body, PROTECTION) or "").lower() == "false"
 
 
 def filter_deletable(
@@ -154,8 +148,8 @@ def filter_deletable(
     """The candidates that may be deleted, and a spared outcome for each of the others."""
     targets, spared = [], []
     for resource, live in candidates:
-        if is_protected(live):
-            spared.append(Outcome.spared(DeleteTarget.of(resource, live), f'it is annotated {PROTECTION}: "false"'))
+        if reason := why_protected(live):
+            spared.append(Outcome.spared(DeleteTarget.of(resource, live), reason))
         else:
             targets.append(DeleteTarget.of(resource, live))
     for target in list(targets):

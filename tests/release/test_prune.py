@@ -120,6 +120,14 @@ def test_a_protected_object_is_never_pruned_and_stays_on_record(kube, kx):
     assert kx.apply(KEEPER, *PRUNE).actions["Secret/login"] == "pruned"
 
 
+def test_what_helm_would_keep_is_kept(kube, kx):
+    kept = o.secret(annotations={"helm.sh/resource-policy": "keep"})
+    kx.apply(KEEPER, kept, *SET)
+    assert "helm.sh/resource-policy" in kx.apply(KEEPER, *PRUNE).results[-1]["warnings"][0]
+    kx.delete(*SET)
+    assert alive(kube, kept)
+
+
 @pytest.mark.parametrize("holds", ["wanted", "about to be created", "foreign", "protected", "only the set's"])
 @pytest.mark.parametrize("container", ["Namespace", "CustomResourceDefinition"])
 def test_a_container_is_pruned_only_with_all_that_it_holds(kube, kx, unique, container, holds):
