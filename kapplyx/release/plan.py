@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cache
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
 from kapplyx.core.errors import ApiError, Failure, InputError, NoSuchKind, NotFound, Problem
 from kapplyx.core.events import Emit, Warn
-from kapplyx.core.model import INCARNATION, Body, Collection, Manifest, Resource, Target
+from kapplyx.core.model import INCARNATION, Body, Collection, Manifest, Ref, Resource, Target
 from kapplyx.core.options import Options
 from kapplyx.core.paths import dig, with_value, without
 from kapplyx.core.plan import Phase, Plan, Policy, Step, Unplanned
@@ -82,14 +83,21 @@ def _unknown(manifest: Manifest, error: Failure | None, catalog: Callable[[], di
         if error:
             raise error
         message = catalog().why_unknown(api_version, ref.kind)
-        # Unrelated CRDs share kind names. A built-in group is no CRD's, so there a namesake is what was meant.
-        groups = {each.group for each in catalog().resources if each.kind == ref.kind}
-        misnamed = ref.group in groups or (groups and not kinds.is_custom(ref.group))
-        cause = Failure(message) if misnamed else NoSuchKind(message)
+        cause = Failure(message) if _is_misnamed(api_version, ref, catalog()) else NoSuchKind(message)
     except Failure as failure:
         cause = Failure(f"cannot look up {api_version}: {failure}")
     target = Target(Resource(ref.group, api_version.rpartition("/")[2], ref.kind, "", True), ref.namespace, ref.name)
     return Unplanned(target, manifest.source, cause)
+
+
+def _is_misnamed(api_version: str, ref: Ref, catalog: discovery.Catalog) -> bool:
+    """Whether the user most likely meant a kind that is served, rather than one that has gone."""
+    custom = kinds.is_custom(ref.group)
+    # Unrelated CRDs share kind names. A built-in group is no CRD's, so there a namesake is what was meant.
+    served = {each.kind.lower() for each in catalog.resources if each.group == ref.group or not custom}
+    if get_close_matches(ref.kind.lower(), served, cutoff=0.9 if custom else 0.8):
+        return True
+    return not custom and any(each.api_version == api_version for each in catalog.resources)
 
 
 def _place(manifest: Manifest, resource: Resource, default_namespace: str) -> Manifest:

@@ -49,3 +49,10 @@ def test_delete_set_removes_its_record_and_can_be_repeated(kube, kx):
     assert kube.get(RECORD) is None
     assert kx.delete(*SET).results == []
     kx.delete(*SET, KEEPER, code=2)
+
+
+def test_delete_of_a_misspelt_kind_fails(kube, kx, unique):
+    kube.define(o.crd(unique))
+    for api_version, kind in [("v1", "ConfigMapp"), ("apps/v1", "Rollout"), (f"{unique}.example.com/v1", "Widgett")]:
+        assert kx.delete(o.make(api_version, kind, "a"), code=3).result["action"] == "failed"
+    assert kx.delete(o.make("policy/v1beta1", "PodSecurityPolicy", "a")).result["action"] == "absent"
