@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from kapplyx import compare
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import ApiError, Failure, Unanswered
@@ -15,6 +14,7 @@ from kapplyx.core.paths import dig
 from kapplyx.core.plan import Phase, Plan, Step
 from kapplyx.core.pool import as_finished
 from kapplyx.release.journal import Journal
+from kapplyx.release.predict import bears_on, predict, read_under_any_version, starts_afresh
 from kapplyx.release.prefetch import read_ahead
 from kapplyx.replace import create_or_replace, plainly_unchanged
 from kapplyx.rules import kinds, server_errors
@@ -43,11 +43,18 @@ class Writer:
         self._live: dict[Ref, Body] = {ref: body for ref, body in plan.known.items() if body}
         self._by_name: set[Ref] = set()
         self._tried: set[Ref] = set()
-        self._written: dict[Ref, Action | None] = {}
+        self._written: dict[Ref, Outcome] = {}
         self._broken: set[Ref] = set()
 
     def has_tried(self, step: Step) -> bool:
         return step.ref in self._tried
+
+    def read(self, step: Step) -> Body | None:
+        """Read one object ahead. None if it is absent or cannot be read."""
+        with suppress(ApiError):
+            if step.ref not in self._live and (live := self._cluster.get(step.target)):
+                self._live[step.ref] = live
+        return self._live.get(step.ref)
 
     def write(self, phases: Sequence[Phase]) -> None:
         groups = [steps for phase in phases if (steps := [step for step in phase.steps if not self.has_tried(step)])]
@@ -59,11 +66,16 @@ class Writer:
                 self._write_phase(steps)
 
     def _read_ahead(self, steps: list[Step]) -> None:
-        new = {ref.name for ref, did in self._written.items() if (ref.group_kind, did) == (NAMESPACE, Action.CREATED)}
+        new = {
+            ref.name
+            for ref, did in self._written.items()
+            if (ref.group_kind, did.action) == (NAMESPACE, Action.CREATED)
+        }
         unread = [
             step
             for step in steps
-            if step.ref not in self._plan.known and step.ref not in self._decided and step.target.namespace not in new
+            if not any(step.ref in each for each in (self._plan.known, self._live, self._decided))
+            and step.target.namespace not in new
         ]
         if unread and not self._cluster.deadline.reason:
             found, self._by_name = read_ahead(self._cluster, unread, self._plan.options, dry_run=self._dry_run)
@@ -91,6 +103,9 @@ class Writer:
     def _without_requests(self, step: Step) -> Outcome | None:
         if need := next((need for need in step.needs if need in self._broken), None):
             return Outcome.skipped(step, f"it needs {need}, which was not applied")
+        for need in step.needs if self._dry_run and self._written else ():
+            if need in self._written and starts_afresh(self._written[need]):
+                return Outcome.from_change(predict(step, None, need))
         live = self._live.get(step.ref)
         if live is None or (step.ref.group_kind == CRD and not readiness_of(live).ready):
             return None
@@ -124,14 +139,14 @@ class Writer:
         )
 
     def _fresh_needs(self, step: Step) -> list[Ref]:
-        return [need for need in step.needs if need in self._written]
+        return [need for need in step.needs if need in self._written and bears_on(self._written[need], step)]
 
     def _reconsider(self, step: Step, outcome: Outcome) -> Outcome:
         """A refusal may mean only that the server has not seen what this run wrote, or would write, before."""
         fresh = self._fresh_needs(step)
         if self._dry_run:
             need = server_errors.blamed(outcome.error, fresh)
-            return Outcome.from_change(self._predict(step, outcome.before, need)) if need else outcome
+            return self._predict(step, outcome, need) if need else outcome
         patience = CATCH_UP if server_errors.is_early(outcome.error) else SETTLE
         with suppress(Failure):
             for attempt in self._cluster.deadline.attempts(patience):
@@ -141,15 +156,10 @@ class Writer:
                     break
         return outcome
 
-    def _predict(self, step: Step, live: Body | None, need: Ref) -> Change:
-        """What a dry run would have said, had `need` really been written."""
-        if not live and self._written[need] != Action.CREATED:
-            with suppress(ApiError):
-                live = self._cluster.get(step.target)
-        changes = compare.stated_differences(live, step.body) if live else compare.additions(step.body)
-        warning = f"not checked by the server, because {need} is not applied yet"
-        action = Action.REPLACED if live else Action.CREATED
-        return Change(step, action, CheckedBy.NOBODY, live, step.body, tuple(changes), warnings=(warning,))
+    def _predict(self, step: Step, refused: Outcome, need: Ref) -> Outcome:
+        may_exist = need.group_kind == CRD and self._written[need].action == Action.REPLACED
+        live = refused.before or (read_under_any_version(self._cluster, step) if may_exist else None)
+        return Outcome.from_change(predict(step, live, need))
 
     def _establish(self, outcome: Outcome, crd: Body) -> Body:
         """Wait until the CRD's kind can be used, by us and by whoever runs next."""
@@ -172,7 +182,7 @@ class Writer:
         if not outcome.ok:
             self._broken.add(ref)
         elif outcome.writes:
-            self._written[ref] = outcome.action
+            self._written[ref] = outcome.without_states()
         # A Secret's live values are needed to mask what is said about it. What was read ahead is in memory anyway.
         needed = options.wait or options.atomic or was_read_ahead or kinds.of(ref).secret
         self._journal.record(outcome if needed else outcome.without_states())

@@ -39,11 +39,16 @@ def teardown(items: Iterable[T], ref: Callable[[T], Ref]) -> list[list[T]]:
     return [group for group in found if group]
 
 
+def containers(target: Target) -> list[Ref]:
+    """Its Namespace and its CRD, with either of which it is deleted. A built-in kind's CRD never exists."""
+    definition = Ref(*kinds.CRD, "", str(target.resource))
+    return [Ref(*kinds.NAMESPACE, "", target.namespace), definition] if target.namespace else [definition]
+
+
 def dependencies(target: Target, body: Body) -> list[Ref]:
     """The objects that this one needs, whether or not they are in the input."""
     namespace = target.namespace
-    named: list[tuple[GroupKind, Any, Any]] = [(kinds.NAMESPACE, "", namespace), (kinds.CRD, "", str(target.resource))]
-    named += kinds.of(target.resource).references(body)
+    named: list[tuple[GroupKind, Any, Any]] = list(kinds.of(target.resource).references(body))
     if pod := kinds.pod_spec(body):
         named.append((kinds.SERVICE_ACCOUNT, namespace, pod.get("serviceAccountName")))
         named.append((kinds.PRIORITY_CLASS, "", pod.get("priorityClassName")))
@@ -52,4 +57,5 @@ def dependencies(target: Target, body: Body) -> list[Ref]:
             kind, fields = _POD_REFERENCES[key]
             if not reference.get("optional"):
                 named += [(kind, namespace, reference.get(field)) for field in fields]
-    return [Ref(*kind, place, name) for kind, place, name in named if name and type(place) is type(name) is str]
+    refs = [Ref(*kind, place, name) for kind, place, name in named if name and type(place) is type(name) is str]
+    return containers(target) + refs

@@ -1,0 +1,58 @@
+"""What a dry run would say of an object if the Namespace, CRD or account that it needs had really been written."""
+
+from contextlib import suppress
+
+from kapplyx import compare
+from kapplyx.cluster import discovery
+from kapplyx.cluster.client import Cluster
+from kapplyx.core.errors import Failure
+from kapplyx.core.model import DIGEST, Action, Body, Item, Ref
+from kapplyx.core.outcome import Change, CheckedBy, Outcome
+from kapplyx.core.paths import annotation
+from kapplyx.core.plan import Step
+from kapplyx.replace import replacement_body
+from kapplyx.rules import managed_fields
+from kapplyx.rules.kinds import CRD, NAMESPACE
+
+
+def starts_afresh(outcome: Outcome) -> bool:
+    """Whether it is a Namespace or CRD that exists, and will have gone with all its contents before it is created."""
+    is_new = outcome.action in (Action.CREATED, Action.RECREATED)
+    return is_new and outcome.uid is not None and outcome.ref.group_kind in (NAMESPACE, CRD)
+
+
+def bears_on(written: Outcome, step: Step) -> bool:
+    """Whether this write of something that `step` needs can change the server's verdict on it."""
+    if written.ref.group_kind != CRD or written.action != Action.REPLACED or not written.change:
+        return True
+    return any(
+        path[:2] == ("spec", "versions")
+        and (len(path) < 3 or not isinstance(path[2], Item) or path[2].name == step.target.resource.version)
+        and path[3:4] != ("additionalPrinterColumns",)
+        for path, *_ in written.change.changes
+    )
+
+
+def predict(step: Step, live: Body | None, need: Ref) -> Change:
+    warnings = (f"not checked by the server, because {need} is not applied yet",)
+    if live is None:
+        changes = tuple(compare.additions(step.body))
+        return Change(step, Action.CREATED, CheckedBy.NOBODY, None, step.body, changes, warnings=warnings)
+    if annotation(live, DIGEST) == annotation(step.body, DIGEST):
+        changes = tuple(compare.stated_differences(live, step.body))  # it dropped no field
+    else:
+        body, _ = replacement_body(step, live)
+        changes = tuple(compare.differences(live, {**body, "metadata": {**live["metadata"], **body["metadata"]}}))
+    action = Action.REPLACED if changes or managed_fields.joins_set(step.body, live) else Action.UNCHANGED
+    return Change(step, action, CheckedBy.NOBODY, live, step.body, changes, warnings=warnings)
+
+
+def read_under_any_version(cluster: Cluster, step: Step) -> Body | None:
+    """The live object, although the manifest's version of its kind may not be served yet."""
+    with suppress(Failure):
+        if live := cluster.get(step.target):
+            return live
+        served = discovery.catalog(cluster).of_kind(*step.ref.group_kind)
+        if served and (live := cluster.get(step.target._replace(resource=served))):
+            return {**live, "apiVersion": step.body["apiVersion"]}
+    return None
