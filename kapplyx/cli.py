@@ -37,6 +37,7 @@ from kapplyx.commandline.flags import (
 from kapplyx.core.errors import ClusterError, Failure, InputError
 from kapplyx.core.model import WRITES, Manifest, Report
 from kapplyx.core.options import Options
+from kapplyx.manifests.gaps import with_gaps
 from kapplyx.manifests.loading import load
 from kapplyx.manifests.sources import Input
 from kapplyx.output import reports, sandboxes, streams, tables
@@ -111,6 +112,7 @@ def apply(
     if kube_version and not in_sandbox:
         raise InputError("--kube-version needs --sandbox")
     manifests = _load(given, terminal)
+    options = with_gaps(options, given, manifests)
     with ExitStack() as stack:
         if in_sandbox:
             common.kubeconfig = str(
@@ -140,6 +142,7 @@ def diff(
     given = files.input(common, labels.selector(terminal))
     options = shaping.options(common, given, dry_run=True, rerun=rerun, details=view.needs_details)
     manifests = _load(given, terminal)
+    options = with_gaps(options, given, manifests)
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
     with signals.deferred(cluster.deadline):
         found = release.apply(cluster, manifests, options, view.emit)

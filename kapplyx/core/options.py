@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
-from kapplyx.core.errors import InputError
+from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.paths import Pattern
 
 _SET_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -22,6 +23,15 @@ class ReadAhead(StrEnum):
     NEVER = "never"
 
 
+class Gaps(NamedTuple):
+    """Where the input may be incomplete."""
+
+    empty: tuple[Source, ...] = ()
+    """Each `-f` or `-k` that gave no object. Nothing is pruned while there is one."""
+    doubts: tuple[Problem, ...] = ()
+    """Lesser signs, which are warnings if something is pruned."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """The flags of `apply` have the same names."""
@@ -37,6 +47,7 @@ class Options:
     """Where the set's record lives, if not in the context's namespace."""
     prune: bool = False
     max_prune: int | None = None
+    gaps: Gaps = Gaps()  # noqa: RUF009 (it is immutable)
     adopt: bool = False
     wait: bool = False
     atomic: bool = False

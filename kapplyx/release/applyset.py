@@ -12,10 +12,10 @@ from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
 from kapplyx.cluster.conflicts import retry_on_conflict
 from kapplyx.core.errors import Failure, InputError, NotFound, Problem
-from kapplyx.core.model import PART_OF, Body, Collection, Ref, Resource, Target
+from kapplyx.core.model import DIGEST, PART_OF, Body, Collection, Ref, Resource, Target
 from kapplyx.core.options import Options
 from kapplyx.core.outcome import Outcome
-from kapplyx.core.paths import annotation, label, with_value
+from kapplyx.core.paths import annotation, is_terminating, label, with_value
 from kapplyx.core.plan import Step
 from kapplyx.core.pool import gather
 from kapplyx.rules import managed_fields
@@ -119,6 +119,8 @@ class Members:
     """What a search for members found."""
 
     members: list[tuple[Resource, Body]] = field(default_factory=list)
+    doubtful: list[Ref] = field(default_factory=list)
+    """Objects that look deployed by us, though the server does not say that we wrote their label."""
     failures: list[Outcome] = field(default_factory=list)
     """One for each place that could not be searched."""
 
@@ -137,21 +139,33 @@ def list_members(cluster: Cluster, applyset: ApplySet, scope: Scope, known: Sequ
         except Failure as error:
             found.failures.append(_unsearched(Collection(Resource(group, "", kind, "", True), ""), error))
 
-    def read(collection: Collection) -> list[Body] | Failure:
+    def read(collection: Collection) -> tuple[Resource, list[Body] | Failure]:
+        query = {"labelSelector": f"{PART_OF}={applyset.id}"}
         try:
-            return cluster.items(collection, {"labelSelector": f"{PART_OF}={applyset.id}"}, accept=METADATA)
+            with suppress(NotFound):
+                return collection.resource, cluster.items(collection, query, accept=METADATA)
+            # The input's version of the kind is not served yet, or the kind has just gone.
+            served = catalog().of_kind(*collection.resource.group_kind)
+            if not served or served.version == collection.resource.version:
+                return collection.resource, []
+            return served, cluster.items(collection._replace(resource=served), query, accept=METADATA)
         except Failure as error:
-            # In a dry run, a kind may not be served yet.
-            return [] if isinstance(error, NotFound) else error
+            return collection.resource, error
 
-    for collection, items in zip(
+    for collection, (resource, items) in zip(
         collections, gather(read, collections, cluster.concurrency, cluster.deadline), strict=True
     ):
         if isinstance(items, Failure):
             found.failures.append(_unsearched(collection, items))
         else:
-            found.members += [(collection.resource, item) for item in items if managed_fields.owns_membership(item)]
+            found.members += [(resource, item) for item in items if managed_fields.owns_membership(item)]
+            found.doubtful += [Ref.of(item) for item in items if _is_doubtful(item)]
     return found
+
+
+def _is_doubtful(live: Body) -> bool:
+    deployed = annotation(live, DIGEST) is not None and not live["metadata"].get("ownerReferences")
+    return deployed and not is_terminating(live) and not managed_fields.owns_membership(live)
 
 
 def _unsearched(collection: Collection, error: Failure) -> Outcome:

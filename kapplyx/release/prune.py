@@ -1,35 +1,103 @@
 """Find a set's members that are no longer wanted, and delete those that may be deleted."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.model import Action, Ref
+from kapplyx.core.errors import Failure, InputError, Problem
+from kapplyx.core.events import Warn
+from kapplyx.core.model import Action, Ref, Target
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import is_terminating
-from kapplyx.core.plan import Plan
-from kapplyx.release.applyset import ApplySet, Scope, list_members
+from kapplyx.core.plan import DeleteTarget, Plan
+from kapplyx.release.applyset import ApplySet, Members, Scope, list_members
 from kapplyx.release.delete import delete_in_order, filter_deletable
 from kapplyx.release.journal import Journal
-from kapplyx.rules import kinds, status
+from kapplyx.release.predict import starts_afresh
+from kapplyx.rules import kinds, order, status
+
+_NAMED = 5
+
+
+class _Unwanted(NamedTuple):
+    targets: list[DeleteTarget]
+    spared: list[Outcome]
+    found: Members
+
+
+def check_limits(cluster: Cluster, plan: Plan, applyset: ApplySet) -> None:
+    """Before any write: raises InputError if the run would prune on broken input, or more than it may."""
+    options = plan.options
+    if options.prune and not plan.unplanned and (options.gaps.empty or options.max_prune is not None):
+        with suppress(Failure):  # the run will meet the same failure, and `prune` checks again
+            if record := applyset.read(cluster):
+                unwanted = _find(cluster, plan, applyset, applyset.scope(record), [])
+                if problems := _objections(plan, unwanted.targets):
+                    raise InputError(problems)
 
 
 def prune(cluster: Cluster, plan: Plan, applyset: ApplySet, scope: Scope, journal: Journal) -> None:
     """Delete the members that the plan does not want, and narrow the record to where the rest are."""
+    applied = [journal.outcomes[step.target] for step in plan.steps]
+    targets, spared, found = _find(cluster, plan, applyset, scope, applied)
+    if problems := _objections(plan, targets):
+        raise Failure(str(problems[0]))
+    for doubt in plan.options.gaps.doubts if targets else ():
+        journal.emit(Warn(f"{doubt}, and what the input lacks is pruned"))
+    wanted = {step.ref for step in plan.wanted}
+    doubtful = [ref for ref in found.doubtful if ref not in wanted]
+    warn_of_doubtful(doubtful, journal)
+    deleted = delete_in_order(cluster, targets, Action.PRUNED, journal, dry_run=plan.options.dry_run)
+    journal.record(*spared, *found.failures)
+    if deleted and not found.failures and not plan.options.dry_run:
+        vacated = scope.minus(Scope.of([*wanted, *doubtful, *(outcome.ref for outcome in spared)]))
+        applyset.update_scope(cluster, lambda recorded: recorded.minus(vacated))
+
+
+def warn_of_doubtful(refs: Sequence[Ref], journal: Journal) -> None:
+    for ref in refs:
+        journal.emit(
+            Warn(
+                f"{ref}{f' (namespace {ref.namespace})' if ref.namespace else ''} is not deleted: it has the set's "
+                "label, but kapplyx did not write that, so it is a copy or was restored from a backup; "
+                "delete it or remove the label"
+            )
+        )
+
+
+def _find(cluster: Cluster, plan: Plan, applyset: ApplySet, scope: Scope, applied: Sequence[Outcome]) -> _Unwanted:
     steps = plan.wanted
     found = list_members(cluster, applyset, scope, [step.target.resource for step in steps])
     wanted = {step.ref for step in steps}
     # By uid as well, since one object may be served under two groups.
-    uids = {*plan.left_uids, *(journal.outcomes[step.target].uid for step in plan.steps)}
+    uids = {*plan.left_uids, *(outcome.uid for outcome in applied)}
     uids.update(old["metadata"]["uid"] for step in steps for old in step.incarnations)
+    # A dry run still sees what a real one would have deleted along with its Namespace or CRD.
+    emptied = {outcome.ref for outcome in applied if plan.options.dry_run and starts_afresh(outcome)}
     unwanted = [
         (resource, live)
         for resource, live in found.members
-        if Ref.of(live) not in wanted and live["metadata"]["uid"] not in uids and not is_terminating(live)
+        if Ref.of(live) not in wanted
+        and live["metadata"]["uid"] not in uids
+        and not is_terminating(live)
+        and emptied.isdisjoint(order.containers(Target.of(resource, live)))
     ]
-    targets, spared = filter_deletable(cluster, unwanted, wanted | {applyset.record.ref})
-    deleted = delete_in_order(cluster, targets, Action.PRUNED, journal, dry_run=plan.options.dry_run)
-    journal.record(*spared, *found.failures)
-    if deleted and not found.failures and not plan.options.dry_run:
-        vacated = scope.minus(Scope.of([*wanted, *(outcome.ref for outcome in spared)]))
-        applyset.update_scope(cluster, lambda recorded: recorded.minus(vacated))
+    return _Unwanted(*filter_deletable(cluster, unwanted, wanted | {applyset.record.ref}), found)
+
+
+def _objections(plan: Plan, targets: Sequence[DeleteTarget]) -> list[Problem]:
+    if not targets:
+        return []
+    more = f" and {len(targets) - _NAMED} more" if targets[_NAMED:] else ""
+    names = ", ".join(str(each.ref) for each in targets[:_NAMED]) + more
+    problems = [
+        Problem(f"it gave no object, so {names} would be pruned; pass --allow-empty if that is intended", source)
+        for source in plan.options.gaps.empty
+    ]
+    if (most := plan.options.max_prune) is not None and len(targets) > most:
+        problems.append(Problem(f"{len(targets)} would be pruned, which is more than --max-prune {most}: {names}"))
+    return problems
 
 
 def trim(cluster: Cluster, plan: Plan, journal: Journal) -> None:

@@ -14,6 +14,7 @@ from kapplyx.core.events import Emit, Note, Started
 from kapplyx.core.model import Action, Manifest, Ref, Report
 from kapplyx.core.options import Options
 from kapplyx.core.outcome import Change, Outcome, State
+from kapplyx.core.paths import is_terminating
 from kapplyx.core.plan import DeleteTarget, Phase, Plan
 from kapplyx.core.pool import CUT_SHORT
 from kapplyx.release import applyset, prune
@@ -49,6 +50,8 @@ class _Run:
 
     def execute(self) -> None:
         undoable = self._options.atomic and not self._options.dry_run
+        if self._set:
+            prune.check_limits(self._cluster, self._plan, self._set)
         self._open(self._journal)
         decided = self._check() if undoable else {}
         if decided is None:
@@ -101,12 +104,15 @@ class _Run:
     def _record_scope(self, members: ApplySet, writer: Writer, journal: Journal, *, dry_run: bool) -> bool:
         """The record must list a kind before any object of it is written, and needs a namespace to live in."""
         try:
-            if not (record := members.read(self._cluster)):
-                writer.write([Phase(tuple(step for step in self._plan.steps if step.ref == members.home))])
+            home = tuple(step for step in self._plan.steps if step.ref == members.home)
+            record = members.read(self._cluster)
+            going = bool(record and home and (live := writer.read(home[0])) and is_terminating(live))
+            if going or not record:
+                writer.write([Phase(home)])
             needed = Scope.of(step.ref for step in self._plan.wanted)
             self._scope = members.scope(record).plus(needed)
-            if not dry_run and (not record or self._scope != members.scope(record)):
-                record, is_new = members.update_scope(self._cluster, needed.plus)
+            if not dry_run and (going or not record or self._scope != members.scope(record)):
+                record, is_new = members.update_scope(self._cluster, self._scope.plus)
                 self._new_record = [DeleteTarget(members.record, record["metadata"]["uid"])] * is_new
         except Failure as error:
             reason = f"the set {members.name} cannot be recorded: {error}"

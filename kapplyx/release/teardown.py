@@ -15,6 +15,7 @@ from kapplyx.release.applyset import ApplySet, list_members
 from kapplyx.release.delete import delete_in_order, filter_deletable
 from kapplyx.release.journal import Journal
 from kapplyx.release.plan import build_plan
+from kapplyx.release.prune import warn_of_doubtful
 
 
 def delete_manifests(cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit) -> Report:
@@ -63,6 +64,7 @@ def _delete_members(cluster: Cluster, applyset: ApplySet, options: Options, jour
         return
     record = DeleteTarget(applyset.record, body["metadata"]["uid"])
     found = list_members(cluster, applyset, applyset.scope(body))
+    warn_of_doubtful(found.doubtful, journal)
     targets, spared = filter_deletable(cluster, found.members, set(), [record])
     home = [each for each in targets if each.ref == applyset.home]
     others = [each for each in targets if each.ref != applyset.home]

@@ -1,0 +1,36 @@
+"""Signs that the input is less than the user meant it to be, which matter when what it lacks is pruned."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kapplyx.core.errors import Problem, Source
+from kapplyx.core.model import Manifest
+from kapplyx.core.options import Gaps, Options
+from kapplyx.manifests.sources import STDIN, Input, file_names
+
+
+def with_gaps(options: Options, given: Input, manifests: Sequence[Manifest]) -> Options:
+    return replace(options, gaps=_gaps(given, manifests)) if options.prune else options
+
+
+def _gaps(given: Input, manifests: Sequence[Manifest]) -> Gaps:
+    fruitful = {manifest.source.file for manifest in manifests}
+    empty, doubts = [], []
+    for name in given.files:
+        files = _files(replace(given, files=(name,)))
+        if fruitful.isdisjoint(files):
+            empty.append(Source(STDIN if name == "-" else name))
+        else:
+            doubts += [Problem("it holds no object", Source(file)) for file in files if file not in fruitful]
+    if given.kustomize and (built := f"<kustomize {given.kustomize}>") not in fruitful:
+        empty.append(Source(built))
+    if unread := set(_files(replace(given, recursive=True))).difference(_files(given)):
+        folders = sorted({str(Path(file).parent) for file in unread})
+        more = f", nor are {len(folders) - 1} more subfolders" if folders[1:] else ""
+        doubts.append(Problem(f"it is not read without -R{more}", Source(folders[0])))
+    return Gaps(() if given.allow_empty else tuple(empty), tuple(doubts))
+
+
+def _files(given: Input) -> list[str]:
+    return [STDIN if name == "-" else name for name in file_names(given, lambda _: None)]
