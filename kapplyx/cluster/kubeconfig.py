@@ -6,7 +6,7 @@ impersonation, quotes credentials in its errors and falls back to localhost.
 
 import base64
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -66,8 +66,12 @@ def load(kubeconfig: str | None, context: str | None) -> Access:
             else "no kubeconfig found; set KUBECONFIG or pass --kubeconfig (or try apply --sandbox)"
         )
     chosen = _entry(entries, "context", name)
+    if not {"cluster", "user"} & chosen.keys() and (in_cluster := _in_cluster()):
+        return replace(in_cluster, context=name, namespace=chosen.get("namespace") or in_cluster.namespace)
     cluster = _entry(entries, "cluster", chosen.get("cluster", ""))
-    user = _entry(entries, "user", chosen["user"]) if chosen.get("user") else {}
+    # `kubectl proxy` needs no credentials, so a context for it may name a user that is defined nowhere.
+    needless = cluster.get("server", "").startswith("http://") and ("user", chosen.get("user")) not in entries
+    user = _entry(entries, "user", chosen["user"]) if chosen.get("user") and not needless else {}
     access = Access(name, chosen.get("namespace") or "default", cluster, user)
     try:
         parts = urlsplit(access.server)
