@@ -1,16 +1,98 @@
-"""What a refusal means. Every typed error of the API is made here, so that nothing else looks at HTTP codes."""
+"""What a reply means. Every typed error of the API is made here, so that nothing else looks at HTTP codes.
 
+A code alone proves nothing: a gateway in front of the server sends the same ones, and a webhook picks its own.
+"""
+
+import re
+from collections.abc import Callable
 from typing import Any
 
-from kapplyx.core.errors import ApiError, Conflict, Forbidden, Invalid, NotFound
+from kapplyx.core.errors import ApiError, Conflict, Denied, Forbidden, ForeignReply, Invalid, NotFound
+from kapplyx.core.model import Body
+from kapplyx.core.paths import dig
+
+UNSERVED = b"404 page not found\n"
+"""What the API server says of a group or custom kind that it does not serve. So does many a gateway written in Go."""
 
 _BY_CODE: dict[int, type[ApiError]] = {403: Forbidden, 404: NotFound, 409: Conflict, 422: Invalid}
+# Only at the start of a message, since the rest may quote the user's own values.
+_DENIAL = re.compile(
+    r'(?:\S+ (?:"[^"]*" )?is forbidden: )?'
+    r'(?:admission webhook "[^"]*" denied the request'
+    r"|(?:\w+AdmissionPolicy|policy) '[^']*' (?:with binding '[^']*' )?denied request)"
+)
 
 
-def error_for(code: int, reason: str | None, body: Any) -> ApiError:
-    """The error for a reply with this HTTP code and reason phrase, whose body was this JSON or None."""
+def error_for(code: int, reason: str | None, body: Any, *, from_server: bool = False) -> ApiError:
+    """The error for a reply with this HTTP code and reason phrase, whose body was this JSON or None.
+
+    `from_server` says that the API server is known to have sent it, even if the body is no Status.
+    """
     error = _BY_CODE.get(code, ApiError)
-    if isinstance(body, dict) and "message" in body:
-        return error(code, str(body["message"]), body.get("details"))
-    # Anything but a Status comes from a proxy or a missing API, and may echo the request.
-    return error(code, f"the server answered {code} {reason}")
+    answer = f"{code} {reason or ''}".strip()
+    if code >= 400 and dig(body, "kind") == "Status":
+        message, details = str(body.get("message") or f"the server answered {answer}"), body.get("details")
+        error = Denied if _DENIAL.match(message) else error
+        return error(code, message, details if isinstance(details, dict) else None)
+    # Any other body may echo the request, so it is never shown.
+    if code >= 400 and from_server:
+        return error(code, f"the server answered {answer}")
+    return ForeignReply(code, f"the answer ({answer}) is not a Kubernetes API server's, but perhaps a gateway's")
+
+
+def is_unserved(path: str, discover: Callable[[str], Body | None]) -> bool:
+    """Whether discovery agrees that nothing is served at `path`. `discover` gives None for no proper answer."""
+    root, *parts = path.strip("/").split("/")
+    if root != "apis" or len(parts) < 2 or not (groups := discover("/apis")):
+        return False
+    group, version, *rest = parts
+    versions = [each for entry in groups.get("groups") or [] for each in entry.get("versions") or []]
+    if not any(each.get("groupVersion") == f"{group}/{version}" for each in versions):
+        return True
+    if not rest or not (served := discover(f"/apis/{group}/{version}")):
+        return False
+    plural = rest[2] if rest[0] == "namespaces" and len(rest) > 2 else rest[0]
+    return all(entry["name"] != plural for entry in served.get("resources") or [])
+
+
+# What the body of a success must look like. Each request names one of these.
+
+
+def is_typed(body: Body) -> bool:
+    """The least: the answer to a POST or DELETE may be a Status, or an object of another kind."""
+    if body.get("kind") == "Status":
+        return body.get("status") == "Success"
+    return isinstance(body.get("kind"), str) and isinstance(body.get("metadata"), dict)
+
+
+def is_object(body: Body) -> bool:
+    return is_typed(body) and isinstance(dig(body, "metadata", "name"), str)
+
+
+def is_list(body: Body) -> bool:
+    items = body.get("items") or []
+    return (
+        is_typed(body)
+        and ("items" in body or body["kind"].endswith(("List", "Table")))
+        and isinstance(items, list)
+        and all(isinstance(dig(item, "metadata"), dict) for item in items)
+    )
+
+
+def is_discovery(body: Body) -> bool:
+    """Some aggregated servers leave the kind out of their list of resources."""
+    kinds = ("APIVersions", "APIGroupList", "APIGroupDiscoveryList", "APIResourceList")
+    return body.get("kind") in kinds or "groupVersion" in body
+
+
+def is_version(body: Body) -> bool:
+    return "gitVersion" in body
+
+
+def is_event(line: Any) -> bool:
+    """One line of a watch."""
+    if dig(line, "type") == "ERROR":
+        return bool(dig(line, "object", "kind") == "Status")
+    return dig(line, "type") in ("ADDED", "MODIFIED", "DELETED", "BOOKMARK") and isinstance(
+        dig(line, "object", "metadata", "resourceVersion"), str
+    )

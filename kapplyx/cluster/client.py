@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Self
 
 from kapplyx.cluster import kubeconfig as kubeconfigs
+from kapplyx.cluster.answers import is_list, is_object
 from kapplyx.cluster.request import JSON, Request, resource_path
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Cancelled, Conflict, Forbidden, NotFound
@@ -23,7 +24,7 @@ METADATA = f"{JSON};as=PartialObjectMetadataList;v=v1;g=meta.k8s.io,{JSON}"
 
 
 class Cluster:
-    """Safe to share between threads. Its waits between retries end when its `deadline` does."""
+    """Safe to share between threads. Its requests, and the waits between them, end when its `deadline` does."""
 
     def __init__(
         self, access: kubeconfigs.Access, transport: "Transport", concurrency: int, deadline: Deadline
@@ -44,12 +45,16 @@ class Cluster:
     def close(self) -> None:
         self._transport.close()
 
+    def log_in(self) -> None:
+        """Requests do this by themselves. Done first in the main thread, a signal raised there ends the plugin too."""
+        self._transport.log_in(self.deadline)
+
     def send(self, request: Request) -> Body:
         return self._transport.send(request, self.deadline)
 
     def get(self, target: Target) -> Body | None:
         try:
-            return self.send(Request("GET", resource_path(*target)))
+            return self.send(Request("GET", resource_path(*target), expects=is_object))
         except NotFound:
             return None
 
@@ -80,7 +85,9 @@ class Cluster:
         """PUT. The body's uid and resourceVersion make it fail on any other state of the object."""
         moved = None if dry_run else lambda: self._version(target) != body["metadata"]["resourceVersion"]
         return self.send(
-            Request("PUT", resource_path(*target), _writing(dry_run, validation), body, JSON, warnings, moved)
+            Request(
+                "PUT", resource_path(*target), _writing(dry_run, validation), body, JSON, warnings, moved, is_object
+            )
         )
 
     def delete(self, target: Target, uid: str, *, dry_run: bool = False) -> None:
@@ -111,7 +118,8 @@ class Cluster:
         resource = collection.resource
         paging: dict[str, object] = {"limit": first or PAGE}
         while True:
-            page = self.send(Request("GET", resource_path(*collection), {**(query or {}), **paging}, accept=accept))
+            asked = {**(query or {}), **paging}
+            page = self.send(Request("GET", resource_path(*collection), asked, accept=accept, expects=is_list))
             page["items"] = page.get("items") or []
             for item in page["items"]:
                 item["apiVersion"], item["kind"] = resource.api_version, resource.kind

@@ -1,16 +1,19 @@
 """Set up the kubernetes client for one context: its connection pool and the headers of each request."""
 
-import ipaddress
+import base64
 from collections.abc import Sequence
-from contextlib import suppress
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 import urllib3
 from kubernetes.client.configuration import Configuration
 from kubernetes.client.rest import RESTClientObject
 
-from kapplyx.cluster.credentials import Credentials
+from kapplyx.cluster import pooling
+from kapplyx.cluster.credentials import Credentials, Grant
 from kapplyx.cluster.kubeconfig import Access
+from kapplyx.cluster.proxies import is_loopback, proxy_for
+from kapplyx.cluster.tls import Tls
+from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import ClusterError, InputError
 from kapplyx.core.version import __version__
 
@@ -18,61 +21,52 @@ from kapplyx.core.version import __version__
 class Connection:
     def __init__(self, access: Access, size: int, as_user: str | None, as_groups: Sequence[str]) -> None:
         self.access = access
-        self.credentials = Credentials(access)
+        proxy = proxy_for(access) or ""
+        tls = Tls(access.cluster, with_proxy=proxy.startswith("https:"))
+        self.credentials = Credentials(access, tls)
         self._headers = [
             ("User-Agent", f"kapplyx/{__version__}"),
             *_impersonation(access, as_user, as_groups),
         ]
         if not access.cluster.get("disable-compression"):
             self._headers.append(("Accept-Encoding", "gzip"))
-        self._configuration = self._configure(size)
         try:
-            self.pool = RESTClientObject(self._configuration).pool_manager
-        except ImportError:
-            raise ClusterError("a SOCKS proxy needs the PySocks package; install it beside kapplyx") from None
+            self.pool = RESTClientObject(_configuration(access, size, proxy, tls)).pool_manager
         except (urllib3.exceptions.HTTPError, ValueError):
             raise ClusterError("the proxy URL is not valid") from None
-        if access.server.startswith("https:"):
-            self.pool.connection_pool_kw["ssl_context"] = self.credentials.tls
+        pooling.adapt(self.pool)
+        server = urlsplit(access.server)
+        if server.scheme == "https":
+            self.pool.connection_pool_kw["ssl_context"] = tls.server
+        self._private = server.scheme == "https" or is_loopback(server.hostname or "")
 
-    def headers(self) -> urllib3.HTTPHeaderDict:
+    def log_in(self, deadline: Deadline) -> Grant:
+        """Credentials never cross a network in the clear."""
+        return self.credentials.grant(deadline) if self._private else Grant(None)
+
+    def headers(self, grant: Grant) -> urllib3.HTTPHeaderDict:
         headers = urllib3.HTTPHeaderDict(self._headers)
-        for setting in self._configuration.auth_settings().values():
-            if setting["value"]:  # type: ignore[index]
-                headers[setting["key"]] = setting["value"]  # type: ignore[index]
+        if grant.header:
+            headers["Authorization"] = grant.header
         return headers
 
-    def _configure(self, size: int) -> Configuration:
-        access = self.access
-        configuration = Configuration(
-            host=access.server,
-            verify_ssl=not access.cluster.get("insecure-skip-tls-verify"),
-            tls_server_name=access.cluster.get("tls-server-name"),
-            connection_pool_maxsize=size,
-        )
-        configuration.keep_alive = True
-        local = _is_loopback(urlsplit(access.server).hostname or "")
-        if local or "proxy-url" in access.cluster:  # as in kubectl, the environment has no say in either case
-            configuration.proxy, configuration.no_proxy = access.cluster.get("proxy-url"), None
-        if configuration.proxy and "://" not in configuration.proxy:
-            configuration.proxy = f"http://{configuration.proxy}"
-        proxy = urlsplit(configuration.proxy or "")
-        if proxy.username and proxy.scheme.startswith("http"):
-            login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
-            configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=login)
-        if local or access.server.startswith("https:"):  # credentials never cross a network in the clear
-            configuration.api_key["BearerToken"] = ""
-            configuration.refresh_api_key_hook = self._refresh  # type: ignore[assignment]
-        return configuration
 
-    def _refresh(self, configuration: Configuration) -> None:
-        configuration.api_key["BearerToken"] = self.credentials.header() or ""
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
+def _configuration(access: Access, size: int, proxy: str, tls: Tls) -> Configuration:
+    configuration = Configuration(
+        host=access.server,
+        verify_ssl=not access.cluster.get("insecure-skip-tls-verify"),
+        tls_server_name=access.cluster.get("tls-server-name"),
+        connection_pool_maxsize=size,
+        proxy=proxy,
+        no_proxy="",  # with None for either, the client would read the environment by Python's rules
+        proxy_ssl_context=tls.proxy,
+    )
+    configuration.keep_alive = True
+    parts = urlsplit(proxy)
+    if parts.username and parts.scheme.startswith("http"):
+        login = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+        configuration.proxy_headers = {"proxy-authorization": f"Basic {base64.b64encode(login).decode()}"}
+    return configuration
 
 
 def _impersonation(access: Access, as_user: str | None, as_groups: Sequence[str]) -> list[tuple[str, str]]:

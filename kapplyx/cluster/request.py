@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
+from kapplyx.cluster.answers import is_typed
 from kapplyx.core.model import Body, Resource
 
 JSON = "application/json"
@@ -20,6 +21,18 @@ class Request:
     """Where to add the server's Warning headers."""
     moved: Callable[[], bool] | None = None
     """For a write: reads the object and says whether it has changed, before the write is sent again."""
+    expects: Callable[[Body], bool] = is_typed
+    """Whether the body of a success is an answer to this request."""
+
+    @property
+    def writes(self) -> bool:
+        """A DELETE asks for a dry run in its body, and the others in their query."""
+        options = self.body if self.method == "DELETE" else self.query
+        return self.method != "GET" and not (options or {}).get("dryRun")
+
+    @property
+    def watches(self) -> bool:
+        return "watch" in (self.query or {})
 
     @property
     def url(self) -> str:

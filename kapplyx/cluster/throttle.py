@@ -2,6 +2,10 @@
 
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from kapplyx.core.deadline import TICK
 
 _ONE_BURST = 0.5  # seconds within which further 429s answer requests that were already out
 
@@ -16,16 +20,20 @@ class Throttle:
         self._last_cut = float("-inf")
         self._changed = threading.Condition()
 
-    def __enter__(self) -> None:
+    @contextmanager
+    def slot(self, check: Callable[[], None]) -> Iterator[None]:
+        """Wait for a turn, unless `check` raises meanwhile."""
         with self._changed:
             while self._flying >= int(self.allowed):
-                self._changed.wait()
+                check()
+                self._changed.wait(TICK)
             self._flying += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._flying -= 1
-            self._changed.notify(2)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._flying -= 1
+                self._changed.notify(2)
 
     def succeeded(self) -> None:
         with self._changed:

@@ -9,20 +9,33 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from itertools import count
+from typing import Any, NamedTuple
 
 from urllib3 import BaseHTTPResponse, Timeout
-from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError, SSLError
+from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError
 
-from kapplyx.cluster.answers import error_for
+from kapplyx.cluster import answers
 from kapplyx.cluster.connection import Connection
+from kapplyx.cluster.credentials import Grant
+from kapplyx.cluster.inflight import InFlight, Watchdog
 from kapplyx.cluster.request import Request
 from kapplyx.cluster.throttle import Throttle
+from kapplyx.core import pool
 from kapplyx.core.deadline import Deadline, backoff
-from kapplyx.core.errors import ApiError, ClusterError, Unreachable, Unsettled
+from kapplyx.core.errors import (
+    ApiError,
+    Cancelled,
+    ClusterError,
+    Denied,
+    ForeignReply,
+    Unanswered,
+    Unreachable,
+    Unsettled,
+)
 from kapplyx.core.model import Body
 
 ATTEMPTS = 9
-"""For a 5xx or a broken connection. Their pauses add up to about six seconds."""
+"""For a 5xx, a broken connection or a gateway's reply. Their pauses add up to about six seconds."""
 THROTTLED_FOR = 60
 """Seconds for which a request that keeps getting 429 is retried."""
 CONNECT_TIMEOUT = 5
@@ -31,7 +44,15 @@ SILENT_FOR = 7
 """Seconds after which a server that has not answered or cannot be dialled gets no new attempt."""
 
 _RETRIED = frozenset({0, 429, 500, 502, 503, 504})
+_DOUBTED_401S = 2  # a gateway that checks credentials itself may refuse them without a Status
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
+
+
+class _Reply(NamedTuple):
+    response: BaseHTTPResponse
+    body: Any
+    """Its JSON, or None."""
+    error: ApiError | None
 
 
 class Transport:
@@ -45,56 +66,74 @@ class Transport:
         self._connection = connection
         self.timeout = timeout
         self._throttle = Throttle(concurrency)
+        self._watchdog = Watchdog()
         self._log = log
         self._has_answered = False
         self._clock_ahead = 0.0
 
     def send(self, request: Request, deadline: Deadline) -> Body:
-        body = _parsed(self._persist(request, deadline, None))
-        if not isinstance(body, dict):
-            raise ClusterError(f"{self._connection.access.address} does not answer like a Kubernetes API server")
+        with self._watchdog.guard(deadline, pool.GRACE) as flight:
+            try:
+                body: Body = self._persist(request, flight, None).body
+            except Cancelled as halted:
+                if request.writes and flight.unclear:
+                    done = "deleted" if request.method == "DELETE" else "written"
+                    raise Unanswered(
+                        f"{halted} with no answer from the server; it may or may not have been {done}"
+                    ) from None
+                raise
         return body
 
     def stream(self, request: Request, deadline: Deadline, silence: float) -> Iterator[Body]:
-        """The lines of a watch. It ends when the connection closes, breaks, or is silent for too long."""
-        response = self._persist(request, deadline, silence)
-        try:
-            rest = b""
-            while data := response.read1(1 << 16, decode_content=True):
-                *lines, rest = (rest + data).split(b"\n")
-                yield from map(json.loads, filter(None, lines))
-        except (HTTPError, OSError, ValueError):
-            return
-        finally:
-            response.close()
+        """The events of a watch. It ends when the connection closes, breaks, or is silent for too long."""
+        with self._watchdog.guard(deadline, 0) as flight:
+            response = self._persist(request, flight, silence).response
+            try:
+                for event in map(_parsed, _lines(response)):
+                    if not answers.is_event(event):
+                        raise answers.error_for(response.status, response.reason, None)
+                    yield event
+            except (HTTPError, OSError):
+                return
+            finally:
+                flight.socket = None
+                response.close()
+
+    def log_in(self, deadline: Deadline) -> None:
+        self._connection.log_in(deadline)
 
     def close(self) -> None:
         self._connection.pool.clear()
 
-    def _persist(self, request: Request, deadline: Deadline, silence: float | None) -> BaseHTTPResponse:
+    def _persist(self, request: Request, flight: InFlight, silence: float | None) -> _Reply:
         started = time.monotonic()
-        failures, renewed = 0, False
+        failures, renewed, logging_in = 0, False, 0.0
         for attempt in count():
-            renewals = self._connection.credentials.renewals
-            pause, dialled = backoff(attempt), True
+            flight.check()
+            asked = time.monotonic()
+            grant = self._connection.log_in(flight.deadline)
+            logging_in += time.monotonic() - asked  # a person at a browser may take minutes
+            pause, dialled, code = backoff(attempt), True, 0
             try:
-                response = self._attempt(request, silence)
-                if 200 <= response.status < 300:
+                reply = self._attempt(request, flight, grant, silence)
+                if not reply.error:
                     self._throttle.succeeded()
-                    return response
-                error = error_for(response.status, response.reason, _parsed(response))
-                pause = max(pause, _retry_after(response))
+                    return reply
+                error, code = reply.error, reply.response.status
+                pause = max(pause, _retry_after(reply.response))
             except (HTTPError, OSError) as broken:
                 error = self._breakage(request, broken)
                 dialled = not isinstance(broken, ConnectTimeoutError | ProxyError)
-            waited = time.monotonic() - started
-            if error.status == 401:
-                if renewed or not self._connection.credentials.rejected(max(renewals, 1)):
-                    raise ClusterError(f"{self._name} rejects the credentials") from None
+            waited = time.monotonic() - started - logging_in
+            if isinstance(error, Denied):
+                raise error
+            if code == 401 and not renewed and self._connection.credentials.rejected(grant):
                 self.close()  # a client certificate is presented only by a new connection
                 renewed = True
                 continue
-            if error.status not in _RETRIED:
+            if error.status == 401 or (code == 401 and failures >= _DOUBTED_401S):
+                raise ClusterError(f"{self._name} rejects the credentials") from None
+            if error.status not in _RETRIED and not isinstance(error, ForeignReply):
                 raise error
             if error.status == 429:
                 self._throttle.pushed_back()
@@ -102,17 +141,20 @@ class Transport:
                     raise error
             else:
                 failures += 1
+                flight.unclear |= flight.sent
+                flight.check()
                 if not (dialled and self._has_answered) and (failures >= ATTEMPTS or waited > SILENT_FOR):
                     raise Unreachable(f"cannot reach {self._name}: {error}")
                 if dialled and request.moved and request.moved():
                     raise Unsettled(str(error), time.time() + self._clock_ahead - (time.monotonic() - started))
                 if failures >= ATTEMPTS or waited > 2 * self.timeout:
-                    raise self._given_up(error, deadline)
-            deadline.sleep(pause)
+                    raise self._given_up(error, flight.deadline)
+            flight.deadline.sleep(pause)
         raise AssertionError
 
-    def _attempt(self, request: Request, silence: float | None) -> BaseHTTPResponse:
-        headers = self._connection.headers()
+    def _attempt(self, request: Request, flight: InFlight, grant: Grant, silence: float | None) -> _Reply:
+        """Send it once. The events of a watch are left for the caller to read."""
+        headers = self._connection.headers(grant)
         headers["Accept"] = request.accept
         payload = None
         if request.body is not None:
@@ -121,23 +163,49 @@ class Transport:
         patience = silence or self.timeout
         if not self._has_answered:
             patience = min(patience, FIRST_REPLY_TIMEOUT)
-        with self._throttle:
+        with self._throttle.slot(flight.check), flight.attempt(keep_socket=request.watches):
             response = self._connection.pool.urlopen(
                 request.method,
                 self._connection.access.server + request.url,
                 body=payload,
                 headers=headers,
                 timeout=Timeout(connect=min(patience, CONNECT_TIMEOUT), read=patience),
-                preload_content=silence is None,
+                preload_content=not request.watches,
                 redirect=False,
                 retries=False,
             )
-        self._hear(request, response)
-        return response
-
-    def _hear(self, request: Request, response: BaseHTTPResponse) -> None:
         if self._log:
             self._log(f"{request.method} {request.url} {response.status}")
+        if request.watches and response.status == 200:
+            return _Reply(response, None, None)
+        body = _parsed(response.data)
+        flight.socket = None
+        reply = _Reply(response, body, self._refusal(request, response, body, flight.deadline))
+        if not isinstance(reply.error, ForeignReply):
+            self._hear(request, response)
+        return reply
+
+    def _refusal(self, request: Request, response: BaseHTTPResponse, body: Any, deadline: Deadline) -> ApiError | None:
+        if 200 <= response.status < 300 and isinstance(body, dict) and request.expects(body):
+            return None
+
+        def discover(path: str) -> Body | None:
+            reply = self._probe(Request("GET", path, expects=answers.is_discovery), deadline)
+            return reply.body if reply and not reply.error else None
+
+        # The server puts an Audit-Id on all that it sends, but not every gateway passes it on.
+        from_server = "Audit-Id" in response.headers or (
+            (response.status, response.data) == (404, answers.UNSERVED) and answers.is_unserved(request.path, discover)
+        )
+        return answers.error_for(response.status, response.reason, body, from_server=from_server)
+
+    def _probe(self, request: Request, deadline: Deadline) -> _Reply | None:
+        """One attempt at a read that tells how another request's failure is to be taken."""
+        with self._watchdog.guard(deadline, pool.GRACE) as flight, suppress(HTTPError, OSError):
+            return self._attempt(request, flight, self._connection.log_in(deadline), CONNECT_TIMEOUT)
+        return None
+
+    def _hear(self, request: Request, response: BaseHTTPResponse) -> None:
         if not self._has_answered and response.status < 500:
             self._has_answered = True
             with suppress(ValueError):
@@ -150,8 +218,9 @@ class Transport:
         cause: BaseException = broken
         while inner := cause.__cause__ or next((a for a in cause.args if isinstance(a, Exception)), None):
             cause = inner
-        if isinstance(broken, SSLError) and isinstance(cause, ssl.SSLCertVerificationError):
-            raise ClusterError(f"cannot trust {self._name}: {cause.verify_message}") from None
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            whom = f"the proxy for {self._name}" if isinstance(broken, ProxyError) else self._name
+            raise ClusterError(f"cannot trust {whom}: {cause.verify_message}") from None
         reason = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
         if self._log:
             self._log(f"{request.method} {request.url} no reply: {reason}")
@@ -160,9 +229,9 @@ class Transport:
     def _given_up(self, error: ApiError, deadline: Deadline) -> Exception:
         """One request may be at fault, a webhook's for instance. If the whole server is, the run ends."""
         for _ in range(3):
-            with suppress(HTTPError, OSError):
-                if self._attempt(Request("GET", "/version"), CONNECT_TIMEOUT).status < 500:
-                    return error
+            reply = self._probe(Request("GET", "/version", expects=answers.is_version), deadline)
+            if reply and reply.response.status < 500 and not isinstance(reply.error, ForeignReply):
+                return error
             deadline.sleep(0.1)
         return Unreachable(f"lost {self._name}: {error}")
 
@@ -171,11 +240,20 @@ class Transport:
         return f"{self._connection.access.address} (context {self._connection.access.context})"
 
 
-def _parsed(response: BaseHTTPResponse) -> object:
+def _parsed(data: bytes) -> Any:
     try:
-        return json.loads(response.data)
-    except ValueError:
+        return json.loads(data)
+    except (ValueError, RecursionError):
         return None
+
+
+def _lines(response: BaseHTTPResponse) -> Iterator[bytes]:
+    rest = b""
+    while data := response.read1(1 << 16, decode_content=True):
+        *lines, rest = (rest + data).split(b"\n")
+        yield from filter(bytes.strip, lines)
+    if rest.strip():
+        yield rest
 
 
 def _retry_after(response: BaseHTTPResponse) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import backoff
-from kapplyx.core.errors import ApiError, Cancelled, ClusterError, Unreachable
+from kapplyx.core.errors import ApiError, Cancelled, ClusterError, ForeignReply, Unreachable
 from kapplyx.core.events import Emit, Note
 from kapplyx.core.model import Body, Collection, Ref, WatchEvent
 
@@ -65,6 +65,8 @@ def follow(
             elif not outage:
                 emit(Note(f"The watch of {collection.resource} is broken ({error}); trying again"))
                 outage = True
+            elif isinstance(error, ForeignReply):  # a gateway that lets no watch through may still let us list
+                version = None
             last_failure = time.monotonic() if passing else last_failure
         failures = 0 if time.monotonic() - began > 1 else failures + 1
         cluster.deadline.sleep(backoff(failures))

@@ -23,9 +23,11 @@ class Deadline:
         self._started = time.monotonic()
         self._parent = parent
         self._stopped: str | None = None
+        self._ends = self._started + timeout if timeout else float("inf")
 
     def cancel(self, reason: str) -> None:
         self._stopped = self._stopped or reason
+        self._ends = min(self._ends, time.monotonic())
 
     @property
     def reason(self) -> str | None:
@@ -33,6 +35,10 @@ class Deadline:
         if self._timeout and time.monotonic() - self._started > self._timeout:
             self.cancel(f"timed out after {self._timeout:g}s")
         return self._stopped or (self._parent.reason if self._parent else None)
+
+    def overdue(self, seconds: float) -> bool:
+        """Whether work should have ended more than `seconds` ago."""
+        return time.monotonic() - self._ends > seconds or (self._parent is not None and self._parent.overdue(seconds))
 
     def check(self) -> None:
         if reason := self.reason:

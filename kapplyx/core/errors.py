@@ -77,6 +77,20 @@ class ApiError(Failure):
         self.causes: list[dict[str, str]] = (details or {}).get("causes") or []
 
 
+class ForeignReply(ApiError):
+    """What came back is not the API server's answer. Its code says nothing about the object, so the status is 0.
+
+    Only "slow down" and "out of order" mean the same whoever says them.
+    """
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(code if code == 429 or code >= 500 else 0, message)
+
+
+class Denied(ApiError):
+    """An admission webhook or policy refused it. The status is whichever code that one chose, and means nothing."""
+
+
 class Forbidden(ApiError):
     pass
 

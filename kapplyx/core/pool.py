@@ -14,6 +14,7 @@ R = TypeVar("R")
 CUT_SHORT = "the run was cut short"
 GRACE = 3.0
 """Seconds that requests in flight get to finish after a deadline: CI runners kill soon after they ask."""
+_TO_REPORT = 0.5  # seconds more, for work whose request was ended after GRACE to say what became of it
 
 
 def as_finished(
@@ -42,7 +43,7 @@ def as_finished(
     try:
         while pending and time.monotonic() < give_up:
             if deadline.reason:
-                give_up = min(give_up, time.monotonic() + GRACE)
+                give_up = min(give_up, time.monotonic() + GRACE + _TO_REPORT)
             try:
                 future = finished.get(timeout=TICK)
             except Empty:
@@ -61,7 +62,18 @@ def as_finished(
 def gather(function: Callable[[T], R], items: Iterable[T], limit: int, deadline: Deadline) -> list[R]:
     """Every answer, in the order of `items`, or an exception."""
     todo = list(items)
-    answers = dict(as_finished(function, todo, limit, Deadline(parent=deadline)))
+    errors: list[Exception] = []
+
+    def unless_failed(item: T) -> R:
+        if errors:  # no answer will be used, and each further try could run a failing credential plugin again
+            raise errors[0]
+        try:
+            return function(item)
+        except Exception as error:
+            errors.append(error)
+            raise
+
+    answers = dict(as_finished(unless_failed, todo, limit, Deadline(parent=deadline)))
     if len(answers) < len(todo):
         deadline.check()
     return [answers[index] for index in range(len(todo))]

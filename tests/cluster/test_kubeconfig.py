@@ -4,19 +4,23 @@ import base64
 import json
 import os
 import shutil
+import ssl
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 import trustme
 
+import kapplyx
 from kapplyx.cluster import kubeconfig
 from kapplyx.cluster.connection import Connection
 from kapplyx.core.deadline import Deadline
 from kapplyx.sandbox.plane import ControlPlane
 from tests.support import objects as o
 from tests.support.kube import Kube
+from tests.support.proxy import Proxy
 
 PLANTED = "planted-token"
 EXEC = "client.authentication.k8s.io/v1"
@@ -174,6 +178,75 @@ def test_a_failed_plugin_is_fatal_and_nothing_is_sent(kube, proxy, kx, use_confi
     assert (proxy.log, len(calls(kx.folder))) == ([], 1)
 
 
+def script(text, **more):
+    return {"exec": {"apiVersion": EXEC, "command": "sh", "args": ["-c", text], **more}}
+
+
+def printing(token):
+    """A shell command that prints an ExecCredential, as YAML."""
+    return f"printf 'apiVersion: {EXEC}\\nkind: ExecCredential\\nstatus:\\n  token: \"{token}\"\\n'"
+
+
+def test_a_plugin_may_print_yaml_and_have_variables_with_no_value(kube, kx, use_config):
+    env = [{"name": "A"}, {"name": "B", "value": None}]
+    use_config(kube.config(user=script(f'[ -z "${{A-unset}}${{B-unset}}" ] && {printing(kube.token)}', env=env)))
+    kx.apply(o.config_map())
+
+
+def test_an_expiry_that_go_left_unset_is_none(kube, kx, use_config):
+    use_config(
+        kube.config(user=plugin(kx.folder, {"token": kube.token, "expirationTimestamp": "0001-01-01T00:00:00Z"}))
+    )
+    kx.apply(o.config_map())
+    assert len(calls(kx.folder)) == 1
+
+
+def test_a_plugin_that_failed_is_run_afresh_by_the_next_request(kube, kx, use_config):
+    use_config(kube.config(user=script(f"mkdir {kx.folder}/ran 2>/dev/null && exit 1; {printing(kube.token)}")))
+    with kapplyx.connect() as cluster:
+        with pytest.raises(kapplyx.ClusterError, match="exit code 1"):
+            kapplyx.create_or_replace(cluster, o.config_map())
+        kapplyx.create_or_replace(cluster, o.config_map())
+    assert kube.get(o.config_map())
+
+
+def test_a_slow_login_does_not_use_up_the_retries(kube, proxy, kx, use_config, monkeypatch):
+    monkeypatch.setattr("kapplyx.cluster.transport.SILENT_FOR", 0.5)
+    use_config(kube.config({"server": proxy.url}, script(f"sleep 0.6; {printing(kube.token)}")))
+    proxy.once(lambda each: True, 503)
+    kx.apply(o.config_map())
+
+
+@pytest.mark.parametrize("hindrance", ["no temporary folder", "a broken plugin beside it"])
+def test_a_client_certificate_is_enough(kube, kx, use_config, monkeypatch, hindrance):
+    """The proxy demands the certificate, and then vouches for the client with a token."""
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.configure_trust(context)
+    context.verify_mode = ssl.CERT_REQUIRED
+    authority.cert_pem.write_to_path(kx.folder / "ca.crt")
+    authority.issue_cert("ada").private_key_and_cert_chain_pem.write_to_path(kx.folder / "ada.pem")
+    user = {"client-certificate": "ada.pem", "client-key": "ada.pem"}
+    if hindrance == "a broken plugin beside it":
+        user |= script("exit 1")
+    elif hasattr(os, "memfd_create"):
+        monkeypatch.setattr(tempfile, "tempdir", str(kx.folder / "missing"))
+    else:
+        pytest.skip("only Linux has files in memory")
+    with closing(Proxy(kube, tls=context)) as proxy:
+        proxy.added_headers["Authorization"] = f"Bearer {kube.token}"
+        use_config(kube.config({"server": proxy.url, "certificate-authority": "ca.crt"}, user))
+        kx.apply(o.config_map())
+
+
+def test_a_context_for_kubectl_proxy_may_name_a_user_that_is_not_defined(kube, proxy, kx, use_config):
+    proxy.added_headers["Authorization"] = f"Bearer {kube.token}"
+    use_config({**kube.config({"server": proxy.url}), "users": []})
+    kx.apply(o.config_map())
+    use_config({**kube.config(), "users": []})
+    assert "no user named" in kx("apply", o.config_map(), code=4).err
+
+
 def test_client_certificates_leave_no_file_behind(binaries, kx, use_config, monkeypatch):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(kx.folder / "clients.crt")
@@ -198,7 +271,7 @@ def test_client_certificates_leave_no_file_behind(binaries, kx, use_config, monk
             plane.stop()
 
 
-def test_in_cluster(kube, kx, monkeypatch, unique):
+def test_in_cluster(kube, kx, use_config, monkeypatch, unique):
     (kx.folder / "kubeconfig").unlink()
     (kx.folder / "token").write_text(kube.token)
     (kx.folder / "namespace").write_text(unique)
@@ -208,6 +281,9 @@ def test_in_cluster(kube, kx, monkeypatch, unique):
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", kube.server.rpartition(":")[2])
     ran = kx.apply(o.config_map())
     assert (ran.result["namespace"], "Context in-cluster" in ran.err) == (unique, True)
+    for settings, namespace in [({"cluster": "", "user": "", "namespace": "default"}, "default"), ({}, unique)]:
+        use_config({"current-context": "here", "contexts": [{"name": "here", "context": settings}]})
+        assert kx.diff(o.secret(unique)).result["namespace"] == namespace
 
 
 def test_proxy_url_is_used_and_its_password_is_not_shown(kube, proxy, kx, use_config, monkeypatch):
@@ -238,4 +314,5 @@ def test_proxy_variables_and_plain_http(monkeypatch, server, no_proxy, proxied, 
     monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:2")
     monkeypatch.setenv("NO_PROXY", no_proxy)
     connection = Connection(kubeconfig.Access("a", "default", {"server": server}, {"token": "t"}), 1, None, ())
-    assert (connection.pool.proxy is not None, "authorization" in connection.headers()) == (proxied, authorized)
+    headers = connection.headers(connection.log_in(Deadline()))
+    assert (connection.pool.proxy is not None, "authorization" in headers) == (proxied, authorized)

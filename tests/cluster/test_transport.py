@@ -86,16 +86,16 @@ def test_the_throttle_halves_on_pushback_and_recovers():
 def test_pushback_lowers_the_requests_in_flight(kube, proxy, kx, monkeypatch):
     """Retries are held at the proxy, so they pile up to the bound with no success to raise it again."""
     refused, everyone, peaks = set(), threading.Barrier(16), []
-    retries, enter = [], Throttle.__enter__
+    retries, enter = [], Throttle.slot
 
-    def ask(throttle):
+    def ask(throttle, check):
         retries.extend([1] * (len(refused) == 16))
-        enter(throttle)
+        return enter(throttle, check)
 
     def held():
         return sum(seen.status is None for seen in proxy.log)
 
-    monkeypatch.setattr(Throttle, "__enter__", ask)
+    monkeypatch.setattr(Throttle, "slot", ask)
 
     def rule(each):
         if each.method != "POST":

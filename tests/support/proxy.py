@@ -15,6 +15,7 @@ LOSE_REPLY = "lose the reply"
 LOSE_REQUEST = "lose the request"
 HANG = "never answer"
 HANG_REPLY = "forward, and never answer"
+TRICKLE = "forward, and answer a byte at a time"
 
 
 @dataclass
@@ -37,19 +38,22 @@ class Exchange:
 
     @property
     def wrote(self):
-        return self.is_write and self.status in (200, 201, 202, LOSE_REPLY, HANG_REPLY)
+        return self.is_write and self.status in (200, 201, 202, LOSE_REPLY, HANG_REPLY, TRICKLE)
 
 
 class Proxy:
     """A fault is a status, a status with headers and a body, or one of the constants above.
 
+    A body that is a dict becomes part of a Status if the status is an error. Bytes are sent as they are.
     One fault is armed at a time. `armed` lists those that never fired, and the fixture fails a test that leaves any.
     """
 
-    def __init__(self, kube):
+    def __init__(self, kube, tls=None):
         self.log = []
         self.armed = []
         self.latency = 0
+        self.added_headers = {}
+        self.passed_headers = {"Content-Type", "Content-Encoding", "Warning", "Retry-After", "Audit-Id"}
         self._rule = lambda exchange: None
         self.most_in_flight = 0
         self._in_flight = 0
@@ -82,7 +86,9 @@ class Proxy:
                 pass  # a client that was killed
 
         self._server = Server(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def inject(self, choose):
@@ -166,7 +172,7 @@ class Proxy:
         try:
             time.sleep(self.latency)
             fault = self._rule(exchange)
-            if fault in (None, LOSE_REPLY, HANG_REPLY):
+            if fault in (None, LOSE_REPLY, HANG_REPLY, TRICKLE):
                 reply = self._forward(handler, url, data, exchange.is_watch)
         finally:
             with self._lock:
@@ -176,18 +182,25 @@ class Proxy:
             if exchange.is_watch and reply.status == 200:
                 return self._stream(handler, reply)
             return self._answer(handler, reply.status, reply.headers, reply.read(decode_content=False))
+        if fault == TRICKLE:
+            exchange.status = fault
+            return self._trickle(handler, reply.status, reply.read())
         if fault in (LOSE_REPLY, LOSE_REQUEST, HANG, HANG_REPLY):
             exchange.status = reply.status if fault in (LOSE_REPLY, HANG_REPLY) and reply.status >= 300 else fault
             return self._closing.wait() if fault in (HANG, HANG_REPLY) else None
         status, headers, body = fault if isinstance(fault, tuple) else (fault, {}, None)
         exchange.status = status
-        body = body or {"kind": "Status", "code": status, "message": "injected"}
-        return self._answer(handler, status, headers, json.dumps(body).encode() + b"\n")
+        if not isinstance(body, bytes):
+            if status >= 400 or not body:
+                body = {"kind": "Status", "code": status, "message": "injected", **(body or {})}
+            body = json.dumps(body).encode() + b"\n"
+        return self._answer(handler, status, headers, body)
 
     def _forward(self, handler, url, data, is_watch):
         headers = urllib3.HTTPHeaderDict(
             [(key, value) for key, value in handler.headers.items() if key not in ("Host", "Content-Length")]
         )
+        headers.update(self.added_headers)
         if is_watch:
             headers.discard("Accept-Encoding")
         target = f"{self._upstream}{url.path}?{url.query}"
@@ -196,12 +209,21 @@ class Proxy:
     def _answer(self, handler, status, headers, data):
         handler.send_response(status)
         for key, value in headers.items():
-            if key in ("Content-Type", "Content-Encoding", "Warning", "Retry-After"):
+            if key in self.passed_headers:
                 handler.send_header(key, value)
         handler.send_header("Content-Length", str(len(data)))
         handler.end_headers()
         handler.wfile.write(data)
         handler.close_connection = False
+
+    def _trickle(self, handler, status, data):
+        handler.send_response(status)
+        handler.send_header("Content-Length", str(len(data)))
+        handler.end_headers()
+        for byte in data:
+            handler.wfile.write(bytes([byte]))
+            if self._closing.wait(0.1):
+                return
 
     def _stream(self, handler, reply):
         handler.send_response(200)
