@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from kapplyx.cluster.answers import is_discovery
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.request import JSON, Request, group_path
-from kapplyx.core.errors import Failure, InputError, NotFound
+from kapplyx.core.errors import ApiError, Failure, InputError, NotFound
 from kapplyx.core.model import Body, Resource
 from kapplyx.core.paths import dig
 from kapplyx.core.pool import gather
@@ -18,16 +19,25 @@ _AGGREGATED = ",".join(
 
 def served(cluster: Cluster, api_version: str) -> dict[str, Resource]:
     """The kinds of one apiVersion. Asking for no more keeps a dead APIService from mattering."""
+    return {resource.kind: resource for resource in reversed(_readable_first(_listed(cluster, api_version)))}
+
+
+def _listed(cluster: Cluster, api_version: str) -> list[Resource]:
     try:
-        reply = cluster.send(Request("GET", group_path(api_version)))
+        reply = cluster.send(Request("GET", group_path(api_version), expects=is_discovery))
     except NotFound:
-        return {}
+        return []
     group, _, version = api_version.rpartition("/")
-    return {
-        entry["kind"]: _resource(group, version, entry["kind"], entry["name"], entry["namespaced"], entry)
+    return [
+        _resource(group, version, entry["kind"], entry["name"], entry["namespaced"], entry)
         for entry in reply.get("resources") or []
         if "/" not in entry["name"]
-    }
+    ]
+
+
+def _readable_first(resources: list[Resource]) -> list[Resource]:
+    """Two resources may share a kind: OpenShift stores `templates`, and only answers a POST of `processedtemplates`."""
+    return sorted(resources, key=lambda resource: len({"get", "list"}.difference(resource.verbs)))
 
 
 @dataclass(frozen=True)
@@ -79,12 +89,19 @@ class Catalog:
 
 
 def catalog(cluster: Cluster) -> Catalog:
-    requests = [Request("GET", path, accept=_AGGREGATED) for path in ("/api", "/apis")]
-    replies = gather(cluster.send, requests, cluster.concurrency, cluster.deadline)
-    if not all("items" in reply for reply in replies):
-        raise Failure("the server offers no aggregated discovery, which needs Kubernetes 1.27 or later")
+    requests = [Request("GET", path, accept=_AGGREGATED, expects=is_discovery) for path in ("/api", "/apis")]
     found = Catalog([], [])
-    for item in (item for reply in replies for item in reply["items"] or []):
+    cluster.log_in()
+    for reply in gather(cluster.send, requests, cluster.concurrency, cluster.deadline):
+        if reply.get("kind") == "APIGroupDiscoveryList":
+            _add_aggregated(found, reply)
+        else:
+            _add_legacy(found, reply, cluster)
+    return Catalog(_readable_first(found.resources), found.down)
+
+
+def _add_aggregated(found: Catalog, reply: Body) -> None:
+    for item in reply.get("items") or []:
         group = item["metadata"].get("name", "")
         for version in item.get("versions") or []:
             if version.get("freshness") == "Stale":
@@ -96,7 +113,26 @@ def catalog(cluster: Cluster) -> Catalog:
                     found.resources.append(
                         _resource(group, version["version"], kind, entry["resource"], namespaced, entry)
                     )
-    return found
+
+
+def _add_legacy(found: Catalog, reply: Body, cluster: Cluster) -> None:
+    """An old server, or a gateway that drops the Accept header, names only the apiVersions. Each is asked in turn."""
+    names = list(reply.get("versions") or [])
+    for group in reply.get("groups") or []:
+        versions = [group.get("preferredVersion"), *(group.get("versions") or [])]
+        names += dict.fromkeys(filter(None, (dig(version, "groupVersion") for version in versions)))
+
+    def ask(api_version: str) -> list[Resource] | None:
+        try:
+            return _listed(cluster, api_version)
+        except ApiError:
+            return None
+
+    for name, resources in zip(names, gather(ask, names, cluster.concurrency, cluster.deadline), strict=True):
+        if resources is None:
+            found.down.append(name)
+        else:
+            found.resources.extend(resources)
 
 
 def _resource(group: str, version: str, kind: str, plural: str, namespaced: bool, entry: Body) -> Resource:
