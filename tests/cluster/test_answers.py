@@ -11,7 +11,7 @@ HTML = {"Content-Type": "text/html"}
 NGINX_404 = 404, HTML, b"<html>404 Not Found</html>"
 GO_404 = 404, {"Content-Type": "text/plain; charset=utf-8"}, b"404 page not found\n"
 JSON_404 = 404, {}, b'{"message": "no Route matched with those values"}'
-JSON_200 = 200, {}, b'{"message": "ok"}'
+JSON_200 = 200, {}, b'{"message": "ok"}\n'
 LOGIN_PAGE = 200, HTML, b"<html>Sign in</html>"
 
 

@@ -4,7 +4,7 @@ import signal
 import socket
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 
@@ -12,7 +12,7 @@ from kapplyx.cluster.client import connect
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Cancelled, Unanswered
 from kapplyx.core.model import Collection, Target
-from kapplyx.rules.kinds import CONFIG_MAPS
+from kapplyx.rules.kinds import CONFIG_MAPS, SECRETS
 from tests.support import objects as o
 from tests.support.proxy import HANG, TRICKLE
 
@@ -58,11 +58,15 @@ def test_the_timeout_ends_a_connection_that_is_still_being_made(kube, kx, use_co
     assert time.monotonic() - began < 3
 
 
-def test_the_timeout_closes_a_quiet_watch(kube):
-    began = time.monotonic()
-    with closing(connect()) as cluster, suppress(Cancelled):
-        query = {"labelSelector": "none", "resourceVersion": "0"}
-        list(cluster.within(Deadline(0.2)).watch(Collection(CONFIG_MAPS, kube.namespace), query, 10))
+def test_a_deadline_closes_a_quiet_watch(kube):
+    version = kube.must("GET", kube.collection(o.secret()))["metadata"]["resourceVersion"]
+    kube.create(o.secret())
+    with closing(connect()) as cluster:
+        events = cluster.watch(Collection(SECRETS, kube.namespace), {"resourceVersion": version}, 10)
+        assert next(events)["type"] == "ADDED"
+        cluster.deadline.cancel("the wait is over")
+        began = time.monotonic()
+        list(events)
     assert time.monotonic() - began < 4
 
 
