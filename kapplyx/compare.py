@@ -21,7 +21,7 @@ IGNORED: tuple[Pattern, ...] = (
     ("metadata", "annotations", LAST_APPLIED),
 )
 
-# A missing one of these is an empty one, so that its first or last entry is reported under its own key.
+# The first or last entry of one of these is reported under its own key.
 _STRING_MAPS = frozenset({"labels", "annotations", "data", "binaryData"})
 
 _MISSING: Any = object()
@@ -69,7 +69,8 @@ def differences(old: Body, new: Body) -> list[FieldChange]:
                 found.append((serials, FieldChange(path, "remove", old=level.t1)))
             else:
                 found.append((serials, FieldChange(path, "change", level.t1, level.t2)))
-    return [change for _, change in sorted(found, key=lambda pair: pair[0])]
+    custom = "." in str(new.get("apiVersion")).partition("/")[0]
+    return [change for _, change in sorted(found, key=lambda pair: pair[0]) if not _is_void(change, custom)]
 
 
 def stated_differences(live: Body, manifest: Body) -> list[FieldChange]:
@@ -92,6 +93,12 @@ def additions(body: Body) -> Iterator[FieldChange]:
             yield from (FieldChange((key, name), "add", new=item) for name, item in value.items())
         elif key not in ("apiVersion", "kind"):
             yield FieldChange((key,), "add", new=value)
+
+
+def _is_void(change: FieldChange, custom: bool) -> bool:
+    """Whether it adds or removes an empty map that the server would not store. In a custom object it stores them."""
+    empty = change.op != "change" and {} in (change.old, change.new)
+    return empty and change.path[-1] in _STRING_MAPS and (not custom or change.path[0] == "metadata")
 
 
 def _narrow(old: Any, new: Any, steps: list[str | int]) -> tuple[Any, Any]:
@@ -123,7 +130,7 @@ def _narrow(old: Any, new: Any, steps: list[str | int]) -> tuple[Any, Any]:
 def _pair_keys(old: Body, new: Body) -> Iterator[tuple[str | int, Any, Any]]:
     for key in sorted(old.keys() | new.keys()):
         present = old.get(key) or new.get(key)
-        blank: Any = {} if key in _STRING_MAPS and isinstance(present, dict) else _MISSING
+        blank: Any = {} if key in _STRING_MAPS and present and isinstance(present, dict) else _MISSING
         yield key, old.get(key, blank), new.get(key, blank)
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kapplyx.compare import differences, is_subset, same
-from kapplyx.core.paths import format_path
+from kapplyx.core.paths import format_path, with_value
 
 scalars = st.sampled_from([0, 1, True, False, None, "", "a", "a\nb", 1.5])
 values = st.recursive(
@@ -28,6 +28,24 @@ def test_labels_and_annotations_are_compared_entry_by_entry(section):
     assert shown(none, one) == [(path, "add", None, "1")]
     assert shown(one, two) == [(path, "change", "1", "2")]
     assert shown(two, none) == [(path, "remove", "2", None)]
+
+
+@pytest.mark.parametrize(
+    ("version", "path", "counts"),
+    [
+        ("example.com/v1", "spec.data", True),
+        ("example.com/v1", "data", True),
+        ("example.com/v1", "spec.template.metadata.labels", True),
+        ("example.com/v1", "metadata.labels", False),
+        ("apps/v1", "spec.template.metadata.annotations", False),
+        ("v1", "data", False),
+    ],
+)
+def test_an_empty_map_counts_where_the_server_stores_it(version, path, counts):
+    bare = {"apiVersion": version, "metadata": {"name": "x"}, "spec": {"template": {"metadata": {"name": "x"}}}}
+    empty = with_value(bare, tuple(path.split(".")), {})
+    assert shown(bare, empty) == [(path, "add", None, {})] * counts
+    assert shown(empty, bare) == [(path, "remove", {}, None)] * counts
 
 
 def test_bookkeeping_is_ignored():

@@ -162,3 +162,10 @@ def test_a_label_that_a_webhook_adds_is_no_difference(kube, webhook, kx):
     kx.apply(o.config_map())
     assert kube.get(o.config_map())["metadata"]["labels"] == {"team": "a"}
     kx.diff(o.config_map(), "--exact", code=0)
+
+
+def test_an_empty_map_in_a_custom_object_is_written_and_removed(kube, kx, unique):
+    kx.apply(o.crd(unique), o.widget(unique))
+    for spec in ({"size": 1, "data": {}}, {"size": 1}):
+        assert kx.apply(o.widget(unique, spec=spec)).result["action"] == "replaced"
+        assert kube.get(o.widget(unique))["spec"] == spec
