@@ -5,10 +5,11 @@ nobody owns, stays. docs/replace.md has the full table.
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Self
 
 from kapplyx.core.model import PART_OF, Body, Item, KeptField, Path
-from kapplyx.core.paths import Pattern, dig, label, matches, patterns
+from kapplyx.core.paths import Pattern, dig, label, matches, patterns, without
 from kapplyx.rules import kinds, managed_fields
 from kapplyx.rules.kinds import Kind
 from kapplyx.rules.managed_fields import Claim
@@ -48,8 +49,18 @@ def merge(
     kind = kinds.of(live)
     pins = (*_ALWAYS, *kind.always_kept.of(live), *_inherited_labels(kind, manifest, live), *keep)
     vital = _VITAL_TO_ALL + kind.vital.of(manifest) if exact else ((),)
-    merger = _Merger(kind)
-    return merger.mapping(manifest, without_server_fields(live), _Place((), claims, pins, vital, unowned)), merger.kept
+    root = _Place((), claims, pins, vital, unowned)
+    body, kept = _merged(manifest, live, root)
+    # What a controller computed goes when the field that asked for it does.
+    stale = [path for path in kind.computed.of(live) if path not in kind.computed.of(body)]
+    if stale := [path for path in stale if not any(all(map(matches, pin, map(str, path))) for pin in keep)]:
+        return _merged(manifest, reduce(without, stale, live), root)
+    return body, kept
+
+
+def _merged(manifest: Body, live: Body, root: "_Place") -> tuple[Body, list[KeptField]]:
+    merger = _Merger(kinds.of(live))
+    return merger.mapping(manifest, without_server_fields(live), root), merger.kept
 
 
 def _inherited_labels(kind: Kind, manifest: Body, live: Body) -> list[Pattern]:

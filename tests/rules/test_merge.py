@@ -125,6 +125,18 @@ def test_aggregated_rules_stay(kube, kx, unique, flags):
     assert_loses_nothing(kube, kx, whole, flags=flags)
 
 
+def test_aggregated_rules_go_with_the_aggregation(kube, kx, unique):
+    rules = [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}]
+    plain = o.make(o.RBAC, "ClusterRole", unique)
+    whole = {**plain, "aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"into": unique}}]}}
+    kx.apply(whole, o.make(o.RBAC, "ClusterRole", f"{unique}-part", {"into": unique}, rules=rules))
+    eventually(lambda: kube.get(whole).get("rules") == rules)
+    assert [each["path"] for each in kx.diff(plain, "--keep", "rules").result["changes"]] == [["aggregationRule"]]
+    kx.apply(plain)
+    assert not kube.get(plain).get("rules")
+    assert kx.apply(plain).result["action"] == "unchanged"
+
+
 @with_and_without_exact
 @pytest.mark.parametrize("blank", [{}, {"caBundle": ""}])
 def test_an_injected_ca_bundle_stays(kube, kx, unique, blank, flags):
