@@ -4,12 +4,13 @@ Everything counts, labels and annotations included, except the fields in IGNORED
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
+from operator import eq
 from typing import Any
 
-from kapplyx.core.model import DIGEST, LAST_APPLIED, Body, FieldChange, Item
+from kapplyx.core.model import DIGEST, LAST_APPLIED, Body, FieldChange, Item, Path
 from kapplyx.core.paths import Pattern, without
 
 IGNORED: tuple[Pattern, ...] = (
@@ -78,6 +79,23 @@ def stated_differences(live: Body, manifest: Body) -> list[FieldChange]:
     return [
         change for change in differences(live, manifest) if change.op != "remove" or isinstance(change.path[-1], int)
     ]
+
+
+def touches(path: Path, changes: Iterable[FieldChange], *, loosely: bool = False) -> bool:
+    """Whether one of `changes` is at, above or below `path`.
+
+    Two comparisons may pair the items of a list differently. `loosely` allows for that: an item that has no name,
+    or that comes or goes, stands for its whole list.
+    """
+    ours = _steps(path, loosely)
+    return any(all(map(eq, ours, _steps(change.path, loosely))) for change in changes)
+
+
+def _steps(path: Path, loosely: bool) -> list[str | int]:
+    steps = [(isinstance(step, Item) and step.name) or step for step in path]
+    if not loosely:
+        return steps
+    return list(takewhile(lambda step: isinstance(step, str), steps[:-1] if isinstance(path[-1], int) else steps))
 
 
 def additions(body: Body) -> Iterator[FieldChange]:

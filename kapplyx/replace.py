@@ -8,6 +8,7 @@
 6. Replace it. On a conflict, read it again and go back to 3.              `commit`
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -15,25 +16,23 @@ from kapplyx import compare
 from kapplyx.cluster.client import Cluster, wait_until_deleted
 from kapplyx.cluster.conflicts import retry_on_conflict
 from kapplyx.cluster.preview import ServerPreview
+from kapplyx.cluster.recreate import delete_and_create
 from kapplyx.core.errors import (
     ApiError,
     Cancelled,
     Conflict,
     Failure,
-    Forbidden,
     Invalid,
     NotFound,
     OtherSet,
     Unanswered,
     Unsettled,
 )
-from kapplyx.core.model import DIGEST, PART_OF, Action, Body, KeptField
+from kapplyx.core.model import DIGEST, PART_OF, Action, Body, Collection, KeptField
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
-from kapplyx.core.paths import annotation, dig, is_terminating, label
+from kapplyx.core.paths import annotation, dig, is_terminating, label, with_value
 from kapplyx.core.plan import DeleteTarget, Step
-from kapplyx.rules import kinds, managed_fields, merge, recreate, server_errors
-
-_RELEASE_TIME = 10  # seconds for a deleted object's ports and quota to come free
+from kapplyx.rules import clashes, kinds, managed_fields, merge, recreate, server_errors
 
 
 def create_or_replace(
@@ -44,7 +43,7 @@ def create_or_replace(
     try:
         outcome = retry_on_conflict(cluster.deadline, attempts.next)
     except Failure as error:
-        outcome = attempts.failure(error)
+        outcome = attempts.failure(_name_holders(step, error, ServerPreview(cluster, [])))
     return outcome.warned(*attempts.warnings) if attempts.warnings else outcome
 
 
@@ -62,10 +61,15 @@ def decide(step: Step, live: Body | None, preview: ServerPreview) -> Change:
     try:
         body, kept, stored = _dry_run_update(step, live, preview)
     except Invalid as refusal:
+        _check_kept_fields(step, live, refusal, preview)
+        if not recreate.is_an_option(step, live, refusal):
+            raise
         return _recreation(step, live, refusal, preview)
+    if step.policy.recreate and recreate.frozen_fields(step, live, None):
+        return _recreation(step, live, None, preview)
     changes = tuple(compare.differences(live, stored))
     action = Action.REPLACED if changes or managed_fields.joins_set(step.body, live) else Action.UNCHANGED
-    warnings = _limits(step, live, stored, kept, writing=bool(changes))
+    warnings = _limits(step, live, kept, writing=bool(changes))
     return Change(step, action, CheckedBy.SERVER, live, body, changes, tuple(kept), warnings)
 
 
@@ -75,7 +79,7 @@ def commit(cluster: Cluster, change: Change, warnings: list[str]) -> Body | None
     if body is None or change.action == Action.UNCHANGED:
         return change.live
     if change.action == Action.RECREATED:
-        return _delete_and_create(cluster, change, warnings)
+        return delete_and_create(cluster, change, warnings, recreate.is_successor)
     write = cluster.create if change.action == Action.CREATED else cluster.update
     return write(step.target, body, validation=step.policy.validate, warnings=warnings)
 
@@ -98,25 +102,34 @@ def plainly_unchanged(step: Step, live: Body) -> Change | None:
         and compare.is_subset(step.body, live)
         and managed_fields.only_deployer(live)
         and not managed_fields.joins_set(step.body, live)
+        and not (step.policy.recreate and recreate.frozen_fields(step, live, None))
     )
     if not settled:
         return None
     kept: list[KeptField] = []
     if step.policy.details:
         _, kept = merge.merge(step.body, live, managed_fields.claims(live, step.body), keep=step.policy.keep)
-    return Change(step, Action.UNCHANGED, CheckedBy.DIGEST, live, kept=tuple(kept))
+    warnings = recreate.sticky_warnings(step, live)
+    return Change(step, Action.UNCHANGED, CheckedBy.DIGEST, live, kept=tuple(kept), warnings=warnings)
 
 
-def replacement_body(step: Step, live: Body, *, unowned: bool = True) -> tuple[Body, list[KeptField]]:
-    """Step 4. The uid and resourceVersion tie the PUT to exactly this state of this object."""
-    claims = managed_fields.claims(live, step.body)
-    body, kept = merge.merge(step.body, live, claims, keep=step.policy.keep, exact=step.policy.exact, unowned=unowned)
-    metadata = {**body["metadata"], **{key: live["metadata"][key] for key in ("uid", "resourceVersion")}}
+def replacement_body(
+    step: Step, live: Body, *, unowned: bool = True, exact: bool = False
+) -> tuple[Body, list[KeptField]]:
+    """Step 4."""
+    claims, exact = managed_fields.claims(live, step.body), exact or step.policy.exact
+    body, kept = merge.merge(step.body, live, claims, keep=step.policy.keep, exact=exact, unowned=unowned)
     ours_alone = annotation(live, DIGEST) is not None and managed_fields.only_deployer(live)
     if not ours_alone or managed_fields.joins_set(step.body, live):
-        metadata["managedFields"] = managed_fields.folded(live, step.body, claims)
+        body = with_value(body, ("metadata", "managedFields"), managed_fields.folded(live, step.body, claims))
+    return _onto(live, body), kept
+
+
+def _onto(live: Body, body: Body) -> Body:
+    """The uid and resourceVersion tie a PUT to exactly this state of this object."""
+    metadata = {**body["metadata"], **{key: live["metadata"][key] for key in ("uid", "resourceVersion")}}
     # A custom resource with no status subresource would lose its status.
-    return {**body, "metadata": metadata, **({"status": live["status"]} if "status" in live else {})}, kept
+    return {**body, "metadata": metadata, **({"status": live["status"]} if "status" in live else {})}
 
 
 def _dry_run_update(step: Step, live: Body, preview: ServerPreview) -> tuple[Body, list[KeptField], Body]:
@@ -127,25 +140,46 @@ def _dry_run_update(step: Step, live: Body, preview: ServerPreview) -> tuple[Bod
     except Invalid as refusal:
         # Server-side apply leaves defaults unowned, and a kept `rollingUpdate` forbids `type: Recreate`.
         leaner, kept = replacement_body(step, live, unowned=False)
-        if leaner == body:
-            raise
-        try:
-            return leaner, kept, preview.update(step, leaner)
-        except Invalid:
-            raise refusal from None
+        if leaner != body:
+            with suppress(Invalid):
+                return leaner, kept, preview.update(step, leaner)
+        raise refusal
 
 
-def _recreation(step: Step, live: Body, refusal: Invalid, preview: ServerPreview) -> Change:
-    """The wording of a refusal does not tell an immutable field from a bad manifest. Trying it as a new one does."""
+def _check_kept_fields(step: Step, live: Body, refusal: Invalid, preview: ServerPreview) -> None:
+    """Raises if the server would accept the update but for something that is kept."""
+    _, kept = replacement_body(step, live, unowned=False)
+    exact, vital = replacement_body(step, live, unowned=False, exact=True)
+    if (optional := [each for each in kept if each not in vital]) and preview.try_update(step, exact):
+        raise clashes.with_kept_fields(step, refusal, optional, exact_helps=True)
+    if vital and preview.try_update(step, _onto(live, step.body)):
+        raise clashes.with_kept_fields(step, refusal, vital, exact_helps=False)
+
+
+def _recreation(step: Step, live: Body, refusal: Invalid | None, preview: ServerPreview) -> Change:
+    """For an object that cannot be updated. Raises unless a new one is valid, and the old one may be deleted."""
+    body, kept = recreate.successor(step, live)
+    trial = recreate.without_held_addresses(body, live)
     try:
-        preview.validate_as_new(step, recreate.without_held_addresses(step.body, live))
-    except Forbidden as verdict:
-        raise Failure(f"{refusal} (--recreate cannot help, since a new one is refused: {verdict})") from None
-    frozen = server_errors.frozen_fields(refusal, step.body, live)
-    recreate.check_allowed(step, live, f"{', '.join(frozen)} cannot be changed")
+        preview.validate_as_new(step, trial)
+    except ApiError as verdict:
+        raise recreate.refused_as_new(refusal, verdict) from None
+    namespace = step.target.namespace
+    claims = preview.neighbours(Collection(kinds.CLAIMS, namespace), metadata_only=True) if namespace else None
+    recreate.check_allowed(step, live, refusal, recreate.owned_by(live, claims or ()))
     preview.delete(step, live["metadata"]["uid"])
-    body = recreate.successor(step, live)
-    return Change(step, Action.RECREATED, CheckedBy.SERVER, live, body, tuple(compare.stated_differences(live, body)))
+    changes = recreate.changes(live, body, preview.with_defaults(step, trial))
+    return Change(step, Action.RECREATED, CheckedBy.SERVER, live, body, changes, tuple(kept))
+
+
+def _name_holders(step: Step, error: Failure, preview: ServerPreview) -> Failure:
+    """The server says that a port is taken, but not by whom."""
+    if not clashes.taken_values(step, error):
+        return error
+    others = None
+    with suppress(Cancelled):
+        others = preview.neighbours(Collection(step.target.resource, "")) or preview.neighbours(step.target.collection)
+    return clashes.with_holders(step, error, others or ())
 
 
 def _check_set(step: Step, live: Body) -> None:
@@ -154,7 +188,7 @@ def _check_set(step: Step, live: Body) -> None:
         raise OtherSet(theirs)
 
 
-def _limits(step: Step, live: Body, stored: Body, kept: list[KeptField], *, writing: bool) -> tuple[str, ...]:
+def _limits(step: Step, live: Body, kept: list[KeptField], *, writing: bool) -> tuple[str, ...]:
     """Warnings about what a replace cannot settle."""
     entries = live["metadata"].get("managedFields") or []
     warnings = []
@@ -165,29 +199,7 @@ def _limits(step: Step, live: Body, stored: Body, kept: list[KeptField], *, writ
             "the server has no record of who wrote its fields, so those not in the manifest are kept; "
             "--exact removes them"
         )
-    if warning := kinds.of(live).sticky(step.body, stored):
-        warnings.append(warning)
-    return tuple(warnings)
-
-
-def _delete_and_create(cluster: Cluster, change: Change, warnings: list[str]) -> Body:
-    assert change.live and change.body
-    step, old = change.step, DeleteTarget.of(change.step.target.resource, change.live)
-    cluster.delete(old.target, old.uid)
-    try:
-        wait_until_deleted(cluster, old)
-        for _ in cluster.deadline.attempts(_RELEASE_TIME):
-            try:
-                return cluster.create(step.target, change.body, validation=step.policy.validate, warnings=warnings)
-            except ApiError as error:
-                if isinstance(error, Conflict) and (found := cluster.get(step.target)):
-                    if recreate.is_successor(found, change.body):
-                        return found
-                    raise
-                refusal = error
-        raise refusal
-    except Failure as error:
-        raise Failure(f"the old one was deleted, but the new one was not created: {error}") from None
+    return (*warnings, *recreate.sticky_warnings(step, live))
 
 
 @dataclass(repr=False)

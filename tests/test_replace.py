@@ -169,3 +169,17 @@ def test_an_empty_map_in_a_custom_object_is_written_and_removed(kube, kx, unique
     for spec in ({"size": 1, "data": {}}, {"size": 1}):
         assert kx.apply(o.widget(unique, spec=spec)).result["action"] == "replaced"
         assert kube.get(o.widget(unique))["spec"] == spec
+
+
+def test_the_service_that_holds_a_node_port_is_named(kube, kx, unique):
+    old, new = (o.service(name, type="NodePort", ports=[{"port": 80, "nodePort": 30070}]) for name in ("old", "new"))
+    held = f"30070 is held by service/old in {unique}"
+    kx.apply(old, "--set", "shop")
+    for run in (kx.diff, kx.apply):
+        error = run(new, "--set", "shop", "--prune", code=3).result["error"]
+        assert f"already allocated. {held}, which --prune deletes only after" in error
+    kube.grant("local", ["get", "create", "update", "list"])
+    kube.grant("blind", ["get", "create", "update"])
+    assert "30070 is held by another Service" in kx.apply(new, "--as", "blind", code=3).result["error"]
+    kx.apply(o.service("new"))
+    assert f"{held}; delete or change" in kx.apply(new, "--as", "local", code=3).result["error"]

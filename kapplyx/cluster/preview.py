@@ -2,14 +2,16 @@
 
 from contextlib import suppress
 
-from kapplyx.cluster.client import Cluster
-from kapplyx.core.errors import Conflict
-from kapplyx.core.model import Body
+from kapplyx.cluster.client import METADATA, Cluster
+from kapplyx.cluster.request import JSON
+from kapplyx.core.errors import ApiError, Conflict, NotFound
+from kapplyx.core.model import Body, Collection
+from kapplyx.core.paths import with_value
 from kapplyx.core.plan import Step
 
 
 class ServerPreview:
-    """Each method raises what the real write would, and changes nothing."""
+    """Changes nothing. A method raises what the real write would, unless it returns None for a refusal."""
 
     def __init__(self, cluster: Cluster, warnings: list[str]) -> None:
         self._cluster = cluster
@@ -26,6 +28,25 @@ class ServerPreview:
             step.target, body, dry_run=True, validation=step.policy.validate, warnings=self._warnings
         )
 
+    def try_update(self, step: Step, body: Body) -> Body | None:
+        """For a body that will never be written, so its warnings are not collected. None if it is refused."""
+        try:
+            return self._cluster.update(step.target, body, dry_run=True, validation=step.policy.validate)
+        except (Conflict, NotFound):
+            raise
+        except ApiError:
+            return None
+
+    def with_defaults(self, step: Step, body: Body) -> Body | None:
+        """`body` as a new object would be stored. Its own name is taken, so it is sent under another."""
+        target = step.target._replace(name=f"{step.target.name[:40].rstrip('.-')}-dry-run")
+        renamed = with_value(body, ("metadata", "name"), target.name)
+        try:
+            stored = self._cluster.create(target, renamed, dry_run=True, validation="ignore", exists=True)
+        except ApiError:
+            return None
+        return with_value(stored, ("metadata", "name"), step.target.name)
+
     def validate_as_new(self, step: Step, body: Body) -> None:
         """For an object that exists. The server validates before it finds that the name is taken."""
         with suppress(Conflict):
@@ -33,3 +54,10 @@ class ServerPreview:
 
     def delete(self, step: Step, uid: str) -> None:
         self._cluster.delete(step.target, uid, dry_run=True)
+
+    def neighbours(self, collection: Collection, *, metadata_only: bool = False) -> list[Body] | None:
+        """Other objects that a write may bear on. None if they cannot be listed, since that right is optional."""
+        try:
+            return self._cluster.items(collection, accept=METADATA if metadata_only else JSON)
+        except ApiError:
+            return None

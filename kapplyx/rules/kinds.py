@@ -7,7 +7,7 @@ A kind is known by its group and its name together, because anybody may define a
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from kapplyx.core.model import Body, GroupKind, Path, Ref, Resource, group_kind
 from kapplyx.core.paths import Pattern, annotation, dig, find, patterns
@@ -49,6 +49,11 @@ def _fields(*paths: str, when: Callable[[Body], object] = lambda _: True) -> Fie
 _NONE = Fields()
 
 
+class Sticky(NamedTuple):
+    field: str
+    warning: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Kind:
     """One row of the table."""
@@ -82,12 +87,16 @@ class Kind:
     """Lists that deployers and controllers both add to, with the keys of their items. The server tracks none."""
     filled_by_admission: frozenset[str] = frozenset()
     """Keys that its creator owns as empty structs, which admission then fills."""
-    sticky: Callable[[Body, Body], str | None] = lambda manifest, stored: None
-    """A warning, if the server has accepted the manifest and yet kept an old value."""
+    sticky: Callable[[Body, Body], Sticky | None] = lambda manifest, live: None
+    """A live value that the manifest drops, and that the server puts back into every update."""
 
     # Deleting it.
     holds_data: bool = False
     """Deleting it deletes data or other objects too."""
+    deletes_claims: Callable[[Body], str | None] = lambda _: None
+    """The setting by which deleting this one deletes PersistentVolumeClaims, if it has that setting."""
+    scratch_claims: bool = False
+    """The claims that it owns are meant to last no longer than it does."""
     allocated: Fields = _NONE
     """Values that only one object can hold at a time."""
     in_every_namespace: str | None = None
@@ -136,6 +145,7 @@ SERVICE = ("", "Service")
 SERVICE_ACCOUNT = ("", "ServiceAccount")
 
 # The resources that kapplyx reads or writes on its own account. Every server has them.
+CLAIMS = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True)
 CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", True)
 EVENTS = Resource("", "v1", "Event", "events", True)
 NAMESPACES = Resource("", "v1", "Namespace", "namespaces", False)
@@ -165,10 +175,15 @@ def _has_address(service: Body) -> bool:
     return not _is_headless(service)
 
 
-def _stays_headless(manifest: Body, stored: Body) -> str | None:
-    if _is_headless(stored) and not _is_headless(manifest):
-        return "it stays headless: clusterIP: None goes only if the Service is deleted first"
+def _stays_headless(manifest: Body, live: Body) -> Sticky | None:
+    if _is_headless(live) and not _is_headless(manifest) and dig(manifest, "spec", "type") != "ExternalName":
+        return Sticky("spec.clusterIP", "it stays headless: clusterIP: None goes only if the Service is deleted first")
     return None
+
+
+def _deletes_claims(stateful_set: Body) -> str | None:
+    policy = dig(stateful_set, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+    return "whenDeleted: Delete" if policy == "Delete" and dig(stateful_set, "spec", "volumeClaimTemplates") else None
 
 
 def _generates_selector(job: Body) -> bool:
@@ -272,6 +287,7 @@ TABLE: dict[GroupKind, Kind] = {
         export_residue=_fields("spec.nodeName", "spec.ephemeralContainers"),
         vital=_fields("spec"),  # immutable, and completed by admission and the scheduler
         filled_by_admission=frozenset({"resources", "securityContext"}),
+        scratch_claims=True,
         readiness=status.pod,
         runs_to_completion=True,
     ),
@@ -287,7 +303,9 @@ TABLE: dict[GroupKind, Kind] = {
         readiness=status.daemon_set,
     ),
     ("apps", "ReplicaSet"): Kind(pod_template=_TEMPLATE, readiness=status.replica_set),
-    ("apps", "StatefulSet"): Kind(pod_template=_TEMPLATE, readiness=status.stateful_set),
+    ("apps", "StatefulSet"): Kind(
+        pod_template=_TEMPLATE, deletes_claims=_deletes_claims, readiness=status.stateful_set
+    ),
     ("", "ReplicationController"): Kind(pod_template=_TEMPLATE),
     ("batch", "Job"): Kind(
         pod_template=_TEMPLATE,

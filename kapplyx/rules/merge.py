@@ -16,10 +16,8 @@ from kapplyx.rules.managed_fields import Claim
 from kapplyx.rules.normalize import without_server_fields
 
 # Kept whoever owns them.
-_ALWAYS = patterns(
-    "spec.replicas",  # dropping it hands the count to an autoscaler; it does not mean "scale to 1"
-    f"metadata.labels.{PART_OF}",  # a run without --set leaves membership as it is
-)
+REPLICAS = patterns("spec.replicas")  # dropping it hands the count to an autoscaler; it does not mean "scale to 1"
+MEMBERSHIP = patterns(f"metadata.labels.{PART_OF}")  # a run without --set leaves membership as it is
 
 # What --exact still treats by the usual rules, because the object cannot live without it.
 _VITAL_TO_ALL = patterns("metadata.finalizers", "metadata.ownerReferences")
@@ -47,7 +45,7 @@ def merge(
     Without `unowned`, fields outside `metadata` that nobody owns are not kept.
     """
     kind = kinds.of(live)
-    pins = (*_ALWAYS, *kind.always_kept.of(live), *_inherited_labels(kind, manifest, live), *keep)
+    pins = (*REPLICAS, *MEMBERSHIP, *kind.always_kept.of(live), *_inherited_labels(kind, manifest, live), *keep)
     vital = _VITAL_TO_ALL + kind.vital.of(manifest) if exact else ((),)
     root = _Place((), claims, pins, vital, unowned)
     body, kept = _merged(manifest, live, root)
@@ -56,6 +54,13 @@ def merge(
     if stale := [path for path in stale if not any(all(map(matches, pin, map(str, path))) for pin in keep)]:
         return _merged(manifest, reduce(without, stale, live), root)
     return body, kept
+
+
+def with_fields(
+    manifest: Body, live: Body, claims: list[Claim], paths: tuple[Pattern, ...]
+) -> tuple[Body, list[KeptField]]:
+    """The manifest plus the live fields at `paths` and no others, and a list of those."""
+    return _merged(manifest, live, _Place((), claims, paths, vital=(), keeps_unowned=False))
 
 
 def _merged(manifest: Body, live: Body, root: "_Place") -> tuple[Body, list[KeptField]]:

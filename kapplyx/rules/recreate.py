@@ -1,31 +1,117 @@
 """Deleting an object in order to create it again: when that is allowed, and what the new one is."""
 
-from kapplyx.core.errors import Failure
-from kapplyx.core.model import PART_OF, Body
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from kapplyx import compare
+from kapplyx.core.errors import ApiError, Failure, Invalid
+from kapplyx.core.model import PART_OF, Body, FieldChange, KeptField
 from kapplyx.core.paths import annotation, label, values_at, with_value, without
 from kapplyx.core.plan import Step
-from kapplyx.rules import kinds, managed_fields
+from kapplyx.rules import kinds, managed_fields, merge, server_errors
+from kapplyx.rules.normalize import without_server_fields
 
 CONSENT = "kapplyx/recreate"
+_ANNOTATE = f'annotate it {CONSENT}: "true"'
 
 
-def check_allowed(step: Step, live: Body, problem: str) -> None:
-    """Raises, with the `problem` and the way out, unless the user has allowed deleting `live`."""
+def frozen_fields(step: Step, live: Body, refusal: ApiError | None) -> list[str]:
+    """What only a new object can have as the manifest has it."""
+    if refusal and (fields := server_errors.frozen_fields(refusal, step.body, live)):
+        return fields
+    row = kinds.of(live)
+    sticky = row.sticky(step.body, live) and row.sticky(successor(step, live)[0], live)
+    return [sticky.field] if sticky else []
+
+
+def sticky_warnings(step: Step, live: Body) -> tuple[str, ...]:
+    if not (sticky := kinds.of(live).sticky(step.body, live)):
+        return ()
+    return (sticky.warning + ("; --recreate does that" if frozen_fields(step, live, None) else ""),)
+
+
+def is_an_option(step: Step, live: Body, refusal: ApiError) -> bool:
+    """Whether to think of deleting it at all. That is never the way round an admission policy."""
+    asked = step.policy.recreate and server_errors.refused_fields(refusal)
+    return bool(asked or frozen_fields(step, live, refusal))
+
+
+def check_allowed(step: Step, live: Body, refusal: ApiError | None, claims: Sequence[str]) -> None:
+    """Raises, with the problem and the way out, unless the user has allowed deleting `live`, which owns `claims`."""
     consented = "true" in (annotation(step.body, CONSENT), annotation(live, CONSENT))
-    if kinds.of(live).holds_data and not consented:
+    if consented and step.policy.recreate:
+        return
+    if not (frozen := frozen_fields(step, live, refusal)):
         raise Failure(
-            f"{problem}, and deleting a {live['kind']} loses what it holds; "
-            f'to allow that, annotate it {CONSENT}: "true" and use --recreate'
+            f"{refusal}. --recreate deletes only for a field that the server calls immutable; "
+            f"to delete it all the same, {_ANNOTATE}"
         )
+    problem, reason = f"{', '.join(frozen)} cannot be changed", f". The server said: {refusal}" if refusal else ""
+    if not consented and (loss := _data_loss(live, claims)):
+        raise Failure(f"{problem}, and {loss}; to allow that, {_ANNOTATE} and use --recreate{reason}")
     if not step.policy.recreate:
-        raise Failure(f"{problem}; use --recreate to delete it and create it again")
+        raise Failure(f"{problem}; use --recreate to delete it and create it again{reason}")
 
 
-def successor(step: Step, live: Body) -> Body:
-    """The object to create in place of `live`: the manifest, still in the same set."""
+def _data_loss(live: Body, claims: Sequence[str]) -> str | None:
+    row = kinds.of(live)
+    if row.holds_data:
+        return f"deleting a {live['kind']} loses what it holds"
+    named = f" {', '.join(claims[:3])}{' and more' * (len(claims) > 3)}" if claims else ""
+    if setting := row.deletes_claims(live):
+        return f"with {setting}, deleting it deletes its claims{named}"
+    return f"deleting it deletes its claims{named}" if claims and not row.scratch_claims else None
+
+
+def owned_by(live: Body, objects: Iterable[Body]) -> list[str]:
+    """The names of those that the garbage collector may delete after `live`."""
+    return [
+        each["metadata"]["name"]
+        for each in objects
+        if any(owner["uid"] == live["metadata"]["uid"] for owner in each["metadata"].get("ownerReferences") or ())
+    ]
+
+
+def refused_as_new(refusal: ApiError | None, verdict: ApiError) -> Failure:
+    """The error for an object whose update got `refusal`, and whose successor got `verdict`."""
+    if not refusal:
+        return Failure(f"--recreate cannot help, since a new one is refused: {verdict}")
+    if not isinstance(verdict, Invalid):
+        return Failure(f"{refusal} (--recreate cannot help, since a new one is refused: {verdict})")
+    if verdict.causes and all(cause in refusal.causes for cause in verdict.causes):
+        return refusal
+    return Invalid(verdict.status, f"{refusal} (a new one is refused too: {verdict})")
+
+
+def successor(step: Step, live: Body) -> tuple[Body, list[KeptField]]:
+    """The object to create in place of `live`, and what it takes along: its replicas, its set, and what --keep names.
+
+    What was true only of the old object stays behind, apart from addresses, which come free when it goes.
+    """
+    row = kinds.of(live)
+    behind = [path for path in row.export_residue.of(live) if path not in row.allocated.of(live)]
+    source = reduce(without, (*behind, *merge.MEMBERSHIP), live)
+    claims = managed_fields.claims(live, step.body)
+    body, kept = merge.with_fields(step.body, source, claims, (*merge.REPLICAS, *step.policy.keep))
     if not label(step.body, PART_OF) and managed_fields.owns_membership(live):
-        return with_value(step.body, ("metadata", "labels", PART_OF), label(live, PART_OF))
-    return step.body
+        body = with_value(body, ("metadata", "labels", PART_OF), label(live, PART_OF))
+    return body, kept
+
+
+def changes(live: Body, body: Body, defaulted: Body | None) -> tuple[FieldChange, ...]:
+    """All that `body` changes or loses. `defaulted` is `body` as the server would store it, if that is known.
+
+    It tells a field that is lost from a default that comes back.
+    """
+    row = kinds.of(live)
+    old = reduce(without, row.always_kept.of(live), without_server_fields(live))
+    found = compare.differences(old, body)
+    if defaulted is None:
+        return tuple(found)
+    # A dry run makes up addresses, which could be the old ones by chance.
+    made_up = (*row.always_kept.of(defaulted), *row.allocated.of(live))
+    real = compare.differences(old, reduce(without, made_up, defaulted))
+    return tuple(change for change in found if compare.touches(change.path, real, loosely=change.op != "remove"))
 
 
 def without_held_addresses(body: Body, live: Body) -> Body:

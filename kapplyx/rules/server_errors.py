@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from kapplyx.compare import is_subset
 from kapplyx.core.errors import ApiError, Conflict, Failure, Forbidden, Invalid, NotFound
-from kapplyx.core.model import Body, Ref
-from kapplyx.rules.kinds import CRD
+from kapplyx.core.model import Body, Ref, group_kind
+from kapplyx.core.paths import dig
+from kapplyx.rules.kinds import CRD, is_custom
 
 LONGEST = 1000
 
@@ -14,6 +15,14 @@ LONGEST = 1000
 _DUMP = re.compile(r"(Invalid value: )(?:&?[\w.\[\]*]*\{.{80,}?\}|\[.{80,}?\])(?=: [a-zA-Z`])", re.DOTALL)
 # Admission that waits for a controller to catch up with a namespace or quota made a moment ago.
 _CATCHING_UP = re.compile(r'serviceaccount "default" not found|status unknown for quota')
+# How the server, and the authors of CRDs, say that a field can never change. "Can only grow" does not say that.
+_IMMUTABLE = re.compile(
+    r"immutable|updates to .* are forbidden|updates may not|self ?== ?oldSelf|oldSelf ?== ?self"
+    r"|(?:can ?not|can't|may not|must not) (?:be )?(?:change|modif|update)",
+    re.IGNORECASE,
+)
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
+_NO_PATH = "<nil>"  # the field of a CRD's rule about the whole object
 
 
 def shorten(message: str) -> str:
@@ -49,17 +58,23 @@ def blamed(error: Failure | None, needs: Iterable[Ref]) -> Ref | None:
     return None
 
 
+def refused_fields(refusal: ApiError) -> list[str]:
+    """The fields that failed validation. An admission policy names none."""
+    return [cause["field"] for cause in refusal.causes if cause.get("field")]
+
+
 def frozen_fields(refusal: ApiError, manifest: Body, live: Body) -> list[str]:
-    """The fields that a refused update may not change."""
+    """The fields of a refused update that the server calls immutable."""
     fields: list[str] = []
     for cause in refusal.causes:
-        field = cause.get("field", "")
-        if field == "spec":
+        field, reason = cause.get("field", ""), cause.get("message", "").partition("\n")[0]
+        if not field or not _IMMUTABLE.search(_QUOTED.sub("", reason)):
+            continue
+        if field == "spec" and not is_custom(group_kind(live)[0]):
             # All of a Pod's, PVC's or StatefulSet's spec is refused at once, with the exceptions named.
-            excepted = cause.get("message", "").partition("\n")[0]
             stated = manifest.get("spec") or {}
-            differing = [key for key in stated if not is_subset(stated[key], live["spec"].get(key))]
-            fields += [f"spec.{key}" for key in differing if f"'{key}'" not in excepted] or [field]
-        elif field:
-            fields.append(field)
-    return list(dict.fromkeys(fields)) or ["a field"]
+            differing = [key for key in stated if not is_subset(stated[key], dig(live, "spec", key))]
+            fields += [f"spec.{key}" for key in differing if f"'{key}'" not in reason] or [field]
+        else:
+            fields.append({_NO_PATH: "a field", "spec": "a field of spec"}.get(field, field))
+    return list(dict.fromkeys(fields))

@@ -1,0 +1,65 @@
+"""Explain a refusal that is not the manifest's fault alone: a kept field, or a port that another object holds."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+from kapplyx.core.errors import ApiError, Cancelled, Failure, Invalid
+from kapplyx.core.model import PART_OF, Body, KeptField, Ref
+from kapplyx.core.paths import format_path, label, values_at
+from kapplyx.core.plan import Step
+from kapplyx.rules import kinds, server_errors
+
+_MOST_NAMED = 5
+
+
+def describe(fields: Sequence[KeptField]) -> str:
+    named = [
+        f"{format_path(each.path)} ({f'written by {each.manager}' if each.manager else 'owned by nobody'})"
+        for each in fields[:_MOST_NAMED]
+    ]
+    return ", ".join(named) + (f" and {len(fields) - _MOST_NAMED} more" if fields[_MOST_NAMED:] else "")
+
+
+def with_kept_fields(step: Step, refusal: ApiError, fields: Sequence[KeptField], *, exact_helps: bool) -> Invalid:
+    """The error for an update that the server accepts without `fields`. Those nearest to its complaint are named."""
+    refused = [re.findall(r"[^.\[\]]+", field) for field in server_errors.refused_fields(refusal)]
+
+    def nearness(kept: KeptField) -> int:
+        steps = [step if isinstance(step, str) else f"{step:d}" for step in kept.path]
+        pairs = (zip(steps, field, strict=False) for field in refused)
+        return max((len(list(takewhile(lambda pair: pair[0] == pair[1], each))) for each in pairs), default=0)
+
+    nearest = max(map(nearness, fields))
+    named = describe([each for each in fields if nearness(each) == nearest])
+    other = ", or remove it with --exact" if exact_helps else ", or leave it out of --keep" * bool(step.policy.keep)
+    return Invalid(
+        refusal.status,
+        f"the manifest clashes with what is kept of the live object: {named}; "
+        f"set that in the manifest{other}. The server said: {refusal}",
+    )
+
+
+def taken_values(step: Step, error: Failure) -> list[str]:
+    """The manifest's ports and addresses that the server says are in use."""
+    if isinstance(error, Cancelled) or "already allocated" not in str(error):
+        return []
+    return sorted(_allocated(step.body) & set(re.findall(r"[\w.:]*\w", str(error))))
+
+
+def with_holders(step: Step, error: Failure, others: Iterable[Body]) -> Failure:
+    """`error`, with the names of those of `others` that hold its taken values, and the way out."""
+    taken, kind = taken_values(step, error), step.ref.kind
+    found = []
+    for other in others:
+        if Ref.of(other) != step.ref and (held := sorted(_allocated(other).intersection(taken))):
+            ours = label(step.body, PART_OF) and label(step.body, PART_OF) == label(other, PART_OF)
+            late = ", which --prune deletes only after everything is applied" if ours else ""
+            found.append(f"{', '.join(held)} is held by {Ref.of(other)} in {Ref.of(other).namespace}{late}")
+    holders = "; ".join(found) or f"{', '.join(taken)} is held by another {kind}, in any namespace"
+    return Failure(f"{error}. {holders}; delete or change that {kind} first, or choose another value")
+
+
+def _allocated(body: Body) -> set[str]:
+    values = (value for path in kinds.of(body).allocated.of(body) for value in values_at(body, path))
+    return {str(each) for value in values for each in (value if isinstance(value, list) else [value])}
