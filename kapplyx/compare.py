@@ -91,6 +91,16 @@ def touches(path: Path, changes: Iterable[FieldChange], *, loosely: bool = False
     return any(all(map(eq, ours, _steps(change.path, loosely))) for change in changes)
 
 
+def asks_for_any(live: Body, body: Body, changes: Iterable[FieldChange]) -> bool:
+    """Whether sending `body` in place of `live` plainly accounts for one of the `changes` in the server's answer.
+
+    A field that it leaves out and that comes back with another value is not plain: admission may have set it.
+    """
+    sent = differences(live, body)
+    stated = [each for each in sent if each.op != "remove" or isinstance(each.path[-1], int)]
+    return any(touches(change.path, stated if change.op == "change" else sent, loosely=True) for change in changes)
+
+
 def _steps(path: Path, loosely: bool) -> list[str | int]:
     steps = [(isinstance(step, Item) and step.name) or step for step in path]
     if not loosely:

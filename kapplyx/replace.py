@@ -28,7 +28,7 @@ from kapplyx.core.errors import (
     Unanswered,
     Unsettled,
 )
-from kapplyx.core.model import DIGEST, PART_OF, Action, Body, Collection, KeptField
+from kapplyx.core.model import DIGEST, PART_OF, Action, Body, Collection, FieldChange, KeptField
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
 from kapplyx.core.paths import annotation, dig, is_terminating, label, with_value
 from kapplyx.core.plan import DeleteTarget, Step
@@ -67,7 +67,7 @@ def decide(step: Step, live: Body | None, preview: ServerPreview) -> Change:
         return _recreation(step, live, refusal, preview)
     if step.policy.recreate and recreate.frozen_fields(step, live, None):
         return _recreation(step, live, None, preview)
-    changes = tuple(compare.differences(live, stored))
+    changes = _changes(step, live, body, stored, preview)
     action = Action.REPLACED if changes or managed_fields.joins_set(step.body, live) else Action.UNCHANGED
     warnings = _limits(step, live, kept, writing=bool(changes))
     return Change(step, action, CheckedBy.SERVER, live, body, changes, tuple(kept), warnings)
@@ -144,6 +144,16 @@ def _dry_run_update(step: Step, live: Body, preview: ServerPreview) -> tuple[Bod
             with suppress(Invalid):
                 return leaner, kept, preview.update(step, leaner)
         raise refusal
+
+
+def _changes(step: Step, live: Body, body: Body, stored: Body, preview: ServerPreview) -> tuple[FieldChange, ...]:
+    """How `stored` differs, unless admission does all of that to any write, as it does with a timestamp."""
+    changes = compare.differences(live, stored)
+    if changes and not compare.asks_for_any(live, body, changes) and (echo := preview.try_update(step, live)):
+        regardless = {change.path for change in compare.differences(live, echo)}
+        if all(change.path in regardless for change in changes):
+            return ()
+    return tuple(changes)
 
 
 def _check_kept_fields(step: Step, live: Body, refusal: Invalid, preview: ServerPreview) -> None:

@@ -1,5 +1,7 @@
 """One object against the real server: the steps of replace.py, as seen on the wire."""
 
+import itertools
+
 import pytest
 
 from kapplyx.cluster import client
@@ -183,3 +185,34 @@ def test_the_service_that_holds_a_node_port_is_named(kube, kx, unique):
     assert "30070 is held by another Service" in kx.apply(new, "--as", "blind", code=3).result["error"]
     kx.apply(o.service("new"))
     assert f"{held}; delete or change" in kx.apply(new, "--as", "local", code=3).result["error"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--exact",)])
+def test_what_a_webhook_does_to_every_write_is_no_difference(kube, proxy, webhook, kx, flags):
+    ticks, pod = itertools.count(), "/spec/template/spec"
+
+    def stamp_and_inject(request):
+        names = [each["name"] for each in request["object"]["spec"]["template"]["spec"]["containers"]]
+        stamp = {"op": "add", "path": "/spec/template/metadata/annotations", "value": {"at": str(next(ticks))}}
+        sidecar = {"op": "add", "path": f"{pod}/containers/-", "value": {"name": "side", "image": "proxy:1"}}
+        return mutate(stamp, *[sidecar] * ("side" not in names))
+
+    def web(image="app:1", **spec):
+        return o.deployment(image=image, spec={"replicas": 0, **spec})
+
+    webhook.decide = stamp_and_inject
+    kx.apply(web(revisionHistoryLimit=3))
+    proxy.log.clear()
+    assert kx.apply(web(revisionHistoryLimit=3), *flags).result["action"] == "unchanged"
+    assert ("PUT", 200) not in proxy.wire("web")
+    for changed in (web(), web("app:2")):
+        assert [kx.apply(changed, *flags).result["action"] for _ in range(2)] == ["replaced", "unchanged"]
+
+
+def test_a_change_that_a_webhook_rewrites_in_every_write_is_still_a_change(kube, webhook, kx):
+    kx.apply(o.config_map())
+    webhook.decide = lambda request: mutate(
+        {"op": "add", "path": "/data/a", "value": "mirror/" + request["object"]["data"]["a"]}
+    )
+    kx.apply(o.config_map(data={"a": "2"}))
+    assert kube.get(o.config_map())["data"] == {"a": "mirror/2"}
