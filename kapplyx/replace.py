@@ -32,7 +32,7 @@ from kapplyx.core.model import DIGEST, PART_OF, Action, Body, Collection, FieldC
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
 from kapplyx.core.paths import annotation, dig, is_terminating, label, with_value
 from kapplyx.core.plan import DeleteTarget, Step
-from kapplyx.rules import clashes, kinds, managed_fields, merge, recreate, server_errors
+from kapplyx.rules import clashes, dropped, kinds, managed_fields, merge, recreate, server_errors
 
 
 def create_or_replace(
@@ -69,7 +69,7 @@ def decide(step: Step, live: Body | None, preview: ServerPreview) -> Change:
         return _recreation(step, live, None, preview)
     changes = _changes(step, live, body, stored, preview)
     action = Action.REPLACED if changes or managed_fields.joins_set(step.body, live) else Action.UNCHANGED
-    warnings = _limits(step, live, kept, writing=bool(changes))
+    warnings = _limits(step, live, kept, writing=bool(changes)) + _doubts(step, live, stored, kept, preview)
     return Change(step, action, CheckedBy.SERVER, live, body, changes, tuple(kept), warnings)
 
 
@@ -117,10 +117,12 @@ def replacement_body(
     step: Step, live: Body, *, unowned: bool = True, exact: bool = False
 ) -> tuple[Body, list[KeptField]]:
     """Step 4."""
+    ours_alone = annotation(live, DIGEST) is not None and managed_fields.only_deployer(live)
+    fold = not ours_alone or managed_fields.joins_set(step.body, live) or managed_fields.restorer(live) is not None
+    live = dropped.reclaimed(step, live)
     claims, exact = managed_fields.claims(live, step.body), exact or step.policy.exact
     body, kept = merge.merge(step.body, live, claims, keep=step.policy.keep, exact=exact, unowned=unowned)
-    ours_alone = annotation(live, DIGEST) is not None and managed_fields.only_deployer(live)
-    if not ours_alone or managed_fields.joins_set(step.body, live):
+    if fold:
         body = with_value(body, ("metadata", "managedFields"), managed_fields.folded(live, step.body, claims))
     return _onto(live, body), kept
 
@@ -210,6 +212,17 @@ def _limits(step: Step, live: Body, kept: list[KeptField], *, writing: bool) -> 
             "--exact removes them"
         )
     return (*warnings, *recreate.sticky_warnings(step, live))
+
+
+def _doubts(step: Step, live: Body, stored: Body, kept: list[KeptField], preview: ServerPreview) -> tuple[str, ...]:
+    """A warning about kept fields that the manifest may have dropped. A default, which would come back, is not one."""
+    if fields := dropped.in_doubt(step, live, kept):
+        exact, vital = replacement_body(step, live, exact=True)
+        fields = [each for each in fields if each not in vital]
+        if fields and (bare := preview.try_update(step, exact)):
+            removed = compare.differences(stored, bare)
+            fields = [each for each in fields if compare.touches(each.path, removed)]
+    return (dropped.warning(fields),) if fields else ()
 
 
 @dataclass(repr=False)

@@ -6,7 +6,7 @@ A field set is the server's trie: `f:NAME` for a field, `k:{KEYS}` or `v:VALUE` 
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ _SHARED = (("spec", "replicas"), ("metadata", "finalizers"))
 _NEVER_WHOLE = frozenset({"metadata", "labels", "annotations"})
 
 _MEMBERSHIP = ("f:metadata", "f:labels", f"f:{PART_OF}")
+_DIGEST = ("f:metadata", "f:annotations", f"f:{DIGEST}")
 
 
 class Claim(NamedTuple):
@@ -138,14 +139,80 @@ def under_item(found: list[Claim], item: Any, keys: tuple[str, ...]) -> list[Cla
 
 def writers(live: Body, path: Path) -> set[str]:
     """The managers that own the value at `path`, or something inside it."""
+    *_, (found, _) = _along(live, path)
+    return {claim.manager for claim in found}
+
+
+def hides_writers(live: Body, path: Path) -> bool:
+    """Whether `path` is, or is in, a list or map of several entries that all count as its last writer's."""
+    return any(
+        found and isinstance(value, dict | list) and len(value) > 1 and not any(claim.fields for claim in found)
+        for found, value in _along(live, path)
+    )
+
+
+def _along(live: Body, path: Path) -> Iterator[tuple[list[Claim], Any]]:
+    """The claims and the value at the root, and after each step of `path`."""
     found, value = claims(live, live), live
+    yield found, value
     for depth, step in enumerate(path):
         if isinstance(step, str):
             found = under_key(found, path[:depth], step)
         else:
             found = under_item(found, value[step], item_keys(found) or ())  # type: ignore[index]
         value = value[step]  # type: ignore[index]
-    return {claim.manager for claim in found}
+        yield found, value
+
+
+def restorer(live: Body) -> str | None:
+    """The manager that holds our fields in our place, as a tool does that has restored the object from a backup."""
+    owners = [entry for entry in _entries(live) if dig(entry, "fieldsV1", *_DIGEST) is not None]
+    return owners[0].get("manager", "") if owners and not any(map(_deploys, owners)) else None
+
+
+def reclaimed(live: Body, manifest: Body) -> Body:
+    """`live`, with the fields that `manifest` states moved from its restorer's entries to ours."""
+    entries, manager = [], restorer(live)
+    for entry in _entries(live):
+        if entry.get("manager") != manager or entry.get("subresource"):
+            entries.append(entry)
+            continue
+        ours, theirs = _split(_fields(entry, live), manifest, live)
+        entries += [{**entry, "fieldsV1": theirs}] if theirs else []
+        entries += [{**entry, "manager": MANAGER, "fieldsV1": ours}] if ours else []
+    return with_value(live, ("metadata", "managedFields"), entries)
+
+
+def _split(fields: FieldSet, stated: Any, live: Any) -> tuple[FieldSet, FieldSet]:
+    """The part of `fields` that the manifest states, and the rest."""
+    ours: FieldSet = {}
+    theirs: FieldSet = {}
+    for step, inside in fields.items():
+        wanted, actual = _child(stated, step), _child(live, step)
+        if wanted is None or (not inside and step != "." and _has_more(actual, wanted)):
+            theirs[step] = inside
+        elif not inside:
+            ours[step] = inside
+        else:
+            for side, part in zip((ours, theirs), _split(inside, wanted, actual), strict=True):
+                side.update({step: part} if part else {})
+    return ours, theirs
+
+
+def _child(value: Any, step: str) -> Any:
+    """The part of `value` that one step of a field set stands for, or None."""
+    if step[0] not in "kv":
+        return value if step == "." else dig(value, step[2:])
+    key = json.loads(step[2:])
+    keys = tuple(key) if step[0] == "k" else ()
+    items = value if isinstance(value, list) else []
+    return next((item for item in items if identity(item, keys) == identity(key, keys)), None)
+
+
+def _has_more(live: Any, stated: Any) -> bool:
+    if isinstance(live, dict) and isinstance(stated, dict):
+        return not live.keys() <= stated.keys()
+    return isinstance(live, list) and isinstance(stated, list) and len(live) > len(stated)
 
 
 def last_writer(live: Body) -> str | None:

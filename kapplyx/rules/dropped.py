@@ -1,0 +1,65 @@
+"""Fields that the manifest may have dropped, although `managedFields` says that they are somebody else's.
+
+A controller that appends to an atomic list owns all of it from then on, and a tool that restores a backup owns the
+whole object. The only evidence left is the digest of the field paths that we last wrote.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import chain, combinations, islice
+
+from kapplyx.core.model import DIGEST, Body, KeptField
+from kapplyx.core.paths import annotation, without
+from kapplyx.core.plan import Step
+from kapplyx.rules import clashes, managed_fields, merge, normalize
+
+_MOST_GUESSES = 128
+_ADDED_AFTER_DIGEST = (("metadata", "annotations", DIGEST), *merge.MEMBERSHIP)
+
+
+def reclaimed(step: Step, live: Body) -> Body:
+    """`live`, but if it was restored, with those fields ours again that the manifest states or provably did."""
+    if managed_fields.restorer(live) is None:
+        return live
+    return managed_fields.reclaimed(live, _last_manifest(step, live) or step.body)
+
+
+def in_doubt(step: Step, live: Body, kept: Sequence[KeptField]) -> list[KeptField]:
+    """Those of `kept` that an earlier manifest may have stated."""
+    if step.policy.exact or not _has_other_paths(step, live):
+        return []
+    restorer = managed_fields.restorer(live)
+    if restorer is not None and _last_manifest(step, live):
+        return []
+    return [
+        each
+        for each in kept
+        if each.manager is not None and (each.manager == restorer or managed_fields.hides_writers(live, each.path))
+    ]
+
+
+def warning(fields: Sequence[KeptField]) -> str:
+    return (
+        f"kept {clashes.describe(fields)}: the manifest may have dropped some of that, but the server no longer "
+        "records which part came from it; set it in the manifest, or remove it with --exact"
+    )
+
+
+def _has_other_paths(step: Step, live: Body) -> bool:
+    return annotation(live, DIGEST) not in (None, "", annotation(step.body, DIGEST))
+
+
+def _last_manifest(step: Step, live: Body) -> Body | None:
+    """The manifest plus the restorer's fields with which it has the live digest, if a short search finds them."""
+    if not _has_other_paths(step, live):
+        return None
+    claims, restorer = managed_fields.claims(live, step.body), managed_fields.restorer(live)
+    _, kept = merge.merge(step.body, live, claims)
+    paths = tuple(each.path for each in kept if each.manager == restorer)
+    guesses = chain([paths], *(combinations(paths, size) for size in range(1, len(paths))))
+    for guess in islice(guesses, _MOST_GUESSES):
+        manifest, _ = merge.with_fields(step.body, live, claims, guess)
+        digested = reduce(without, _ADDED_AFTER_DIGEST, manifest)
+        if normalize.digest(digested, step.policy.keep) == annotation(live, DIGEST):
+            return manifest
+    return None
