@@ -61,11 +61,8 @@ def decide(step: Step, live: Body | None, preview: ServerPreview) -> Change:
     try:
         body, kept, stored = _dry_run_update(step, live, preview)
     except Invalid as refusal:
-        _check_kept_fields(step, live, refusal, preview)
-        if not recreate.is_an_option(step, live, refusal):
-            raise
-        return _recreation(step, live, refusal, preview)
-    if step.policy.recreate and recreate.frozen_fields(step, live, None):
+        return _after_refusal(step, live, refusal, preview)
+    if step.policy.recreate and recreate.frozen_fields(step, live):
         return _recreation(step, live, None, preview)
     changes = _changes(step, live, body, stored, preview)
     action = Action.REPLACED if changes or managed_fields.joins_set(step.body, live) else Action.UNCHANGED
@@ -102,7 +99,7 @@ def plainly_unchanged(step: Step, live: Body) -> Change | None:
         and compare.is_subset(step.body, live)
         and managed_fields.only_deployer(live)
         and not managed_fields.joins_set(step.body, live)
-        and not (step.policy.recreate and recreate.frozen_fields(step, live, None))
+        and not (step.policy.recreate and recreate.frozen_fields(step, live))
     )
     if not settled:
         return None
@@ -158,42 +155,6 @@ def _changes(step: Step, live: Body, body: Body, stored: Body, preview: ServerPr
     return tuple(changes)
 
 
-def _check_kept_fields(step: Step, live: Body, refusal: Invalid, preview: ServerPreview) -> None:
-    """Raises if the server would accept the update but for something that is kept."""
-    _, kept = replacement_body(step, live, unowned=False)
-    exact, vital = replacement_body(step, live, unowned=False, exact=True)
-    if (optional := [each for each in kept if each not in vital]) and preview.try_update(step, exact):
-        raise clashes.with_kept_fields(step, refusal, optional, exact_helps=True)
-    if vital and preview.try_update(step, _onto(live, step.body)):
-        raise clashes.with_kept_fields(step, refusal, vital, exact_helps=False)
-
-
-def _recreation(step: Step, live: Body, refusal: Invalid | None, preview: ServerPreview) -> Change:
-    """For an object that cannot be updated. Raises unless a new one is valid, and the old one may be deleted."""
-    body, kept = recreate.successor(step, live)
-    trial = recreate.without_held_addresses(body, live)
-    try:
-        preview.validate_as_new(step, trial)
-    except ApiError as verdict:
-        raise recreate.refused_as_new(refusal, verdict) from None
-    namespace = step.target.namespace
-    claims = preview.neighbours(Collection(kinds.CLAIMS, namespace), metadata_only=True) if namespace else None
-    recreate.check_allowed(step, live, refusal, recreate.owned_by(live, claims or ()))
-    preview.delete(step, live["metadata"]["uid"])
-    changes = recreate.changes(live, body, preview.with_defaults(step, trial))
-    return Change(step, Action.RECREATED, CheckedBy.SERVER, live, body, changes, tuple(kept))
-
-
-def _name_holders(step: Step, error: Failure, preview: ServerPreview) -> Failure:
-    """The server says that a port is taken, but not by whom."""
-    if not clashes.taken_values(step, error):
-        return error
-    others = None
-    with suppress(Cancelled):
-        others = preview.neighbours(Collection(step.target.resource, "")) or preview.neighbours(step.target.collection)
-    return clashes.with_holders(step, error, others or ())
-
-
 def _check_set(step: Step, live: Body) -> None:
     ours, theirs = label(step.body, PART_OF), label(live, PART_OF)
     if ours and theirs and ours != theirs and not step.policy.adopt:
@@ -223,6 +184,49 @@ def _doubts(step: Step, live: Body, stored: Body, kept: list[KeptField], preview
             removed = compare.differences(stored, bare)
             fields = [each for each in fields if compare.touches(each.path, removed)]
     return (dropped.warning(fields),) if fields else ()
+
+
+def _after_refusal(step: Step, live: Body, refusal: Invalid, preview: ServerPreview) -> Change:
+    """A refused update is the fault of a kept field, of the manifest, or of a field that only a recreate can change."""
+    _, kept = replacement_body(step, live, unowned=False)
+    exact, vital = replacement_body(step, live, unowned=False, exact=True)
+    if (optional := [each for each in kept if each not in vital]) and preview.try_update(step, exact):
+        raise clashes.with_kept_fields(step, refusal, optional, exact_helps=True)
+    if vital and preview.try_update(step, _onto(live, step.body)):
+        raise clashes.with_kept_fields(step, refusal, vital, exact_helps=False)
+    if not recreate.is_an_option(step, live, refusal):
+        raise refusal
+    return _recreation(step, live, refusal, preview)
+
+
+def _recreation(step: Step, live: Body, refusal: Invalid | None, preview: ServerPreview) -> Change:
+    """Raises unless a new object would be accepted, and the old one may be deleted."""
+    body, kept = recreate.successor(step, live)
+    trial = recreate.without_held_addresses(body, live)
+    try:
+        preview.validate_as_new(step, trial)
+    except ApiError as verdict:
+        raise recreate.refused_as_new(refusal, verdict) from None
+    # A dry run does not notice that an address is taken.
+    wanted = clashes.allocated_values(trial)
+    if wanted and (holders := clashes.holders(step, wanted, preview.of_same_kind(step))):
+        raise recreate.refused_as_new(refusal, Failure(holders))
+    namespace = step.target.namespace
+    claims = preview.neighbours(Collection(kinds.CLAIMS, namespace), metadata_only=True) if namespace else []
+    recreate.check_allowed(step, live, refusal, recreate.owned_by(live, claims))
+    preview.delete(step, live["metadata"]["uid"])
+    changes = recreate.changes(live, body, preview.with_defaults(step, trial))
+    return Change(step, Action.RECREATED, CheckedBy.SERVER, live, body, changes, tuple(kept))
+
+
+def _name_holders(step: Step, error: Failure, preview: ServerPreview) -> Failure:
+    """The server says that a port is taken, but not by whom."""
+    if not (taken := clashes.taken_values(step, error)):
+        return error
+    holders = None
+    with suppress(Cancelled):
+        holders = clashes.holders(step, taken, preview.of_same_kind(step))
+    return Failure(f"{error}. {holders or clashes.unknown_holder(step, taken)}")
 
 
 @dataclass(repr=False)

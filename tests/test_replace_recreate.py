@@ -66,6 +66,14 @@ def test_a_port_that_another_service_holds_deletes_nothing(kube, kx):
     assert kube.get(o.service())["metadata"]["uid"] == uid
 
 
+def test_an_address_that_another_service_holds_deletes_nothing(kube, kx):
+    address = kube.create(o.service("holder"))["spec"]["clusterIP"]
+    uid = kx.apply(o.service()).result["uid"]
+    error = kx.apply(o.service(clusterIP=address), "--recreate", code=3).result["error"]
+    assert f"{address} is held by service/holder" in error
+    assert kube.get(o.service())["metadata"]["uid"] == uid
+
+
 def test_without_the_right_to_create_nothing_is_deleted(kube, kx):
     kx.apply(o.job())
     kube.grant("half", ["get", "update", "delete"])

@@ -55,9 +55,14 @@ class ServerPreview:
     def delete(self, step: Step, uid: str) -> None:
         self._cluster.delete(step.target, uid, dry_run=True)
 
-    def neighbours(self, collection: Collection, *, metadata_only: bool = False) -> list[Body] | None:
-        """Other objects that a write may bear on. None if they cannot be listed, since that right is optional."""
+    def neighbours(self, collection: Collection, *, metadata_only: bool = False) -> list[Body]:
+        """Other objects that a write may bear on. Empty if they cannot be listed, since that right is optional."""
         try:
             return self._cluster.items(collection, accept=METADATA if metadata_only else JSON)
         except ApiError:
-            return None
+            return []
+
+    def of_same_kind(self, step: Step) -> list[Body]:
+        """In all namespaces, or failing that in its own."""
+        everywhere = Collection(step.target.resource, "")
+        return self.neighbours(everywhere) or self.neighbours(step.target.collection)

@@ -40,26 +40,32 @@ def with_kept_fields(step: Step, refusal: ApiError, fields: Sequence[KeptField],
     )
 
 
-def taken_values(step: Step, error: Failure) -> list[str]:
+def taken_values(step: Step, error: Failure) -> set[str]:
     """The manifest's ports and addresses that the server says are in use."""
     if isinstance(error, Cancelled) or "already allocated" not in str(error):
-        return []
-    return sorted(_allocated(step.body) & set(re.findall(r"[\w.:]*\w", str(error))))
+        return set()
+    return allocated_values(step.body) & set(re.findall(r"[\w.:]*\w", str(error)))
 
 
-def with_holders(step: Step, error: Failure, others: Iterable[Body]) -> Failure:
-    """`error`, with the names of those of `others` that hold its taken values, and the way out."""
-    taken, kind = taken_values(step, error), step.ref.kind
+def holders(step: Step, values: set[str], others: Iterable[Body]) -> str | None:
+    """Which of `others` hold one of `values`, and the way out. None if none does."""
     found = []
     for other in others:
-        if Ref.of(other) != step.ref and (held := sorted(_allocated(other).intersection(taken))):
+        if Ref.of(other) != step.ref and (held := sorted(allocated_values(other) & values)):
             ours = label(step.body, PART_OF) and label(step.body, PART_OF) == label(other, PART_OF)
             late = ", which --prune deletes only after everything is applied" if ours else ""
             found.append(f"{', '.join(held)} is held by {Ref.of(other)} in {Ref.of(other).namespace}{late}")
-    holders = "; ".join(found) or f"{', '.join(taken)} is held by another {kind}, in any namespace"
-    return Failure(f"{error}. {holders}; delete or change that {kind} first, or choose another value")
+    return "; ".join([*found, _way_out(step)]) if found else None
 
 
-def _allocated(body: Body) -> set[str]:
+def unknown_holder(step: Step, values: set[str]) -> str:
+    return f"{', '.join(sorted(values))} is held by another {step.ref.kind}, in any namespace; {_way_out(step)}"
+
+
+def _way_out(step: Step) -> str:
+    return f"delete or change that {step.ref.kind} first, or choose another value"
+
+
+def allocated_values(body: Body) -> set[str]:
     values = (value for path in kinds.of(body).allocated.of(body) for value in values_at(body, path))
-    return {str(each) for value in values for each in (value if isinstance(value, list) else [value])}
+    return {str(each) for value in values for each in (value if isinstance(value, list) else [value]) if each}

@@ -15,8 +15,8 @@ CONSENT = "kapplyx/recreate"
 _ANNOTATE = f'annotate it {CONSENT}: "true"'
 
 
-def frozen_fields(step: Step, live: Body, refusal: ApiError | None) -> list[str]:
-    """What only a new object can have as the manifest has it."""
+def frozen_fields(step: Step, live: Body, refusal: ApiError | None = None) -> list[str]:
+    """What only a new object can have as the manifest has it, whether the server refuses the update or ignores it."""
     if refusal and (fields := server_errors.frozen_fields(refusal, step.body, live)):
         return fields
     row = kinds.of(live)
@@ -27,7 +27,7 @@ def frozen_fields(step: Step, live: Body, refusal: ApiError | None) -> list[str]
 def sticky_warnings(step: Step, live: Body) -> tuple[str, ...]:
     if not (sticky := kinds.of(live).sticky(step.body, live)):
         return ()
-    return (sticky.warning + ("; --recreate does that" if frozen_fields(step, live, None) else ""),)
+    return (sticky.warning + ("; --recreate does that" if frozen_fields(step, live) else ""),)
 
 
 def is_an_option(step: Step, live: Body, refusal: ApiError) -> bool:
@@ -72,7 +72,7 @@ def owned_by(live: Body, objects: Iterable[Body]) -> list[str]:
     ]
 
 
-def refused_as_new(refusal: ApiError | None, verdict: ApiError) -> Failure:
+def refused_as_new(refusal: ApiError | None, verdict: Failure) -> Failure:
     """The error for an object whose update got `refusal`, and whose successor got `verdict`."""
     if not refusal:
         return Failure(f"--recreate cannot help, since a new one is refused: {verdict}")
