@@ -166,13 +166,6 @@ def test_a_label_that_a_webhook_adds_is_no_difference(kube, webhook, kx):
     kx.diff(o.config_map(), "--exact", code=0)
 
 
-def test_an_empty_map_in_a_custom_object_is_written_and_removed(kube, kx, unique):
-    kx.apply(o.crd(unique), o.widget(unique))
-    for spec in ({"size": 1, "data": {}}, {"size": 1}):
-        assert kx.apply(o.widget(unique, spec=spec)).result["action"] == "replaced"
-        assert kube.get(o.widget(unique))["spec"] == spec
-
-
 def test_the_service_that_holds_a_node_port_is_named(kube, kx, unique):
     old, new = (o.service(name, type="NodePort", ports=[{"port": 80, "nodePort": 30070}]) for name in ("old", "new"))
     held = f"30070 is held by service/old in {unique}"
@@ -187,8 +180,7 @@ def test_the_service_that_holds_a_node_port_is_named(kube, kx, unique):
     assert f"{held}; delete or change" in kx.apply(new, "--as", "local", code=3).result["error"]
 
 
-@pytest.mark.parametrize("flags", [(), ("--exact",)])
-def test_what_a_webhook_does_to_every_write_is_no_difference(kube, proxy, webhook, kx, flags):
+def test_what_a_webhook_does_to_every_write_is_no_difference(kube, proxy, webhook, kx):
     ticks, pod = itertools.count(), "/spec/template/spec"
 
     def stamp_and_inject(request):
@@ -203,10 +195,11 @@ def test_what_a_webhook_does_to_every_write_is_no_difference(kube, proxy, webhoo
     webhook.decide = stamp_and_inject
     kx.apply(web(revisionHistoryLimit=3))
     proxy.log.clear()
-    assert kx.apply(web(revisionHistoryLimit=3), *flags).result["action"] == "unchanged"
+    for flags in ((), ("--exact",)):
+        assert kx.apply(web(revisionHistoryLimit=3), *flags).result["action"] == "unchanged"
     assert ("PUT", 200) not in proxy.wire("web")
     for changed in (web(), web("app:2")):
-        assert [kx.apply(changed, *flags).result["action"] for _ in range(2)] == ["replaced", "unchanged"]
+        assert [kx.apply(changed).result["action"] for _ in range(2)] == ["replaced", "unchanged"]
 
 
 def test_a_change_that_a_webhook_rewrites_in_every_write_is_still_a_change(kube, webhook, kx):

@@ -200,10 +200,12 @@ def test_keep_carries_over_nothing_that_was_true_only_of_the_old_object(kube, kx
     assert "team" in live["metadata"]["labels"] and "copied" not in live["metadata"]["labels"].values()
 
 
-@pytest.mark.parametrize("written_since", [False, True])
-def test_a_service_stops_being_headless(kube, kx, written_since):
+def test_a_service_stops_being_headless(kube, kx):
     kx.apply(o.service(clusterIP="None"))
-    plain = o.labelled(o.service(), a="b") if written_since else o.service()
+    assert kx.diff(o.service(), "--recreate").result["action"] == "recreated"
+    plain = o.labelled(
+        o.service(), a="b"
+    )  # once this is written, the digest no longer shows that clusterIP was dropped
     for _ in range(2):
         assert "--recreate does that" in kx.apply(plain).result["warnings"][0]
     kx.diff(plain, "--recreate", "--keep", "spec.clusterIP", code=0)

@@ -353,7 +353,7 @@ def test_an_object_without_managed_fields_keeps_its_extras_and_is_tracked_from_t
 def test_fields_deployed_under_another_api_version_can_be_dropped(kube, kx, unique):
     kube.define(o.crd(unique, versions=("v1", "v2")))
     kube.create(o.widget(unique, spec={"a": 1, "b": 1, "c": 1}), by="helm")
-    for spec in ({"a": 1, "b": 1}, {"a": 1}):
+    for spec in ({"a": 1, "b": 1}, {"a": 1}, {"a": 1, "data": {}}, {"a": 1}):  # an empty map is a field too
         kx.apply(o.widget(unique, version="v2", spec=spec))
         assert kube.get(o.widget(unique))["spec"] == spec
 
