@@ -13,7 +13,7 @@ from kapplyx.core.options import Options
 from kapplyx.release.plan import build_plan
 from kapplyx.replace import commit, decide
 from tests.support import objects as o
-from tests.support.admission import mutate
+from tests.support.admission import deny, mutate
 from tests.support.kube import eventually
 
 WHITELIST = "nginx.ingress.kubernetes.io/whitelist-source-range"
@@ -209,3 +209,9 @@ def test_a_change_that_a_webhook_rewrites_in_every_write_is_still_a_change(kube,
     )
     kx.apply(o.config_map(data={"a": "2"}))
     assert kube.get(o.config_map())["data"] == {"a": "mirror/2"}
+
+
+def test_a_webhook_that_denies_only_creation_does_not_stop_an_update(kube, webhook, kx):
+    kx.apply(o.config_map())
+    webhook.decide = lambda request: request["operation"] == "CREATE" and deny(400, "no new ones")
+    assert kx.apply(o.config_map(data={"a": "2"})).result["action"] == "replaced"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from kapplyx.compare import is_subset
-from kapplyx.core.errors import ApiError, Conflict, Failure, Forbidden, Invalid, NotFound
+from kapplyx.core.errors import ApiError, Conflict, Denied, Failure, Forbidden, Invalid, NotFound
 from kapplyx.core.model import Body, Ref, group_kind
 from kapplyx.core.paths import dig
 from kapplyx.rules.kinds import CRD, is_custom
@@ -34,8 +34,9 @@ def may_exist(refusal: ApiError) -> bool:
     """A POST of an existing object does not always get 409.
 
     A full quota or no `create` verb gives 403, a fixed nodePort or clusterIP 422, and a fixed healthCheckNodePort 500.
+    Admission, too, comes before the check of the name.
     """
-    return isinstance(refusal, Conflict | Forbidden | Invalid) or refusal.status == 500
+    return isinstance(refusal, Conflict | Denied | Forbidden | Invalid) or refusal.status == 500
 
 
 def is_early(error: Failure | None) -> bool:
@@ -49,9 +50,13 @@ def blamed(error: Failure | None, needs: Iterable[Ref]) -> Ref | None:
         return None
     for ref in needs:
         if ref.group_kind == CRD:
-            if error.status in (400, 404, 422) and not str(error).startswith("namespaces "):
+            if (
+                error.status in (400, 404, 422)
+                and not isinstance(error, Denied)
+                and not str(error).startswith("namespaces ")
+            ):
                 return ref
-        elif isinstance(error, Forbidden | NotFound) and re.search(
+        elif isinstance(error, Denied | Forbidden | NotFound) and re.search(
             rf'"{re.escape(ref.name)}" not found|with name {re.escape(ref.name)} was found', str(error)
         ):
             return ref
