@@ -81,6 +81,16 @@ def joins_set(manifest: Body, live: Body) -> bool:
     return label(manifest, PART_OF) is not None and not owns_membership(live)
 
 
+def under_own_version(live: Body) -> Body | None:
+    """`live` with all our entries under its apiVersion, or None if they already are.
+
+    The server forgets the entries of a version that it no longer serves, and with them what we deployed.
+    """
+    version, entries = live["apiVersion"], _entries(live)
+    moved = [{**each, "apiVersion": version} if each.get("manager") == MANAGER else each for each in entries]
+    return None if moved == entries else with_value(live, ("metadata", "managedFields"), moved)
+
+
 def folded(live: Body, manifest: Body, found: list[Claim]) -> list[Body]:
     """`managedFields` with all deployers' entries made ours, so what they set can be removed later.
 

@@ -252,3 +252,11 @@ def test_a_run_killed_at_any_phase_orphans_nothing(kube, proxy, kx, phase, lande
     kx.apply(KEEPER, *PRUNE)
     assert (kube.get(o.secret()), kube.get(o.service()), recorded(kube)) == (None, None, ("ConfigMap", ""))
     assert kx.apply(KEEPER, o.service(), *PRUNE).json["summary"] == {"created": 1, "unchanged": 1}
+
+
+def test_a_member_stays_one_when_its_crd_drops_the_version_that_it_was_written_under(kube, kx, unique):
+    kx.apply(o.crd(unique, versions=("v1", "v2")), o.widget(unique, version="v2"), *PRUNE)
+    kx.apply(o.crd(unique), *SET)
+    eventually(lambda: kube.request("GET", kube.path(o.widget(unique, version="v2")))[0] == 404)
+    kx.apply(o.crd(unique), o.widget(unique, spec={"size": 2}), *PRUNE)
+    assert kx.apply(o.crd(unique), *PRUNE).actions["Widget/one"] == "pruned"
