@@ -6,7 +6,7 @@ from typing import Any
 from kapplyx.core.errors import InputError
 
 # The spellings that kubectl takes after a switch. There is no client-side dry run: neither kind writes.
-_SWITCH_VALUES = {"true": True, "false": False}
+_SWITCH_VALUES = {"true": True, "false": False, "t": True, "f": False, "1": True, "0": False}
 _DRY_RUN_VALUES = {**_SWITCH_VALUES, "server": True, "client": True, "none": False}
 
 
@@ -49,16 +49,18 @@ def _split(args: list[str], command: Any) -> tuple[list[str], list[str], Any]:
 
 
 def _rewrite(args: list[str], command: Any) -> Iterator[str]:
+    """Switches come last, and of a repeated one only the last mention counts."""
     options = _options(command)
     given: dict[str, str] = {}
+    switches: dict[str, str | None] = {}
     pending = args[::-1]
     while pending:
         arg = pending.pop()
         if arg == "--" or (
             not arg.startswith("-") and command.context_settings.get("allow_interspersed_args") is False
         ):
-            yield from (arg, *reversed(pending))
-            return
+            pending.append(arg)
+            break
         name, value = _name_and_value(arg)
         option = options.get(name)
         if option is None:
@@ -67,8 +69,7 @@ def _rewrite(args: list[str], command: Any) -> Iterator[str]:
             if value is not None and arg[1] != "-" and arg[2] != "=":  # a cluster, as in -Rf
                 pending.append(f"-{value}")
                 value = None
-            if value is None or _switch(name, value):
-                yield name
+            switches[option.name] = name if value is None or _switch(name, value) else None
         else:
             value = _value(name, pending, options) if value is None else value
             if not option.multiple and given.setdefault(option.name, value) != value:
@@ -76,6 +77,8 @@ def _rewrite(args: list[str], command: Any) -> Iterator[str]:
             if not value.strip():
                 raise InputError(f"{name} is blank; is a variable unset?")
             yield from (name, value)
+    yield from filter(None, switches.values())
+    yield from reversed(pending)
 
 
 def _name_and_value(arg: str) -> tuple[str, str | None]:

@@ -1,0 +1,42 @@
+import pytest
+import typer
+
+from kapplyx import cli
+from kapplyx.commandline.argv import normalise
+from tests.support import objects as o
+
+ROOT = typer.main.get_command(cli.app)
+SWITCHES = [
+    (name, option.opts)
+    for name, command in ROOT.commands.items()
+    for option in command.params
+    if getattr(option, "is_flag", False)
+]
+
+
+def test_the_last_mention_of_every_switch_wins():
+    assert len(SWITCHES) > 30
+    for command, names in SWITCHES:
+        first, last = names[0], names[-1]
+        assert normalise([first, command, f"{last}=false"], ROOT) == [command]
+        assert normalise([command, f"{first}=false", last], ROOT) == [command, last]
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("apply --dry-run=server --dry-run=none", "apply"),
+        ("apply -Rf x --recursive=0", "apply -f x"),
+        ("apply --wait=F --wait=1", "apply --wait"),
+        ("sandbox run -v -- ls -v=false", "sandbox run -v -- ls -v=false"),
+        ("sandbox run -v ls -v=false", "sandbox run -v ls -v=false"),
+    ],
+)
+def test_switches(given, expected):
+    assert normalise(given.split(), ROOT) == expected.split()
+
+
+def test_prune_that_is_switched_off_again_deletes_nothing(kube, kx):
+    kx.apply(o.config_map("a"), o.config_map("b"), "--set", "s")
+    kx.apply(o.config_map("a"), "--set", "s", "--prune", "--prune=false")
+    assert kube.get(o.config_map("b"))
