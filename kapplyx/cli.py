@@ -45,7 +45,7 @@ from kapplyx.output.terminal import Terminal
 from kapplyx.query import Predicates
 from kapplyx.release import run as release
 from kapplyx.release import teardown
-from kapplyx.sandbox import binaries, lifecycle, namespaces
+from kapplyx.sandbox import binaries, lifecycle, namespaces, plane
 from kapplyx.sync import loop
 from kapplyx.sync.files import FollowedInput
 
@@ -317,10 +317,12 @@ def up(common: Common, kube_version: KubeVersion = None) -> int:
 def down(common: Common, every: Annotated[bool, Option("--all", help="Stop all that up left.")] = False) -> int:
     """Stop a sandbox and delete its data.
 
-    It is the one that KUBECONFIG names, or else the only one.
+    It is the one that --kubeconfig or KUBECONFIG names, or else the only one.
     """
-    stopped = lifecycle.down(common.kubeconfig or os.environ.get("KUBECONFIG"), every=every)
-    Terminal().note(f"Stopped {', '.join(map(str, stopped))}" if stopped else "No sandbox is up.")
+    if common.context not in (None, plane.CONTEXT):
+        raise InputError(f"--context {common.context} is not a sandbox's, so nothing was stopped")
+    stopped = lifecycle.down(common.kubeconfig, every=every)
+    Terminal().note(f"Stopped {', '.join(map(str, stopped))}" if stopped else "No such sandbox is up.")
     return Exit.OK
 
 

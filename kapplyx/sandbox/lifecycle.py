@@ -18,6 +18,7 @@ from kapplyx.sandbox.supervisor import PID_FILE
 
 _PREFIX = "kapplyx-sandbox-"
 _DETACHED = "detached"
+_KUBECONFIG = "kubeconfig"
 _LONGEST_ROOT = 64  # etcd's socket lives in the folder, and a socket's path holds about 100 bytes
 
 
@@ -35,7 +36,7 @@ def started(binaries: Path, *, detach: bool = False) -> Iterator[Path]:
         assert supervisor.stdin and supervisor.stdout
         if (answer := supervisor.stdout.readline()) != b"ready\n":
             raise ClusterError((answer + supervisor.stdout.read()).decode().strip() or "the sandbox did not start")
-        yield folder / "kubeconfig"
+        yield folder / _KUBECONFIG
         if detach:
             (folder / _DETACHED).touch()
             supervisor.stdin.write(b"detach")
@@ -48,19 +49,37 @@ def up(version: str | None, emit: Emit) -> Path:
 
 
 def down(kubeconfig: str | None, *, every: bool) -> list[Path]:
-    """Stop the sandbox that `kubeconfig` belongs to, or else the only one that `up` left. Returns those stopped."""
-    named = Path(kubeconfig or "").parent
-    if named.name.startswith(_PREFIX) and not every:
+    """Stop the sandbox of `kubeconfig`, or else of KUBECONFIG, or else the only one. Returns those stopped."""
+    names = [kubeconfig] if kubeconfig else os.environ.get("KUBECONFIG", "").split(os.pathsep)
+    named = next(filter(None, map(_folder_of, names)), None)
+    if kubeconfig and not named:
+        raise InputError(f"--kubeconfig {kubeconfig} is not a sandbox's, so nothing was stopped{_choices(_detached())}")
+    if named and not every:
         folders = [named] if (named / PID_FILE).exists() else []
     else:
-        mine = [path for path in _root().glob(f"{_PREFIX}*") if path.lstat().st_uid == os.getuid()]
-        folders = sorted(folder for folder in mine if (folder / _DETACHED).exists())
+        folders = _detached()
         if len(folders) > 1 and not every:
-            choices = "".join(f"\n  --kubeconfig {folder / 'kubeconfig'}" for folder in folders)
-            raise InputError(f"{len(folders)} sandboxes are up; pass --all, or one of:{choices}")
+            raise InputError(f"{len(folders)} sandboxes are up{_choices(folders)}")
     for folder in folders:
         _stop(folder)
     return folders
+
+
+def _folder_of(kubeconfig: str) -> Path | None:
+    """The folder of the sandbox that this file is or was the kubeconfig of."""
+    path = Path(os.path.realpath(kubeconfig))
+    return path.parent if path.name == _KUBECONFIG and path.parent.name.startswith(_PREFIX) else None
+
+
+def _detached() -> list[Path]:
+    """The user's sandboxes that `up` left running."""
+    mine = [path for path in _root().glob(f"{_PREFIX}*") if path.lstat().st_uid == os.getuid()]
+    return sorted(folder for folder in mine if (folder / _DETACHED).exists())
+
+
+def _choices(folders: Sequence[Path]) -> str:
+    flags = "".join(f"\n  --kubeconfig {folder / _KUBECONFIG}" for folder in folders)
+    return flags and f"; pass --all, or one of:{flags}"
 
 
 def run(command: Sequence[str], version: str | None, emit: Emit) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from kapplyx.sandbox.supervisor import PID_FILE
 from tests.support import objects as o
 from tests.support.kube import Kube, eventually
 from tests.support.running import PROGRAM, ROOT
@@ -132,3 +133,37 @@ def test_what_cannot_be_installed_names_the_way_out(kx, monkeypatch, patch, valu
     monkeypatch.setattr(patch, value)
     assert message in kx("sandbox", "up", code=4).err
     kx("sandbox", "up", "--kube-version", "../latest", code=2)
+
+
+@pytest.fixture
+def left(root):
+    """Makes the folder of a sandbox that `up` left and whose processes have died. `down` deletes such a folder."""
+
+    def left(name):
+        folder = root / f"kapplyx-sandbox-{name}"
+        folder.mkdir()
+        for file in ("kubeconfig", "detached", PID_FILE):
+            (folder / file).touch()
+        return folder
+
+    return left
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["--kubeconfig prod", "--kubeconfig prod --all", "--kubeconfig {}/typo", "--kubeconfig {}", "--context prod"],
+)
+def test_down_stops_nothing_if_a_flag_names_something_else(left, kx, flags):
+    folder = left("a")
+    assert "nothing was stopped" in kx("sandbox", "down", *flags.format(folder).split(), code=2).err
+    assert folder.exists()
+
+
+def test_down_finds_its_sandbox_through_a_link_and_in_a_list(left, kx, monkeypatch):
+    folders = [left(name) for name in "abc"]
+    (kx.folder / "link").symlink_to(folders[0] / "kubeconfig")
+    kx("sandbox", "down", "--kubeconfig", kx.folder / "link")
+    monkeypatch.setenv("KUBECONFIG", f"{folders[1]}/kubeconfig{os.pathsep}{kx.folder}/prod")
+    for _ in range(2):
+        kx("sandbox", "down")
+    assert [folder.exists() for folder in folders] == [False, False, True]
