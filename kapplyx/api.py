@@ -66,7 +66,10 @@ def create_or_replace(
     if not isinstance(manifest, Manifest):
         if found := checks.findings(manifest):
             raise InputError([Problem(message) for _, message in found])
-        manifest = Manifest(manifest, Source("<object>"))
+        body, blanks = checks.with_blanks_filled(manifest)
+        for _, message in blanks:
+            warnings.warn(message, stacklevel=2)
+        manifest = Manifest(body, Source("<object>"))
     options = Options(dry_run=dry_run, exact=exact, keep=patterns(*keep), details=True)
     (result,) = run.apply(cluster._inner, [manifest], options, ignore).results
     return result

@@ -6,13 +6,15 @@ from typing import Any
 
 from kapplyx.compare import same
 from kapplyx.core.errors import Problem
-from kapplyx.core.model import Body, Manifest, Path, Ref
-from kapplyx.core.paths import dig, format_path, without
+from kapplyx.core.model import Body, Manifest, Path, Ref, group_kind
+from kapplyx.core.paths import dig, format_path, with_value, without
 from kapplyx.rules import kinds
 from kapplyx.yamlio.documents import UNRENDERED
 
 _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*", re.IGNORECASE)
 _NAMESPACE = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
+_DATA = (("data",), ("stringData",), ("binaryData",))
+_SELECTORS = (("spec", "selector"), ("spec", "selector", "matchLabels"), ("spec", "podSelector", "matchLabels"))
 
 Finding = tuple[Path, str]
 
@@ -29,13 +31,36 @@ def findings(body: Any) -> list[Finding]:
     if kind.not_an_object:
         return [((), kind.not_an_object)]
     found = [*_identity(body)]
+    for path in (*_labels_and_annotations(kind), *(_DATA if kind.secret else ())):
+        found += _strings(body, path)
+    return found
+
+
+def with_blanks_filled(body: Body) -> tuple[Body, list[Finding]]:
+    """A sound object with "" for each label or annotation that has no value, and warnings about such blanks."""
+    warnings: list[Finding] = []
+    for path in _blank_entries(body, _labels_and_annotations(kinds.of(body))):
+        body = with_value(body, path, "")
+        warnings.append((path, f'{format_path(path)} has no value, and is read as ""'))
+    if not kinds.is_custom(group_kind(body)[0]):
+        # Most nulls are harmless. These are likely an unset variable, which loses a key or selects more.
+        for path in _blank_entries(body, (*_DATA, *_SELECTORS)):
+            warnings.append((path, f'{format_path(path)} has no value, and is left out; write "" for an empty one'))
+    return body, warnings
+
+
+def _blank_entries(body: Body, paths: Iterable[tuple[str, ...]]) -> Iterator[tuple[str, ...]]:
+    for path in paths:
+        if isinstance(entries := dig(body, *path), dict):
+            blank = (key for key, value in entries.items() if value is None)
+            yield from ((*path, key) for key in blank if key not in ("matchLabels", "matchExpressions"))
+
+
+def _labels_and_annotations(kind: kinds.Kind) -> Iterator[tuple[str, ...]]:
     template = kind.pod_template or ()
     for depth in range(len(template) + 1):  # a CronJob has three places for metadata
         for section in ("labels", "annotations"):
-            found += _strings(body, (*template[:depth], "metadata", section))
-    if kind.secret:
-        found += [*_strings(body, ("data",), nullable=True), *_strings(body, ("stringData",), nullable=True)]
-    return found
+            yield (*template[:depth], "metadata", section)
 
 
 def _identity(body: Body) -> Iterator[Finding]:
@@ -57,16 +82,14 @@ def _identity(body: Body) -> Iterator[Finding]:
             yield path, f"{field} {value!r} is not one path segment"
 
 
-def _strings(body: Body, path: tuple[str, ...], *, nullable: bool = False) -> Iterator[Finding]:
+def _strings(body: Body, path: tuple[str, ...]) -> Iterator[Finding]:
     values = dig(body, *path)
     if values is not None and not isinstance(values, dict):
         yield path, f"{format_path(path)} must be a mapping"
         return
     for key, value in (values or {}).items():
         place = (*path, key)
-        if value is None and not nullable:
-            yield place, f'{format_path(place)} has no value; quote it ("") if it is meant to be empty'
-        elif not isinstance(value, str | None):
+        if not isinstance(value, str | None):
             yield place, f"{format_path(place)} must be a string; quote it"
         elif value and not value.isascii() and re.search(r"[\ud800-\udfff]", value):
             yield place, f"{format_path(place)} holds half of a surrogate pair"

@@ -27,7 +27,7 @@ def load(given: Input, warn: Callable[[Problem], None]) -> list[Manifest]:
     manifests: list[Manifest] = []
     for name, data in contents(given, lambda: reader.budget.bytes, fail):
         for document in reader.read(data, name):
-            manifests += _manifests(document, given, fail)
+            manifests += _manifests(document, given, fail, warn)
         if reader.exhausted:
             break
     manifests = checks.distinct(((manifest.ref, manifest) for manifest in manifests), fail, warn)
@@ -44,7 +44,9 @@ def load(given: Input, warn: Callable[[Problem], None]) -> list[Manifest]:
     return chosen
 
 
-def _manifests(document: Document, given: Input, fail: Callable[[Problem], None]) -> Iterator[Manifest]:
+def _manifests(
+    document: Document, given: Input, fail: Callable[[Problem], None], warn: Callable[[Problem], None]
+) -> Iterator[Manifest]:
     for path, body in _objects(document.value, ()):
         found = checks.findings(body)
         own = None if found else body["metadata"].get("namespace")
@@ -58,6 +60,9 @@ def _manifests(document: Document, given: Input, fail: Callable[[Problem], None]
         for field, message in found:
             fail(Problem(message, document.source_of((*path, *field))))
         if not found:
+            body, blanks = checks.with_blanks_filled(body)
+            for field, message in blanks:
+                warn(Problem(message, document.source_of((*path, *field))))
             if not own and (namespace := given.namespace or given.default_namespace):
                 body = with_value(body, ("metadata", "namespace"), namespace)
             yield Manifest(body, document.source_of(path))

@@ -18,7 +18,7 @@ from kapplyx.manifests.checks import distinct
 from kapplyx.release.applyset import ApplySet
 from kapplyx.rules import generated_names, kinds, order
 from kapplyx.rules.kinds import CRD
-from kapplyx.rules.normalize import prepare
+from kapplyx.rules.normalize import prepare, without_nulls
 
 
 def build_plan(cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit) -> Plan:
@@ -111,7 +111,8 @@ def _place(manifest: Manifest, resource: Resource, default_namespace: str) -> Ma
 
 def _step(manifest: Manifest, resource: Resource, options: Options) -> Step:
     ref = manifest.ref
-    body, keep = prepare(manifest.body, options.keep)
+    # A generated name is stored data, and covers the nulls too, so there they stay until `_name` has chosen it.
+    body, keep = prepare(manifest.body if manifest.generated else without_nulls(manifest.body), options.keep)
     target = Target(resource, ref.namespace, ref.name)
     policy = Policy(
         keep=keep,
@@ -153,7 +154,7 @@ def _named(
 def _name(step: Step, items: list[Body], set_id: str | None, options: Options) -> Step:
     history = {found: item for item in items if (found := generated_names.incarnation_of(item, step.prefix or ""))}
     current = generated_names.choose(step.body, list(history), set_id, rerun=options.rerun)
-    body = with_value(step.body, ("metadata", "name"), current.name)
+    body = with_value(without_nulls(step.body), ("metadata", "name"), current.name)
     keep = options.keep_incarnations
     return replace(
         step,

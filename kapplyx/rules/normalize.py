@@ -3,10 +3,11 @@
 import base64
 import hashlib
 import json
+import operator
 from collections.abc import Iterator
 from typing import Any
 
-from kapplyx.core.model import DIGEST, LAST_APPLIED, PART_OF, Body
+from kapplyx.core.model import DIGEST, LAST_APPLIED, PART_OF, Body, group_kind
 from kapplyx.core.paths import Pattern, dig, patterns, with_value, without
 from kapplyx.rules import kinds
 
@@ -53,6 +54,34 @@ def prepare(manifest: Body, keep: tuple[Pattern, ...] = ()) -> tuple[Body, tuple
         body = _fold_string_data(body)
     keep = (*keep, *residue)
     return with_value(body, ("metadata", "annotations", DIGEST), digest(body, keep)), keep
+
+
+def without_nulls(manifest: Body) -> Body:
+    """As for `kubectl apply`, a null field is no field. The server would store a null map entry as "" or "0".
+
+    A custom resource keeps its nulls. The server drops them by its schema, except where they mean something: in a
+    nullable field, or in free-form values such as a Helm release's.
+    """
+    if kinds.is_custom(group_kind(manifest)[0]):
+        return manifest
+    body: Body = _drop_nulls(manifest)
+    return body
+
+
+def _drop_nulls(value: Any, under: tuple[str, str] = ("", "")) -> Any:
+    """`under` is the last two keys on the way here. What holds no null is shared, not copied."""
+    if isinstance(value, list):
+        items = [_drop_nulls(item) for item in value]
+        return value if all(map(operator.is_, items, value)) else items
+    if not isinstance(value, dict):
+        return value
+    remains = {}
+    for key, item in value.items():
+        if item is not None:
+            remains[key] = item if type(item) is str else _drop_nulls(item, (under[1], key))
+        elif under in (("metadata", "labels"), ("metadata", "annotations")):
+            remains[key] = ""
+    return value if len(remains) == len(value) and all(map(operator.is_, remains.values(), value.values())) else remains
 
 
 def without_server_fields(body: Body) -> Body:

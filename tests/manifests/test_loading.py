@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 from kapplyx import InputError, Selector
+from kapplyx.core.paths import dig
 from kapplyx.manifests.loading import load
 from kapplyx.manifests.sources import Input
 from tests.support import objects as o
@@ -59,7 +60,6 @@ def names(*files, **options):
         (CONFIG + "  namespace: a/b\n", 5, "not a namespace name"),
         (CONFIG + "  labels:\n    a: b\n    version: 1.10\n", 7, "metadata.labels.version must be a string; quote it"),
         (CONFIG + "  annotations:\n    a/b: yes\n", 6, "quote it"),
-        (CONFIG + "  annotations:\n    a:\n", 6, "has no value"),
         (DEPLOYMENT + "spec:\n  template:\n    metadata:\n      labels:\n        a: 1\n", 9, "quote it"),
         (CONFIG + CONFIG, 5, "is a --- missing"),
         (CONFIG + "---\n" + CONFIG + "data: {a: b}\n", 6, "also at app.yaml:1, with different content"),
@@ -96,6 +96,31 @@ def test_what_charts_produce_is_a_warning(read):
     (manifest,) = read(f"{CONFIG}data:\n  a: x\n  a: z\n---\n{CONFIG}data: {{a: z}}\n")
     assert manifest.body["data"] == {"a": "z"}
     assert [warning[:11] for warning in read.warnings] == ["app.yaml:7:", "app.yaml:9:"]
+
+
+@pytest.mark.parametrize(
+    ("content", "path", "value", "warning"),
+    [
+        (CONFIG + "  annotations:\n    a:\n", "metadata annotations a", "", "6: metadata.annotations.a has no value"),
+        (
+            DEPLOYMENT + "spec:\n  template:\n    metadata:\n      labels:\n        a: ~\n",
+            "spec template metadata labels a",
+            "",
+            "9: spec.template",
+        ),
+        (CONFIG + "data:\n  a:\n", "data a", None, "6: data.a has no value, and is left out"),
+        (
+            DEPLOYMENT + "spec:\n  selector:\n    matchExpressions:\n    matchLabels:\n      a:\n",
+            "spec selector matchLabels a",
+            None,
+            "9: spec.selector",
+        ),
+    ],
+)
+def test_an_entry_with_no_value_is_a_warning(read, content, path, value, warning):
+    (manifest,) = read(content)
+    (given,) = read.warnings
+    assert dig(manifest.body, *path.split()) == value and given.startswith(f"app.yaml:{warning}")
 
 
 def test_braces_in_a_value_are_text(read):

@@ -61,3 +61,18 @@ def test_the_oldest_expire_first_and_other_sets_never():
     existing = live("C3s B2s A2 A1s B1t")
     assert expired(existing, existing[0], "s", 2) == [existing[3], min(existing[1:3], key=lambda each: each.name)]
     assert expired(existing, existing[0], "s", 9) == []
+
+
+def test_nulls_count_in_a_name_and_a_job_that_was_sent_with_them_does_not_run_again(kube, kx):
+    """The name and the digest are stored format 1, and are never edited."""
+    job = o.generated(o.job(suspend=True))
+    job["metadata"] |= {"annotations": None, "labels": None}
+    job["spec"]["template"]["metadata"]["creationTimestamp"] = None
+    job["spec"]["template"]["spec"]["nodeSelector"] = {"disk": "ssd", "zone": None}
+    name, digest = "migrate-652fda1804-1", "v1:89b55f5a665c05517f8c0068848588e3"
+    annotations = {"kapplyx/fields": digest, "kapplyx/incarnation": "1"}
+    stored = kube.create(o.edited(job, {"metadata": {"name": name, "annotations": annotations}}), by="kapplyx")
+    assert kx.apply(job).actions == {f"Job/{name}": "unchanged"}
+    kube.delete(stored)
+    assert kx.apply(job).actions == {f"Job/{name}": "created"}
+    assert kube.get(stored)["spec"]["template"]["spec"]["nodeSelector"] == {"disk": "ssd"}

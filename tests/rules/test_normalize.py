@@ -1,10 +1,13 @@
 import copy
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+import kapplyx
 from kapplyx.core.model import DIGEST
 from kapplyx.core.paths import patterns
-from kapplyx.rules.normalize import prepare
+from kapplyx.rules.normalize import prepare, without_nulls
 from tests.support import objects as o
 
 
@@ -45,3 +48,62 @@ def test_what_is_sent(manifest, expected):
     original = copy.deepcopy(manifest)
     assert sent(manifest) == expected
     assert manifest == original
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ({"a": None, "b": {"c": None}, "d": [{"e": None}]}, {"b": {}, "d": [{}]}),
+        ({"a": [None], "b": "", "c": 0, "d": False}, {"a": [None], "b": "", "c": 0, "d": False}),
+        ({"claims": [{"metadata": {"labels": {"a": None}}}]}, {"claims": [{"metadata": {"labels": {"a": ""}}}]}),
+    ],
+)
+def test_a_null_field_is_no_field(spec, expected):
+    assert without_nulls(o.make("v1", "Pod", "a", spec=spec))["spec"] == expected
+
+
+@given(st.recursive(st.none() | st.just(0), lambda inner: st.dictionaries(st.sampled_from("abc"), inner), max_leaves=8))
+def test_dropping_nulls_is_a_merge_patch_onto_nothing(spec):
+    manifest = o.make("v1", "Pod", "a", spec=spec)
+    original = copy.deepcopy(manifest)
+    assert without_nulls(manifest) == o.edited({}, manifest)
+    assert manifest == original
+
+
+def test_a_null_entry_is_absent_on_create_and_on_replace(kube, kx):
+    def app(name, cpu, zone):
+        limits = {"resources": {"limits": {"cpu": cpu, "memory": "1Gi"}}}
+        web = o.deployment(name, spec={"replicas": 0}, container=limits, nodeSelector={"disk": "ssd", "zone": zone})
+        return web, o.make("v1", "Secret", name, stringData={"a": "1", "b": zone})
+
+    kx.apply(*app("old", "2", "a"))
+    wanted = (*app("old", None, None), *app("new", None, None))
+    assert kx.apply(*wanted).json["summary"] == {"created": 2, "replaced": 2}
+    for web, secret in (wanted[:2], wanted[2:]):
+        pod = kube.get(web)["spec"]["template"]["spec"]
+        assert (pod["containers"][0]["resources"]["limits"], pod["nodeSelector"]) == (
+            {"memory": "1Gi"},
+            {"disk": "ssd"},
+        )
+        assert list(kube.get(secret)["data"]) == ["a"]
+    kx.diff(*wanted, code=0)
+
+
+def test_a_custom_resource_keeps_the_nulls_that_its_schema_allows(kube, kx, unique):
+    fields = {
+        "plain": {"type": "string"},
+        "nullable": {"type": "string", "nullable": True, "default": "a"},
+        "values": {"type": "object", "x-kubernetes-preserve-unknown-fields": True},
+    }
+    kube.define(o.crd(unique, spec={"type": "object", "properties": fields}))
+    widget = o.widget(unique, spec={"plain": None, "nullable": None, "values": {"cpu": None}})
+    kx.apply(widget)
+    assert kube.get(widget)["spec"] == {"nullable": None, "values": {"cpu": None}}
+    kx.diff(widget, code=0)
+
+
+def test_the_python_api_takes_a_label_with_no_value(kube):
+    manifest = o.config_map(labels={"a": None})
+    with kapplyx.connect() as cluster, pytest.warns(match="metadata.labels.a has no value"):
+        assert kapplyx.create_or_replace(cluster, manifest).action == "created"
+    assert (kube.get(manifest)["metadata"]["labels"], manifest["metadata"]["labels"]) == ({"a": ""}, {"a": None})
