@@ -19,6 +19,7 @@ from ruamel.yaml.events import (
 )
 
 from kapplyx.yamlio import scalars
+from kapplyx.yamlio.repeats import Repeat, second_object
 
 MAX_DEPTH = 150
 MAX_VALUES = 5_000_000
@@ -53,12 +54,6 @@ class Budget:
         self.bytes -= size
         if self.values < 0 or self.bytes < 0:
             raise PastLimit(TOO_MANY if self.values < 0 else TOO_LARGE, line)
-
-
-def repeated_key(key: str, top_level: bool) -> str:
-    if top_level:
-        return f"the top-level key {key!r} is repeated; is a --- missing between two objects?"
-    return f"the key {key!r} is repeated; the last one wins"
 
 
 def measure(value: Any, depth: int, budget: Budget, line: int) -> None:
@@ -122,6 +117,7 @@ class Builder:
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         merged: set[str] = set()
+        repeats: list[Repeat] = []
         while type(event := self._next()) is not MappingEndEvent:
             if type(event) is ScalarEvent and event.value == "<<" and not event.style:
                 inherited = self._merged(event, depth)
@@ -129,11 +125,16 @@ class Builder:
                 mapping.update(inherited)
                 continue
             key = self._key(event, depth)
-            if key in mapping and key not in merged:
-                if depth == 1:
-                    raise Malformed(repeated_key(key, True), event.start_mark.line)
-                self.warnings.append((repeated_key(key, False), event.start_mark.line))
-            mapping[key] = self._value(self._next(), depth)
+            value = self._value(self._next(), depth)
+            if key in merged:
+                merged.remove(key)
+            elif key in mapping:
+                repeats.append(Repeat(key, mapping[key], value, event.start_mark.line))
+            mapping[key] = value
+        if repeats:
+            if depth == 1 and (start := second_object(repeats)):
+                raise Malformed(start.error, start.line)
+            self.warnings += [(each.warning, each.line) for each in repeats]
         return mapping
 
     def _key(self, event: Any, depth: int) -> str:

@@ -17,7 +17,8 @@ from ruamel.yaml.reader import ReaderError
 from kapplyx.core.errors import Problem, Source
 from kapplyx.core.model import Path
 from kapplyx.yamlio import scalars
-from kapplyx.yamlio.builder import TOO_DEEP, Budget, Builder, Malformed, PastLimit, measure, repeated_key
+from kapplyx.yamlio.builder import TOO_DEEP, Budget, Builder, Malformed, PastLimit, measure
+from kapplyx.yamlio.repeats import Repeat, second_object
 
 UNRENDERED = "this is an unrendered {{ }} template; render it first, with helm template for instance"
 
@@ -108,7 +109,7 @@ class Reader:
             return None
         # The decoder cannot be stopped part-way, so its work is estimated beforehand.
         Budget(self.budget.values).spend(text.count(",") + text.count("{") + text.count("["))
-        repeats: list[tuple[Any, str]] = []
+        repeats: list[tuple[Any, list[Repeat]]] = []
         decoder = _json_decoder(repeats)
         documents: list[Document] = []
         line, counted = 0, 0
@@ -127,10 +128,13 @@ class Reader:
             documents.append(Document(value, Source(file, line + 1), text[position:end], line + 1))
             position = _skip(text, end)
         roots = {id(document.value): document for document in documents}
-        for mapping, key in repeats:
+        for mapping, found in repeats:
             root = roots.get(id(mapping))
-            source = root.source_of((key,)) if root else Source(file)
-            (self._fail if root else self._warn)(Problem(repeated_key(key, bool(root)), source))
+            if root and (start := second_object(found)):
+                self._fail(Problem(start.error, root.source_of((start.key,))))
+                continue
+            for each in found:
+                self._warn(Problem(each.warning, root.source_of((each.key,)) if root else Source(file)))
         return documents
 
 
@@ -214,15 +218,17 @@ def _skip(text: str, position: int) -> int:
     return gap.end() if gap else position
 
 
-def _json_decoder(repeats: list[tuple[Any, str]]) -> json.JSONDecoder:
+def _json_decoder(repeats: list[tuple[Any, list[Repeat]]]) -> json.JSONDecoder:
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         built = dict(pairs)
         if len(built) < len(pairs):
-            seen: set[str] = set()
-            for key, _ in pairs:
+            seen: dict[str, Any] = {}
+            found = []
+            for key, value in pairs:
                 if key in seen:
-                    repeats.append((built, key))
-                seen.add(key)
+                    found.append(Repeat(key, seen[key], value))
+                seen[key] = value
+            repeats.append((built, found))
         return built
 
     def number(text: str) -> int | float:

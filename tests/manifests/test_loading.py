@@ -123,6 +123,21 @@ def test_an_entry_with_no_value_is_a_warning(read, content, path, value, warning
     assert dig(manifest.body, *path.split()) == value and given.startswith(f"app.yaml:{warning}")
 
 
+@pytest.mark.parametrize(
+    ("content", "lines"),
+    [
+        (CONFIG + "type: a\ntype: b\n", [6]),
+        (CONFIG + "type: b\napiVersion: v1\nkind: ConfigMap\n", [6, 7]),
+        (CONFIG + "type: b\nmetadata: {name: a}\n", [6]),
+        (json.dumps(o.config_map(type="a"))[:-1] + ',\n"type": "b"}', [2]),
+    ],
+)
+def test_a_top_level_key_that_is_repeated_within_one_object_is_a_warning(read, content, lines):
+    (manifest,) = read(content)
+    assert manifest.body["type"] == "b"
+    assert [warning.partition(": the key")[0] for warning in read.warnings] == [f"app.yaml:{line}" for line in lines]
+
+
 def test_braces_in_a_value_are_text(read):
     assert (
         read(CONFIG + "data:\n  a: '{{ $labels.x }}'\n  b: down {{ $value }}\n")[0].body["data"]["b"]

@@ -73,6 +73,7 @@ FILES = [
     HEAD + "a: &x 1\nb: *x\nc: &x 2\nspec: *x",
     HEAD + "spec: &x [*x]",
     HEAD + "spec: {a: 1, a: 2}",
+    HEAD + "spec: 1\nspec: 2",
     HEAD + "spec:\n\ta: 1",
     f"--- # note\n{HEAD}spec: 1\n---\n---\n# nothing\n---\n{HEAD}spec: 2\n---",
     f"{HEAD}spec: 1\n---\n\ufeff{HEAD}spec: 2\n",
@@ -140,8 +141,11 @@ def wide(text):
         ("--- {a: 1}\n", [{"a": 1}]),
         ("a: 1\n\ufeff---\nb: 2\n", [{"a": 1}, {"b": 2}]),
         ("a: 1\ra2: 1\r---\rb: 2\r", [{"a": 1, "a2": 1}, {"b": 2}]),
-        ("a: 1\na: 2\n", None),
-        ('{"a": 1, "a": 2}', None),
+        (HEAD + HEAD, None),
+        (HEAD + "kind: Other\n", None),
+        (HEAD + "metadata: {name: b}\n", None),
+        ("kind: List\nitems: [1]\nkind: List\nitems: [2]\n", None),
+        ('{"kind": "A", "kind": "B"}', None),
     ],
 )
 def test_where_kubectl_would_lose_or_refuse_a_document(text, expected):

@@ -1,0 +1,36 @@
+"""A key that stands twice in one mapping: a harmless slip, or two objects with no `---` between them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from kapplyx.core.paths import dig
+
+
+class Repeat(NamedTuple):
+    key: str
+    earlier: Any
+    later: Any
+    line: int = 0
+
+    @property
+    def warning(self) -> str:
+        return f"the key {self.key!r} is repeated; the last one wins"
+
+    @property
+    def error(self) -> str:
+        return f"the top-level key {self.key!r} is repeated; is a --- missing between two objects?"
+
+
+def second_object(top_level: Sequence[Repeat]) -> Repeat | None:
+    """The first of a document's repeats, if together they show that letting the last win would lose an object."""
+    keys = {each.key for each in top_level}
+    twice_over = bool(keys & {"apiVersion", "kind"} and keys & {"metadata", "items"})
+    if twice_over or any(map(_names_another, top_level)):
+        return next(each for each in top_level if each.key in ("apiVersion", "kind", "metadata", "items"))
+    return None
+
+
+def _names_another(repeat: Repeat) -> bool:
+    if repeat.key == "metadata":
+        return any(dig(repeat.earlier, key) not in (None, dig(repeat.later, key)) for key in ("name", "generateName"))
+    return repeat.key == "kind" and repeat.earlier != repeat.later
