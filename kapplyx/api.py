@@ -47,10 +47,12 @@ def connect(
 
 
 def load_manifests(
-    *paths: str | os.PathLike[str], recursive: bool = False, namespace: str | None = None
+    *paths: str | os.PathLike[str], recursive: bool = False, namespace: str | None = None, exclude: Iterable[str] = ()
 ) -> list[Manifest]:
-    """Read files and folders as `-f`, `-R` and `-n` do. Raises InputError with every problem."""
-    given = Input(files=tuple(os.fspath(path) for path in paths), recursive=recursive, namespace=namespace)
+    """Read files and folders as `-f`, `-R`, `-n` and `--exclude` do. Raises InputError with every problem."""
+    globs = (exclude,) if isinstance(exclude, str) else tuple(exclude)
+    files = tuple(os.fspath(path) for path in paths)
+    given = Input(files=files, recursive=recursive, exclude=globs, namespace=namespace)
     return loading.load(given, lambda problem: warnings.warn(str(problem), stacklevel=2))
 
 

@@ -159,6 +159,7 @@ class Files:
         Option("-f", "--filename", metavar="PATH", help="A file, a folder, or - for stdin (repeatable)."),
     ] = None
     recursive: Annotated[bool, Option("-R", "--recursive", help="Read subfolders too.")] = False
+    exclude: Annotated[Texts, Option(metavar="GLOB", help="Files of a folder to leave out (repeatable).")] = None
     kustomize: Annotated[
         str | None, Option("-k", "--kustomize", metavar="DIR", help="Build with your kustomize or kubectl.")
     ] = None
@@ -176,6 +177,7 @@ class Files:
         return Input(
             files=tuple(self.filename or ()),
             recursive=self.recursive,
+            exclude=tuple(self.exclude or ()),
             kustomize=self.kustomize,
             selector=selector,
             namespace=common.namespace,

@@ -8,8 +8,11 @@ from kapplyx.compare import same
 from kapplyx.core.errors import Problem
 from kapplyx.core.model import Body, Manifest, Path, Ref, group_kind
 from kapplyx.core.paths import dig, format_path, with_value, without
+from kapplyx.manifests import sops
 from kapplyx.rules import kinds
 from kapplyx.yamlio.documents import UNRENDERED
+
+NOT_AN_OBJECT = "this document is not a Kubernetes object: expected a mapping with apiVersion and kind"
 
 _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*", re.IGNORECASE)
 _NAMESPACE = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
@@ -25,8 +28,10 @@ def is_namespace(name: str) -> bool:
 
 def findings(body: Any) -> list[Finding]:
     """Each thing that is wrong with one object, and the field that it is at."""
-    if not isinstance(body, dict):
-        return [((), "this document is not a Kubernetes object: expected a mapping with apiVersion and kind")]
+    if encrypted := sops.encrypted_at(body):
+        return [(encrypted, sops.ADVICE)]
+    if not isinstance(body, dict) or not ("kind" in body or "metadata" in body):
+        return [((), NOT_AN_OBJECT)]
     kind = kinds.of({"apiVersion": str(body.get("apiVersion")), "kind": str(body.get("kind"))})
     if kind.not_an_object:
         return [((), kind.not_an_object)]

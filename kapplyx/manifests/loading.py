@@ -1,12 +1,14 @@
 """From sources to checked manifests, or to a list of everything that is wrong."""
 
+import shlex
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from kapplyx.core.errors import InputError, Problem
 from kapplyx.core.model import Manifest, Path
 from kapplyx.core.paths import with_value
-from kapplyx.manifests import checks
+from kapplyx.manifests import checks, sops
+from kapplyx.manifests.exclusion import LOCAL_CONFIG, is_local_config
 from kapplyx.manifests.sources import EXTENSIONS, Input, contents
 from kapplyx.rules import kinds
 from kapplyx.yamlio.documents import Document, Reader
@@ -14,8 +16,18 @@ from kapplyx.yamlio.documents import Document, Reader
 MAX_PROBLEMS = 1000
 
 
+class Loaded(NamedTuple):
+    manifests: list[Manifest]
+    occupied: set[str]
+    """The sources that hold any object, even if only one that is local configuration, a copy, or not selected."""
+
+
 def load(given: Input, warn: Callable[[Problem], None]) -> list[Manifest]:
     """Raises InputError with every problem that it finds."""
+    return load_sources(given, warn).manifests
+
+
+def load_sources(given: Input, warn: Callable[[Problem], None]) -> Loaded:
     problems: list[Problem] = []
 
     def fail(problem: Problem) -> None:
@@ -25,9 +37,12 @@ def load(given: Input, warn: Callable[[Problem], None]) -> list[Manifest]:
 
     reader = Reader(fail, warn)
     manifests: list[Manifest] = []
+    occupied: set[str] = set()
     for name, data in contents(given, lambda: reader.budget.bytes, fail):
         for document in reader.read(data, name):
-            manifests += _manifests(document, given, fail, warn)
+            if objects := list(_objects(document.value, ())):
+                occupied.add(name)
+                manifests += _manifests(document, objects, given, fail, warn)
         if reader.exhausted:
             break
     manifests = checks.distinct(((manifest.ref, manifest) for manifest in manifests), fail, warn)
@@ -35,19 +50,29 @@ def load(given: Input, warn: Callable[[Problem], None]) -> list[Manifest]:
         raise InputError(problems)
     chosen = [each for each in manifests if given.selector.matches(each.body["metadata"].get("labels"))]
     if not chosen and not given.allow_empty:
-        cause = (
-            f"none of the {len(manifests)} objects matches the selector {given.selector}"
-            if manifests
-            else f"the input holds no objects (in a folder, {', '.join(EXTENSIONS)} are read; -R reads subfolders)"
-        )
-        raise InputError(f"{cause}; pass --allow-empty if that is intended")
-    return chosen
+        raise InputError(f"{_why_empty(given, manifests, occupied)}; pass --allow-empty if that is intended")
+    return Loaded(chosen, occupied)
+
+
+def _why_empty(given: Input, manifests: list[Manifest], occupied: set[str]) -> str:
+    if manifests:
+        return f"none of the {len(manifests)} objects matches the selector {given.selector}"
+    if occupied:
+        return f"every object of the input is annotated {LOCAL_CONFIG}, and so left out"
+    less = ", less what --exclude matches" if given.exclude else ""
+    return f"the input holds no objects (in a folder, {', '.join(EXTENSIONS)} are read{less}; -R reads subfolders)"
 
 
 def _manifests(
-    document: Document, given: Input, fail: Callable[[Problem], None], warn: Callable[[Problem], None]
+    document: Document,
+    objects: list[tuple[Path, Any]],
+    given: Input,
+    fail: Callable[[Problem], None],
+    warn: Callable[[Problem], None],
 ) -> Iterator[Manifest]:
-    for path, body in _objects(document.value, ()):
+    for path, body in objects:
+        if is_local_config(body):
+            continue
         found = checks.findings(body)
         own = None if found else body["metadata"].get("namespace")
         # Charts often give a cluster-scoped object a namespace. It means nothing, so it cannot contradict -n.
@@ -58,6 +83,8 @@ def _manifests(
             )
             found.append((("metadata", "namespace"), message))
         for field, message in found:
+            if message in (checks.NOT_AN_OBJECT, sops.ADVICE) and _is_from_a_folder(document, given):
+                message += f" (or leave it out with --exclude {shlex.quote(document.source.file)})"
             fail(Problem(message, document.source_of((*path, *field))))
         if not found:
             body, blanks = checks.with_blanks_filled(body)
@@ -68,8 +95,12 @@ def _manifests(
             yield Manifest(body, document.source_of(path))
 
 
+def _is_from_a_folder(document: Document, given: Input) -> bool:
+    return document.source.file not in given.files and not document.source.file.startswith("<")
+
+
 def _objects(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-    if not kinds.is_list(value):
+    if not kinds.is_list(value) or sops.encrypted_at(value):
         yield path, value
         return
     kind = value["kind"]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kapplyx.core.errors import Problem, Source
+from kapplyx.manifests.exclusion import is_excluded
 from kapplyx.selectors import Selector
 
 EXTENSIONS = (".yaml", ".yml", ".json")
@@ -21,6 +22,7 @@ class Input:
 
     files: tuple[str, ...] = ()
     recursive: bool = False
+    exclude: tuple[str, ...] = ()
     kustomize: str | None = None
     selector: Selector = Selector()  # noqa: RUF009 (it is immutable)
     namespace: str | None = None
@@ -33,7 +35,7 @@ def contents(given: Input, room: Callable[[], int], fail: Callable[[Problem], No
     for name in file_names(given, fail):
         try:
             if name == "-":
-                yield STDIN, sys.stdin.buffer.read(room() + 1)
+                yield STDIN, sys.stdin.buffer.read(room() + 1) if sys.stdin else b""
             else:
                 with Path(name).open("rb") as file:
                     data = file.read(room() + 1)
@@ -48,14 +50,13 @@ def contents(given: Input, room: Callable[[], int], fail: Callable[[Problem], No
 def file_names(given: Input, fail: Callable[[Problem], None]) -> list[str]:
     names: list[str] = []
     for name in given.files:
-        names += _folder(name, given.recursive, fail) if name != "-" and os.path.isdir(name) else [name]  # noqa: PTH112
+        names += _folder(name, given, fail) if name != "-" and os.path.isdir(name) else [name]  # noqa: PTH112
     return list(dict.fromkeys(names))
 
 
-def _folder(folder: str, recursive: bool, fail: Callable[[Problem], None]) -> Iterator[str]:
+def _folder(folder: str, given: Input, fail: Callable[[Problem], None]) -> Iterator[str]:
     try:
-        # A ConfigMap volume keeps second copies of its files under "..data" and "..TIMESTAMP".
-        entries = sorted(entry for entry in Path(folder).iterdir() if not entry.name.startswith(".."))
+        entries = sorted(entry for entry in Path(folder).iterdir() if not is_excluded(entry, given.exclude))
     except OSError as error:
         fail(Problem(f"cannot read it: {error.strerror}", Source(folder)))
         return
@@ -63,8 +64,8 @@ def _folder(folder: str, recursive: bool, fail: Callable[[Problem], None]) -> It
         if not entry.is_dir():
             if entry.suffix in EXTENSIONS:
                 yield str(entry)
-        elif recursive and not _loops(entry):
-            yield from _folder(str(entry), recursive, fail)
+        elif given.recursive and not _loops(entry):
+            yield from _folder(str(entry), given, fail)
 
 
 def _loops(folder: Path) -> bool:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.events import Emit, Error, Note, Warn
-from kapplyx.core.model import Manifest
-from kapplyx.manifests.loading import load
+from kapplyx.manifests.loading import Loaded, load_sources
 from kapplyx.manifests.sources import Input, file_names
 
 _Signature = list[tuple[str, int, int, int]]
@@ -22,7 +21,7 @@ class FollowedInput:
         self._given = given
         self._emit = emit
         self._loaded = self._last_seen = self._signature()
-        self.manifests = self._load()
+        self.manifests = self._load().manifests
         self.broken = False
 
     def edited(self) -> bool:
@@ -36,8 +35,8 @@ class FollowedInput:
         if "-" in self._given.files or signature != self._last_seen:
             return
         try:
-            manifests = self._load()
-            self._check_none_emptied(manifests)
+            manifests, occupied = self._load()
+            self._check_none_emptied(occupied)
         except InputError as error:
             self._loaded = signature
             self.reject(error)
@@ -51,14 +50,14 @@ class FollowedInput:
             self._emit(Error(str(problem)))
         self._emit(Note("The last good input stays in force, and nothing is pruned."))
 
-    def _load(self) -> list[Manifest]:
-        return load(self._given, lambda problem: self._emit(Warn(str(problem))))
+    def _load(self) -> Loaded:
+        return load_sources(self._given, lambda problem: self._emit(Warn(str(problem))))
 
-    def _check_none_emptied(self, manifests: list[Manifest]) -> None:
+    def _check_none_emptied(self, occupied: set[str]) -> None:
         """A file that is there but has lost all its objects is most likely a write that failed."""
         if self._given.allow_empty or self._given.selector:
             return
-        gone = {each.source.file for each in self.manifests} - {each.source.file for each in manifests}
+        gone = {each.source.file for each in self.manifests} - occupied
         message = "it is empty now; delete the file if its objects are meant to go"
         if emptied := sorted(gone.intersection(self._names())):
             raise InputError([Problem(message, Source(name)) for name in emptied])
