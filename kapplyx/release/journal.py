@@ -1,6 +1,6 @@
 """The outcomes of one run so far. This is the only place where they become results, and where Secrets are masked."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from types import TracebackType
 from typing import Self
@@ -19,11 +19,11 @@ _SHOWN_AS = {State.SPARED: Action.SKIPPED, State.SKIPPED: Action.SKIPPED, State.
 class Journal:
     """Leaving its `with` block emits the report, also when an error ends the run."""
 
-    def __init__(self, emit: Emit, steps: Iterable[Step] = (), *, show_secrets: bool = False) -> None:
+    def __init__(self, emit: Emit, steps: Sequence[Step] = (), *, show_secrets: bool = False) -> None:
         self._emit = emit
         self._show_secrets = show_secrets
         self._secrets = {} if show_secrets else {each.target: each.body for each in steps if kinds.of(each.ref).secret}
-        self._input = Masker(*self._secrets.values())
+        self._input = Masker(*self._secrets.values(), names=(f"{each.ref.namespace} {each.ref}" for each in steps))
         self.outcomes: dict[Target, Outcome] = {}
         """In the order of their first record."""
         self.report = Report(())

@@ -1,10 +1,17 @@
 import base64
+import html
 import json
+import random
+import time
+from urllib.parse import quote, quote_plus
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from kapplyx.rules.redact import MASK, Masker, masked
 from tests.support import objects as o
+from tests.support.admission import deny
 
 OLD, NEW = "planted-old-value", "planted-new\nvalue-two"
 
@@ -27,6 +34,88 @@ def test_only_secrets_are_masked():
 
 def test_a_short_value_is_masked_only_as_a_word():
     assert Masker(o.secret(value="a")).text('invalid value "a"') == f'invalid value "{MASK}"'
+
+
+def go_json(text):
+    return json.dumps(text)[1:-1].replace("&", "\\u0026").replace("<", "\\u003c")
+
+
+SPELLINGS = {
+    "plain": str,
+    "Go's JSON": go_json,
+    "JSON in JSON": lambda text: go_json(go_json(text)),
+    "Python's bytes": lambda text: repr(text.encode())[2:-1],
+    "a URL's path": lambda text: quote(text, safe="+"),
+    "a URL's query": quote_plus,
+    "HTML": html.escape,
+    "HTML in JSON": lambda text: go_json(html.escape(text)),
+    "base64": lambda text: base64.b64encode(text.encode()).decode(),
+    "Go's bytes": lambda text: " ".join(map(str, text.encode())),
+    "Go's syntax": lambda text: ", ".join(map(hex, text.encode())),
+}
+
+
+@given(st.text("xz9&<\"'\\/%+ \né😀", max_size=12), st.sampled_from(sorted(SPELLINGS)))
+def test_a_value_is_masked_in_any_spelling(middle, spelling):
+    value = f"q{middle}q"
+    masker, message = Masker(o.secret(value=value)), f"denied: [{SPELLINGS[spelling](value)}] is weak"
+    assert masker.text(message) == f"denied: [{MASK}] is weak"
+    assert len(value) < 8 or masker.long_values(message) == f"denied: [{MASK}] is weak"
+
+
+FILE = "# this file is not allowed to change\n" * 9 + "pin: 4711\nuser: alice\nkey: Zm9vYmFyYmF6cXV4MTIz\n"
+
+
+@pytest.mark.parametrize(
+    ("value", "message", "shown"),
+    [
+        ("hunter2-and-more", "starts with hunt...", "starts with ***..."),
+        ("hunter2-and-more", "saw xxHUNTER2-ANDxx", "saw xx***xx"),
+        ("postgres://app:tiger@db/shop", "tiger is weak", "*** is weak"),
+        ("hunter2&more", "Basic " + base64.b64encode(b"me:hunter2&more").decode(), "Basic ***"),
+        ("hunter2&more", "hex " + b"hunter2&more".hex(), "hex ***"),
+        ("my-password-1", 'secrets "login": data.password is weak', 'secrets "login": data.password is weak'),
+        ("password", "password is weak", "*** is weak"),
+        (FILE, 'that user, "alice", has 4711 and YmFyYmF6cX', 'that user, "***", has *** and ***'),
+    ],
+)
+def test_a_part_of_a_value_is_masked_in_a_message_about_the_secret(value, message, shown):
+    assert Masker(o.secret(value=value)).text(message) == shown
+
+
+def test_a_message_about_another_object_stays_readable():
+    values = ["1", "web", "postgres", '{"registry.example.com": "ghp1234567890abcdef"}', "hunter2&more"]
+    masker = Masker(*(o.secret(value=value) for value in values), names=["postgres-primary"])
+    readable = "pod/postgres-primary-646c: 0/1 ready: web cannot pull registry.example.com/a"
+    assert masker.long_values(f"{readable} ghp1234567890abcdef hunter2%26more") == f"{readable} *** ***"
+
+
+def test_masking_is_quick_with_thousands_of_secrets_and_with_huge_ones():
+    rng = random.Random(1)
+    values = [rng.randbytes(20).hex() for _ in range(3000)]
+    huge = rng.randbytes(200_000).hex()
+    started = time.process_time()
+    masker = Masker(*(o.secret(value=value) for value in values))
+    assert {masker.long_values(f"the webhook denied {value}") for value in values} == {"the webhook denied ***"}
+    assert Masker(o.secret(value=huge)).long_values(f"denied: {huge} is weak") == "denied: *** ... *** is weak"
+    assert time.process_time() - started < 5
+
+
+def test_what_a_webhook_quotes_is_masked_in_every_output(kube, webhook, kx):
+    def decide(request):
+        if request["kind"]["kind"] != "Secret":
+            return deny(403, "shop-database needs 1 web replica")
+        value = base64.b64decode(request["object"]["data"]["password"]).decode()
+        return {**deny(403, f"refused {go_json(value)}"), "warnings": [f"starts with {value[:7]}..."]}
+
+    webhook.decide = decide
+    values = {"password": "planted&value-two", "a": "1", "b": "web", "c": "shop-database"}
+    objects = o.make("v1", "Secret", "login", stringData=values), o.config_map("shop-database")
+    ran = kx.apply(*objects, "--report", kx.folder / "report.md", code=3)
+    assert_hidden(ran)
+    report = (kx.folder / "report.md").read_text()
+    assert "planted" not in report and "refused ***" in report and "starts with ***..." in report
+    assert "shop-database needs 1 web replica" in ran.err
 
 
 @pytest.mark.parametrize("form", ["text", "json"])

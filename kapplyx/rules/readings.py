@@ -1,0 +1,94 @@
+"""The ways to read a message whose author may have escaped or encoded what it quotes.
+
+Undoing the escapes of a message finds a value in any mixture of them. Listing the value's spellings could not.
+"""
+
+import base64
+import html
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+Span = tuple[int, int]
+
+_NESTING = 3  # JSON inside JSON inside Go's %q
+_CONTROLS = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
+
+
+class _Edit(NamedTuple):
+    """Where some decoded bytes stand, and where they came from."""
+
+    start: int
+    end: int
+    source: Span
+
+
+@dataclass(frozen=True)
+class Reading:
+    data: bytes
+    _source: "Reading | None" = None
+    _edits: list[_Edit] = field(default_factory=list)
+
+    def in_message(self, start: int, end: int) -> Span:
+        """The bytes of the message that these were decoded from."""
+        if self._source is None:
+            return start, end
+        return self._source.in_message(self._origin(start)[0], self._origin(end - 1)[1])
+
+    def decoded(self, pattern: re.Pattern[bytes], decode: Callable[[bytes], bytes]) -> "Reading | None":
+        """None if nothing changes. What `decode` refuses with ValueError stays."""
+        data, edits, position = bytearray(), [], 0
+        for found in pattern.finditer(self.data):
+            with suppress(ValueError):
+                if (piece := decode(found[0])) != found[0]:
+                    data += self.data[position : found.start()] + piece
+                    edits.append(_Edit(len(data) - len(piece), len(data), found.span()))
+                    position = found.end()
+        return Reading(bytes(data) + self.data[position:], self, edits) if edits else None
+
+    def _origin(self, position: int) -> Span:
+        if count := bisect_right(self._edits, position, key=lambda edit: edit.start):
+            edit = self._edits[count - 1]
+            if position < edit.end:
+                return edit.source
+            position += edit.source[1] - edit.end
+        return position, position + 1
+
+
+def readings(message: bytes) -> list[Reading]:
+    """The message itself comes first."""
+    found = [Reading(message)]
+    while len(found) <= _NESTING and (plainer := found[-1].decoded(_BACKSLASH, _unescape)):
+        found.append(plainer)
+    others = (each.decoded(*encoding) for each in found[:1] + found[1:][-1:] for encoding in _ENCODINGS)
+    return [*found, *filter(None, others)]
+
+
+def _unescape(escape: bytes) -> bytes:
+    letter = escape[1]
+    if len(escape) == 2:
+        return bytes([_CONTROLS.get(letter, letter)])
+    if letter == ord("x"):
+        return bytes.fromhex(escape[2:].decode())
+    return escape.decode("unicode_escape").encode("utf-16", "surrogatepass").decode("utf-16").encode()
+
+
+def _text(data: bytes) -> bytes:
+    """Any long word decodes as base64 or hex, but seldom to UTF-8."""
+    return data.decode().encode()
+
+
+_BACKSLASH = re.compile(rb"(?i:\\ud[89ab]..\\ud[c-f]..)|\\(?:u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|x[0-9a-fA-F]{2}|[ -~])")
+_ENCODINGS: list[tuple[re.Pattern[bytes], Callable[[bytes], bytes]]] = [
+    (re.compile(rb"%[0-9a-fA-F]{2}|\+"), lambda escape: bytes.fromhex(escape[1:].decode()) or b" "),
+    (re.compile(rb"%[0-9a-fA-F]{2}"), lambda escape: bytes.fromhex(escape[1:].decode())),  # in a path, + is itself
+    (re.compile(rb"&#?\w{1,10};"), lambda entity: html.unescape(entity.decode()).encode()),
+    (re.compile(rb"[\w+/-]{12,}=*"), lambda run: _text(base64.b64decode(run + b"==", b"-_"))),
+    (re.compile(rb"\b[0-9a-fA-F]{12,}\b"), lambda run: _text(bytes.fromhex(run.decode()))),
+    # How Go prints a Secret's []byte: [97 98] with %v, and {0x61, 0x62} with %#v.
+    (re.compile(rb"(?<=\[)\d{1,3}(?: \d{1,3})++"), lambda run: bytes(map(int, run.split()))),
+    (re.compile(rb"0x\w\w?(?:, 0x\w\w?)++"), lambda run: bytes(int(each, 16) for each in run.split(b","))),
+]
