@@ -1,5 +1,6 @@
 """The commands: flags in, exit code out. The work is done in the layers below."""
 
+import errno
 import os
 import sys
 import traceback
@@ -360,6 +361,14 @@ def _exit_code(report: Report) -> int:
 def run(args: list[str], program: str = "kapplyx") -> int:
     """Run one command line and return its exit code."""
     terminal = Terminal()
+    code = _run(args, program, terminal)
+    if error := terminal.out.error:
+        terminal.error(f"cannot write to stdout, so the output is incomplete: {error.strerror}")
+        return Exit.FAILED if code in (Exit.OK, Exit.FOUND) else code
+    return code
+
+
+def _run(args: list[str], program: str, terminal: Terminal) -> int:
     try:
         with signals.raising():
             command = typer.main.get_command(app)
@@ -380,6 +389,9 @@ def run(args: list[str], program: str = "kapplyx") -> int:
         terminal.error(str(error))
         return Exit.FAILED if isinstance(error, Failure) else Exit.NO_CLUSTER
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            terminal.error(f"cannot write {error.filename or 'output'}: {error.strerror}")  # help, or a sandbox's files
+            return Exit.FAILED
         # The exception's own text could quote a Secret or a token, so only its type and place are shown.
         frames = traceback.extract_tb(error.__traceback__)
         places = "".join(f"\n{Path(frame.filename).name}:{frame.lineno} in {frame.name}" for frame in frames)

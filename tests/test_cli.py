@@ -3,9 +3,12 @@
 import os
 import subprocess
 import sys
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
 
 import pytest
 
+from kapplyx import cli
 from tests.support import objects as o
 from tests.support.running import PROGRAM
 
@@ -76,3 +79,12 @@ def test_a_closed_pipe_is_quiet(args):
     ran = subprocess.run([PROGRAM, *args], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (ran.returncode, ran.stderr) == (0, b"")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+@pytest.mark.parametrize("args", [["--help"], ["list", "-l", "a", "--print-selector"]])
+def test_a_full_disk_under_stdout_is_a_failure_and_no_bug(args, capsys):
+    with suppress(OSError), Path("/dev/full").open("w") as full, redirect_stdout(full):  # closing it fails too
+        code = cli.run(args)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert code == 3 and line.endswith("No space left on device")

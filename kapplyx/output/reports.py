@@ -95,7 +95,7 @@ def annotate(terminal: Terminal, problems: Iterable[Problem]) -> None:
         if source and not source.file.startswith("<"):
             file = os.path.relpath(source.file, os.environ.get("GITHUB_WORKSPACE"))
             place = f" file={_escape(file, ':,')}" + (f",line={source.line}" if source.line else "")
-        terminal.err.line(f"::error{place}::{_escape(message)}")
+        terminal.err.command(f"::error{place}::{_escape(message)}")
 
 
 def problems(results: Sequence[Result]) -> Iterator[Problem]:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, TextIO
+from weakref import WeakKeyDictionary
 
 from kapplyx.core.events import Advanced, Error, Event, Finished, Note, Started, Warn, Written
 from kapplyx.core.model import Action, Ref
@@ -24,6 +25,13 @@ _NAMES_SHOWN = 20
 # Control characters and the marks that reorder text: a cluster's or a file's text must not drive the terminal.
 _UNSAFE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
+# CI runners obey ##[error], ##vso[...] and ##teamcity[...] anywhere in a line, and ::error:: at its start.
+_HASH_COMMAND = re.compile(r"##(?=\w*\[)")
+_COLON_COMMAND = re.compile(r"^([^\S\n]*):(?=:.*::)", re.MULTILINE)
+
+# By file, because each command and `cli.run` make their own Terminal over the same stdout.
+_write_errors: WeakKeyDictionary[TextIO, OSError] = WeakKeyDictionary()
+
 
 def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
@@ -33,13 +41,22 @@ def plain(line: Line) -> str:
     return printable("".join(span if isinstance(span, str) else span[0] for span in line))
 
 
+def _without_hash_commands(text: str) -> str:
+    return _HASH_COMMAND.sub(r"#\\u0023", text)
+
+
 class Stream:
     def __init__(self, file: TextIO) -> None:
         self._file = file
         self._lock = threading.Lock()
         self.is_terminal = file.isatty() and os.environ.get("TERM") != "dumb"
         self.closed = False
-        """Whether the reader has gone, as `head` does. The run goes on, so that its exit code stays true."""
+        """Whether the reader has gone, as `head` does, or the disk is full. The run still goes on to its end."""
+
+    @property
+    def error(self) -> OSError | None:
+        """Why output was lost, unless it is only that the reader has gone."""
+        return _write_errors.get(self._file)
 
     @cached_property
     def console(self) -> "Console":
@@ -62,14 +79,24 @@ class Stream:
         self.lines([spans])
 
     def raw(self, text: str) -> None:
-        """For text that is already safe, such as JSON."""
+        """For text with no control characters, such as JSON. The escapes added here keep JSON and YAML the same."""
+        text = _without_hash_commands(text)
+        self._write(_COLON_COMMAND.sub(r"\1\\u003a", text) if "::" in text else text)
+
+    def command(self, line: str) -> None:
+        """A `::` line of our own, for a CI runner to obey."""
+        self._write(f"{_without_hash_commands(printable(line))}\n")
+
+    def _write(self, text: str) -> None:
         with self._lock:
             try:
                 if not self.closed:
                     self._file.write(text)
                     self._file.flush()
-            except BrokenPipeError:
+            except OSError as error:
                 self.closed = True
+                if not isinstance(error, BrokenPipeError):
+                    _write_errors[self._file] = error
 
 
 class Terminal:

@@ -10,6 +10,8 @@ from ruamel.yaml.representer import SafeRepresenter
 from kapplyx.yamlio.scalars import resolve
 
 _BLOCK_SAFE = re.compile(r"[^\s][ -~\n]*")
+# Text that a CI runner could take for a command is escaped as it is printed, which only double quotes allow.
+_LIKE_A_COMMAND = re.compile(r"##\w*\[|^[^\S\n]*::", re.MULTILINE)
 
 
 class _Representer(SafeRepresenter):
@@ -18,7 +20,9 @@ class _Representer(SafeRepresenter):
 
     def represent_text(self, text: str) -> Any:
         style: str | None
-        if "\n" in text:
+        if _LIKE_A_COMMAND.search(text):
+            style = '"'
+        elif "\n" in text:
             style = "|" if _BLOCK_SAFE.fullmatch(text) else '"'
         else:
             style = None if resolve(text) is text and text.isprintable() else '"'

@@ -65,5 +65,6 @@ def test_github_annotations(kube, kx, monkeypatch):
     assert ran.result["action"] == "failed"
     assert "\n::error file=a%2Cb.yaml,line=2::configmap/Bad: " in ran.err
     assert (
-        "\n::error file=c.yaml,line=2::kind is missing" in kx.apply("-f", kx.write({"a": 1}, name="c.yaml"), code=2).err
+        "\n::error file=c.yaml,line=2::kind is missing"
+        in kx.apply("-f", kx.write({"metadata": {}}, name="c.yaml"), code=2).err
     )

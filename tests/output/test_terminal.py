@@ -1,5 +1,8 @@
+import io
+import json
 import os
 import pty
+import re
 import subprocess
 from contextlib import suppress
 
@@ -7,7 +10,8 @@ import pytest
 
 from kapplyx.core.model import FieldChange
 from kapplyx.output.diff import change_lines
-from kapplyx.output.terminal import plain
+from kapplyx.output.terminal import Stream, plain
+from kapplyx.yamlio.documents import Reader
 from tests.support import objects as o
 from tests.support.running import PROGRAM
 
@@ -47,3 +51,25 @@ def test_a_terminal_gets_colour_and_progress_and_text_stays_text(kube, kx):
 )
 def test_change_lines(change, lines):
     assert list(map(plain, change_lines(change))) == lines
+
+
+COMMANDS = {"a": "x ##[error]x", "b": "###vso[task.complete]", "c": "x\n  ::error::x\n", "d": "##teamcity[x]\ny\n"}
+OBEYED = re.compile(r"##\w*\[|^\s*::", re.MULTILINE)
+
+
+def test_a_value_is_never_a_command_to_a_ci_runner(kube, kx):
+    manifest = o.config_map(data=COMMANDS)
+    text = kx("apply", "--diff", manifest).out
+    as_json, as_yaml = (
+        kx("list", "cm", "--field-selector", "metadata.name=settings", "-o", form).out for form in ("json", "yaml")
+    )
+    assert "task.complete" in text and not OBEYED.search(text + as_json + as_yaml)
+    (document,) = Reader(pytest.fail, pytest.fail).read(as_yaml.encode(), "out")
+    assert document.value["items"][0]["data"] == json.loads(as_json)["items"][0]["data"] == COMMANDS
+
+
+def test_only_our_own_annotation_is_a_command(kx, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    assert OBEYED.findall(kx("apply", o.config_map(labels={"##[error]": 1}), code=2).err) == ["::"]
+    Stream(table := io.StringIO()).lines([("::error::role   1d",), ("::1   2d",)])
+    assert table.getvalue() == "\\u003a:error::role   1d\n::1   2d\n"

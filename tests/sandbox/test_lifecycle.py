@@ -149,13 +149,11 @@ def left(root):
     return left
 
 
-@pytest.mark.parametrize(
-    "flags",
-    ["--kubeconfig prod", "--kubeconfig prod --all", "--kubeconfig {}/typo", "--kubeconfig {}", "--context prod"],
-)
-def test_down_stops_nothing_if_a_flag_names_something_else(left, kx, flags):
+def test_down_stops_nothing_if_a_flag_names_something_else(left, kx):
     folder = left("a")
-    assert "nothing was stopped" in kx("sandbox", "down", *flags.format(folder).split(), code=2).err
+    for words in (["prod"], ["prod", "--all"], [folder / "typo"], [folder]):
+        assert "nothing was stopped" in kx("sandbox", "down", "--kubeconfig", *words, code=2).err
+    assert "nothing was stopped" in kx("sandbox", "down", "--context", "prod", code=2).err
     assert folder.exists()
 
 
