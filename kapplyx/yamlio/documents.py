@@ -188,7 +188,7 @@ def _syntax_error(error: Any, text: str) -> Malformed:
     unclosed = "expected ':'" in problem or "end of stream" in problem or "document indicator" in problem
     mark = (error.context_mark if unclosed else None) or error.problem_mark
     line = min(mark.line, text.count("\n") - 1)
-    for number, suspect in _suspects(text, line):
+    for number, suspect in (*_suspects(text, line), *_leading_comment(text)):
         for pattern, cause in _SLIPS:
             if re.match(pattern, suspect):
                 return Malformed(f"invalid YAML: {cause}", number)
@@ -207,6 +207,12 @@ def _blame_template(text: str, error: Malformed) -> str:
 def _suspects(text: str, line: int) -> list[tuple[int, str]]:
     """The line of an error and then the one before, since the parser may notice a fault one line late."""
     return [(number, _line(text, number)) for number in (line, line - 1) if number >= 0]
+
+
+def _leading_comment(text: str) -> list[tuple[int, str]]:
+    """A // comment above a document starts a plain string, which the parser follows up to the first colon."""
+    start = _skip(text, 0)
+    return [(text.count("\n", 0, start), "//")] if text.startswith(("//", "/*"), start) else []
 
 
 def _line(text: str, number: int) -> str:

@@ -44,6 +44,7 @@ def names(*files, **options):
         (CONFIG.replace("kind: ", "kind:\xa0"), 2, "non-breaking space"),
         ("```yaml\n" + CONFIG + "```\n", 1, "Markdown code fence"),
         ('{\n  // note\n  "kind": "ConfigMap"\n}\n', 2, "this kind of comment"),
+        ('// note\n{\n  "kind": "ConfigMap"\n}\n', 1, "this kind of comment"),
         (CONFIG + "data:\n  a: {{ .Values.a }}\n", 6, "unrendered"),
         (CONFIG + 'data:\n  a: "b-{{ include "x" . }}"\n', 6, "unrendered"),
         (CONFIG + 'data:\n  a: "{{ $labels.job }}"\n  b: c: d\n', 7, "invalid YAML"),
