@@ -36,10 +36,10 @@ from kapplyx.commandline.flags import (
     split,
 )
 from kapplyx.core.errors import ClusterError, Failure, InputError
-from kapplyx.core.model import WRITES, Manifest, Report
+from kapplyx.core.model import WRITES, Report
 from kapplyx.core.options import Options
 from kapplyx.manifests.gaps import with_gaps
-from kapplyx.manifests.loading import load
+from kapplyx.manifests.loading import Loaded, load_sources
 from kapplyx.manifests.sources import Input
 from kapplyx.output import reports, sandboxes, streams, tables
 from kapplyx.output.terminal import Terminal
@@ -112,8 +112,8 @@ def apply(
         raise InputError("--sandbox makes its own cluster, so it takes no --kubeconfig or --context")
     if kube_version and not in_sandbox:
         raise InputError("--kube-version needs --sandbox")
-    manifests = _load(given, terminal)
-    options = with_gaps(options, given, manifests)
+    manifests, occupied = _load(given, terminal)
+    options = with_gaps(options, given, occupied)
     with ExitStack() as stack:
         if in_sandbox:
             common.kubeconfig = str(
@@ -142,8 +142,8 @@ def diff(
     view = common.view(terminal, report, dry_run=True, changes=True, unchanged=False)
     given = files.input(common, labels.selector(terminal))
     options = shaping.options(common, given, dry_run=True, rerun=rerun, details=view.needs_details)
-    manifests = _load(given, terminal)
-    options = with_gaps(options, given, manifests)
+    manifests, occupied = _load(given, terminal)
+    options = with_gaps(options, given, occupied)
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
     with signals.deferred(cluster.deadline):
         found = release.apply(cluster, manifests, options, view.emit)
@@ -181,7 +181,7 @@ def delete(
     selector = labels.selector(terminal)
     if set_name and (files.filename or files.kustomize or selector):
         raise InputError("delete takes either --set or input with label filters, not both")
-    manifests = [] if set_name else _load(files.input(common, selector), terminal)
+    manifests = [] if set_name else _load(files.input(common, selector), terminal).manifests
     cluster = _announce(common.connect(terminal), terminal)
     with signals.deferred(cluster.deadline):
         if set_name:
@@ -345,8 +345,8 @@ def run_(
     return lifecycle.run(command, kube_version, Terminal().emit)
 
 
-def _load(given: Input, terminal: Terminal) -> list[Manifest]:
-    return load(given, lambda problem: terminal.warn(str(problem)))
+def _load(given: Input, terminal: Terminal) -> Loaded:
+    return load_sources(given, lambda problem: terminal.warn(str(problem)))
 
 
 def _announce(cluster: Cluster, terminal: Terminal) -> Cluster:

@@ -1,29 +1,28 @@
 """Signs that the input is less than the user meant it to be, which matter when what it lacks is pruned."""
 
-from collections.abc import Sequence
+from collections.abc import Set
 from dataclasses import replace
 from pathlib import Path
 
 from kapplyx.core.errors import Problem, Source
-from kapplyx.core.model import Manifest
 from kapplyx.core.options import Gaps, Options
 from kapplyx.manifests.sources import STDIN, Input, file_names
 
 
-def with_gaps(options: Options, given: Input, manifests: Sequence[Manifest]) -> Options:
-    return replace(options, gaps=_gaps(given, manifests)) if options.prune else options
+def with_gaps(options: Options, given: Input, occupied: Set[str]) -> Options:
+    """`occupied` names the sources that held any object."""
+    return replace(options, gaps=_gaps(given, occupied)) if options.prune else options
 
 
-def _gaps(given: Input, manifests: Sequence[Manifest]) -> Gaps:
-    fruitful = {manifest.source.file for manifest in manifests}
+def _gaps(given: Input, occupied: Set[str]) -> Gaps:
     empty, doubts = [], []
     for name in given.files:
         files = _files(replace(given, files=(name,)))
-        if fruitful.isdisjoint(files):
+        if occupied.isdisjoint(files):
             empty.append(Source(STDIN if name == "-" else name))
         else:
-            doubts += [Problem("it holds no object", Source(file)) for file in files if file not in fruitful]
-    if given.kustomize and (built := f"<kustomize {given.kustomize}>") not in fruitful:
+            doubts += [Problem("it holds no object", Source(file)) for file in files if file not in occupied]
+    if given.kustomize and (built := f"<kustomize {given.kustomize}>") not in occupied:
         empty.append(Source(built))
     if unread := set(_files(replace(given, recursive=True))).difference(_files(given)):
         folders = sorted({str(Path(file).parent) for file in unread})

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.events import Emit, Error, Note, Warn
+from kapplyx.core.options import Options
+from kapplyx.manifests.gaps import with_gaps
 from kapplyx.manifests.loading import Loaded, load_sources
 from kapplyx.manifests.sources import Input, file_names
 
@@ -21,7 +23,7 @@ class FollowedInput:
         self._given = given
         self._emit = emit
         self._loaded = self._last_seen = self._signature()
-        self.manifests = self._load().manifests
+        self.manifests, self._occupied = self._load()
         self.broken = False
 
     def edited(self) -> bool:
@@ -43,6 +45,10 @@ class FollowedInput:
             return
         if self._signature() == signature:
             self._loaded, self.manifests, self.broken = signature, manifests, False
+            self._occupied = occupied
+
+    def with_gaps(self, options: Options) -> Options:
+        return with_gaps(options, self._given, self._occupied)
 
     def reject(self, error: InputError) -> None:
         self.broken = True

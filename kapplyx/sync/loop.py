@@ -13,7 +13,6 @@ from kapplyx.core.model import WRITES, Action, Body, Collection, Ref, Report, Re
 from kapplyx.core.options import Options
 from kapplyx.core.paths import dig, format_path, is_terminating
 from kapplyx.core.plan import Plan, Step
-from kapplyx.manifests.gaps import with_gaps
 from kapplyx.release.plan import build_plan
 from kapplyx.release.run import execute
 from kapplyx.rules import generated_names, kinds, managed_fields, status
@@ -116,7 +115,7 @@ class _Syncer:
             self._input.reject(error)
             self._plan = build_plan(cluster, self._good, self._options, self._emit)
         self._good = self._good if self._input.broken else self._input.manifests
-        self._plan = replace(self._plan, options=with_gaps(self._options, self._input._given, self._good))
+        self._plan = replace(self._plan, options=self._input.with_gaps(self._options))
         before, self._wanted = self._wanted, {each.ref: each for each in self._plan.steps}
         for ref, old in before.items():
             if ref not in self._wanted or not compare.same(old.body, self._wanted[ref].body):

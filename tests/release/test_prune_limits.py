@@ -30,6 +30,11 @@ def test_a_source_that_gives_nothing_stops_a_run_that_would_prune(kube, proxy, k
     run("apply", code=0)  # now nothing would be pruned
 
 
+def test_a_source_that_only_repeats_another_is_not_empty(kube, kx):
+    kx.apply(KEEPER, o.secret(), *PRUNE)
+    assert kx.apply(KEEPER, "-f", kx.write(KEEPER), *PRUNE).actions["Secret/login"] == "pruned"
+
+
 def test_max_prune(kube, proxy, kx):
     kx.apply(KEEPER, o.secret("a"), o.secret("b"), o.secret("c", annotations={"kapplyx/prune": "false"}), *PRUNE)
     proxy.log.clear()
