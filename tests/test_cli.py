@@ -88,3 +88,8 @@ def test_a_full_disk_under_stdout_is_a_failure_and_no_bug(args, capsys):
         code = cli.run(args)
     (line,) = capsys.readouterr().err.splitlines()
     assert code == 3 and line.endswith("No space left on device")
+
+
+def test_a_closed_stdout_is_no_crash():
+    ran = subprocess.run(["sh", "-c", '"$0" --version >&-', PROGRAM], capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr) == (0, "")

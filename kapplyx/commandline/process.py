@@ -2,12 +2,16 @@
 
 import gc
 import importlib.util
+import os
 import sys
 import warnings
+from pathlib import Path
 
 
 def take_over() -> None:
     gc.set_threshold(50_000)  # a run builds millions of long-lived values, and few cycles
+    # Python has None for a stream that the shell closed.
+    sys.stdout, sys.stderr = (each or Path(os.devnull).open("w") for each in (sys.stdout, sys.stderr))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     warnings.filterwarnings("ignore", "Unverified HTTPS request")  # the user chose insecure-skip-tls-verify
