@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
+from dataclasses import replace
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster, wait_until_deleted
-from kapplyx.core.errors import Failure, NotFound, Unanswered
+from kapplyx.core.errors import Denied, Failure, NotFound, Unanswered
 from kapplyx.core.model import Action, Body, Collection, Ref, Resource
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.plan import DeleteTarget
@@ -32,6 +33,8 @@ def delete_in_order(
             return Outcome.skipped(each, reason)
         try:
             cluster.delete(each.target, each.uid, dry_run=dry_run)
+        except Denied as denial:
+            return _denied(cluster, each, denial)
         except Failure as error:
             return Outcome.failure(each, error)
         return Outcome.done(each, action)
@@ -58,6 +61,16 @@ def delete_in_order(
             if wait:
                 for_each(await_gone, stage)
     return all(journal.outcomes[each.target].ok for each in targets)
+
+
+def _denied(cluster: Cluster, refused: DeleteTarget, denial: Denied) -> Outcome:
+    """A webhook may quote a Secret's live values, which can be masked only once they have been read."""
+    if not kinds.of(refused.ref).secret:
+        return Outcome.failure(refused, denial)
+    with suppress(Failure):
+        if live := cluster.get(refused.target):
+            return replace(Outcome.failure(refused, denial), before=live)
+    return Outcome.failure(refused, Failure("admission denied it, for a reason that may quote its values"))
 
 
 _DISCOVERY_LAG = 3  # seconds for which discovery may go on offering a kind that has gone

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import objects as o
+from tests.support.admission import deny
 from tests.support.kube import eventually
 
 SET = ("--set", "shop")
@@ -56,3 +57,15 @@ def test_delete_of_a_misspelt_kind_fails(kube, kx, unique):
     for api_version, kind in [("v1", "ConfigMapp"), ("apps/v1", "Rollout"), (f"{unique}.example.com/v1", "Widgett")]:
         assert kx.delete(o.make(api_version, kind, "a"), code=3).result["action"] == "failed"
     assert kx.delete(o.make("policy/v1beta1", "PodSecurityPolicy", "a")).result["action"] == "absent"
+
+
+def test_a_webhook_that_refuses_a_delete_cannot_give_the_secret_away(kube, webhook, kx):
+    kx.apply(KEEPER, o.secret(value="only-the-cluster-knows"), *SET)
+    kube.grant("blind", ["list", "delete"], ["secrets"], [""])
+    kube.create(
+        o.make(o.RBAC, "Role", "record", rules=[{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}])
+    )
+    kube.kubectl("create", "rolebinding", "record", "--role=record", "--user=blind")
+    webhook.decide = lambda request: request["name"] == "login" and deny(403, "keep only-the-cluster-knows")
+    assert "keep ***" in kx.apply(KEEPER, *SET, "--prune", code=3).err
+    assert "may quote its values" in kx.apply(KEEPER, *SET, "--prune", "--as", "blind", code=3).err
