@@ -1,11 +1,12 @@
 """A cluster, as the verbs that kapplyx uses on it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from kapplyx.cluster import kubeconfig as kubeconfigs
 from kapplyx.cluster.answers import is_list, is_object
-from kapplyx.cluster.request import JSON, Request, resource_path
+from kapplyx.cluster.request import JSON, Guard, Request, resource_path
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Cancelled, Conflict, Forbidden, NotFound
 from kapplyx.core.model import MANAGER, Body, Collection, Target
@@ -27,8 +28,14 @@ class Cluster:
     """Safe to share between threads. Its requests, and the waits between them, end when its `deadline` does."""
 
     def __init__(
-        self, access: kubeconfigs.Access, transport: "Transport", concurrency: int, deadline: Deadline
+        self,
+        access: kubeconfigs.Access,
+        transport: "Transport",
+        concurrency: int,
+        deadline: Deadline,
+        guard: Guard | None = None,
     ) -> None:
+        self._guard = guard
         self._access = access
         self._transport = transport
         self.context = access.context
@@ -40,7 +47,11 @@ class Cluster:
 
     def within(self, deadline: Deadline) -> Self:
         """The same connections under another deadline."""
-        return type(self)(self._access, self._transport, self.concurrency, deadline)
+        return type(self)(self._access, self._transport, self.concurrency, deadline, self._guard)
+
+    def guarded(self, guard: Guard) -> Self:
+        """The same cluster, with `guard` before each of its writes."""
+        return type(self)(self._access, self._transport, self.concurrency, self.deadline, guard)
 
     def close(self) -> None:
         self._transport.close()
@@ -50,6 +61,8 @@ class Cluster:
         self._transport.log_in(self.deadline)
 
     def send(self, request: Request) -> Body:
+        if self._guard and request.writes:
+            request = replace(request, guard=self._guard)
         return self._transport.send(request, self.deadline)
 
     def get(self, target: Target) -> Body | None:

@@ -2,12 +2,24 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Protocol
 from urllib.parse import quote, urlencode
 
 from kapplyx.cluster.answers import is_typed
+from kapplyx.core.deadline import Deadline
 from kapplyx.core.model import Body, Resource
 
 JSON = "application/json"
+
+
+class Guard(Protocol):
+    """Decides when a write may be sent."""
+
+    def confirm(self, deadline: Deadline) -> None:
+        """Called before each attempt, which it may delay or refuse."""
+
+    def is_confirmed(self) -> bool:
+        """Asked once more just before the body is sent, since a process can be frozen at any moment."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -23,6 +35,7 @@ class Request:
     """For a write: reads the object and says whether it has changed, before the write is sent again."""
     expects: Callable[[Body], bool] = is_typed
     """Whether the body of a success is an answer to this request."""
+    guard: Guard | None = None
 
     @property
     def writes(self) -> bool:

@@ -18,7 +18,7 @@ from kapplyx.cluster import answers
 from kapplyx.cluster.connection import Connection
 from kapplyx.cluster.credentials import Grant
 from kapplyx.cluster.inflight import InFlight, Watchdog
-from kapplyx.cluster.request import Request
+from kapplyx.cluster.request import Guard, Request
 from kapplyx.cluster.throttle import Throttle
 from kapplyx.core import pool
 from kapplyx.core.deadline import Deadline, backoff
@@ -107,12 +107,14 @@ class Transport:
 
     def _persist(self, request: Request, flight: InFlight, silence: float | None) -> _Reply:
         started = time.monotonic()
-        failures, renewed, logging_in = 0, False, 0.0
+        failures, renewed, held_up = 0, False, 0.0
         for attempt in count():
             flight.check()
             asked = time.monotonic()
+            if request.guard:
+                request.guard.confirm(flight.deadline)
             grant = self._connection.log_in(flight.deadline)
-            logging_in += time.monotonic() - asked  # a person at a browser may take minutes
+            held_up += time.monotonic() - asked  # a login by a person at a browser may take minutes
             pause, dialled, code = backoff(attempt), True, 0
             try:
                 reply = self._attempt(request, flight, grant, silence)
@@ -124,7 +126,7 @@ class Transport:
             except (HTTPError, OSError) as broken:
                 error = self._breakage(request, broken)
                 dialled = not isinstance(broken, ConnectTimeoutError | ProxyError)
-            waited = time.monotonic() - started - logging_in
+            waited = time.monotonic() - started - held_up
             if isinstance(error, Denied):
                 raise error
             if code == 401 and not renewed and self._connection.credentials.rejected(grant):
@@ -156,10 +158,12 @@ class Transport:
         """Send it once. The events of a watch are left for the caller to read."""
         headers = self._connection.headers(grant)
         headers["Accept"] = request.accept
-        payload = None
+        payload: bytes | Iterator[bytes] | None = None
         if request.body is not None:
             headers["Content-Type"] = "application/json"
             payload = json.dumps(request.body, separators=(",", ":")).encode()
+            if request.guard:
+                headers["Content-Length"], payload = str(len(payload)), _while_confirmed(request.guard, payload)
         patience = silence or self.timeout
         if not self._has_answered:
             patience = min(patience, FIRST_REPLY_TIMEOUT)
@@ -238,6 +242,13 @@ class Transport:
     @property
     def _name(self) -> str:
         return f"{self._connection.access.address} (context {self._connection.access.context})"
+
+
+def _while_confirmed(guard: Guard, payload: bytes) -> Iterator[bytes]:
+    """A request that breaks off before its body does nothing, and is tried again like any other."""
+    if not guard.is_confirmed():
+        raise OSError("it was held back")
+    yield payload
 
 
 def _parsed(data: bytes) -> Any:

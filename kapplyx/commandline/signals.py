@@ -4,7 +4,7 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from kapplyx.core.deadline import Deadline
+from kapplyx.core.deadline import INTERRUPTED, Deadline
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -32,7 +32,7 @@ def deferred(deadline: Deadline) -> Iterator[None]:
         if received:
             raise Interrupted(number)
         received.append(number)
-        deadline.cancel("interrupted")
+        deadline.cancel(INTERRUPTED)
 
     try:
         with _handled(interrupt):

@@ -10,6 +10,9 @@ TICK = 0.05
 """How often a wait looks at its deadline. A plain flag, unlike an Event, is safe to set from a signal handler."""
 
 
+INTERRUPTED = "interrupted"
+
+
 def backoff(attempt: int, first: float = 0.05, cap: float = 2.0) -> float:
     """The pause after failed attempt number `attempt` (from 0): doubling, jittered, capped."""
     return min(cap, first * 2.0 ** min(attempt, 20)) * random.uniform(0.5, 1.0)

@@ -76,6 +76,11 @@ class ApiError(Failure):
         self.status = status
         self.causes: list[dict[str, str]] = (details or {}).get("causes") or []
 
+    @property
+    def is_transient(self) -> bool:
+        """Whether the same request may well succeed later."""
+        return self.status in (0, 429) or self.status >= 500
+
 
 class ForeignReply(ApiError):
     """What came back is not the API server's answer. Its code says nothing about the object, so the status is 0.
@@ -89,6 +94,10 @@ class ForeignReply(ApiError):
 
 class Denied(ApiError):
     """An admission webhook or policy refused it. The status is whichever code that one chose, and means nothing."""
+
+    @property
+    def is_transient(self) -> bool:
+        return False
 
 
 class Forbidden(ApiError):

@@ -34,7 +34,8 @@ class Exchange:
     @property
     def is_write(self):
         """Whether it asks for a write, dry runs aside."""
-        return self.method != "GET" and "dryRun" not in self.query and not (self.body or {}).get("dryRun")
+        stored = self.method != "GET" and not self.path.endswith("/selfsubjectreviews")
+        return stored and "dryRun" not in self.query and not (self.body or {}).get("dryRun")
 
     @property
     def wrote(self):
@@ -162,6 +163,8 @@ class Proxy:
 
     def _serve(self, handler):
         data = handler.rfile.read(int(handler.headers.get("Content-Length") or 0))
+        if len(data) < int(handler.headers.get("Content-Length") or 0):
+            return None  # the client broke off
         url = urlsplit(handler.path)
         query = dict(parse_qsl(url.query))
         exchange = Exchange(handler.command, url.path, query, dict(handler.headers), json.loads(data or "null"))
