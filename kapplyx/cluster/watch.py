@@ -29,8 +29,13 @@ def follow(
     query: Mapping[str, object],
     emit: Emit,
     lifetime: Callable[[], float] | None = None,
+    *,
+    patient: bool = False,
 ) -> Iterator[WatchEvent | Listed]:
-    """Ends only by raising. Each connection is renewed after `lifetime()` seconds, which finds a silent one."""
+    """Ends only by raising. Each connection is renewed after `lifetime()` seconds, which finds a silent one.
+
+    A `patient` one outlasts an outage even before its first list.
+    """
     store = Store()
     version: str | None = None
     has_listed, outage = False, False
@@ -60,7 +65,9 @@ def follow(
             passing = isinstance(error, Unreachable) or status in (0, 429) or status >= 500
             if status == 410:
                 version = None
-            elif not has_listed or not (passing or began - last_failure < _GRACE_AFTER_OUTAGE):
+            elif not (has_listed or (patient and passing)) or not (
+                passing or began - last_failure < _GRACE_AFTER_OUTAGE
+            ):
                 raise
             elif not outage:
                 emit(Note(f"The watch of {collection.resource} is broken ({error}); trying again"))

@@ -62,7 +62,9 @@ class Informer:
         self._objects[collection] = {}
 
         def relay() -> None:
-            for item in follow(self._cluster.within(deadline), collection, {}, self._emit, self._lifetime):
+            for item in follow(
+                self._cluster.within(deadline), collection, {}, self._emit, self._lifetime, patient=True
+            ):
                 self._queue.put((collection, deadline, item))
 
         in_background(relay, lambda error: self._queue.put((collection, deadline, error)))
