@@ -1,0 +1,145 @@
+"""A set's history as it is stored: a list of revisions on its record, and each one's input in Secrets.
+
+This is part of stored format 2 (docs/stored-data.md).
+"""
+
+import gzip
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from enum import StrEnum
+from typing import Any
+
+from kapplyx.core.errors import Failure, InputError, Source
+from kapplyx.core.model import Body, Manifest, Ref
+from kapplyx.core.options import Validation
+from kapplyx.core.paths import Named, Pattern, dig, with_value
+from kapplyx.rules.lease import Holder
+from kapplyx.rules.status import Readiness
+
+PART_SIZE = 900_000
+"""Bytes. A Secret holds 1 MiB."""
+
+_HISTORY = ("data", "history")
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    revision: int
+    status: str
+    time: str
+    user: str | None
+    command: str
+    note: str | None
+    summary: Mapping[str, int] = field(default_factory=dict)
+    rollback: str | None = None
+    """What became of an --atomic run that failed."""
+    secrets: Mapping[str, str | None] = field(default_factory=dict)
+    """The names of the Secrets that hold its input, in order, with their uids where known."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class StoredInput:
+    manifests: Sequence[Manifest]
+    namespace: str
+    """For manifests that name none."""
+    others: frozenset[Ref] | None
+    """The members that were outside the input and meant to stay. None if they could not be listed."""
+    exact: bool
+    keep: tuple[Pattern, ...]
+    validate: Validation
+
+
+@dataclass(frozen=True)
+class SetStatus:
+    name: str
+    namespace: str
+    latest: Revision | None
+    holder: Holder | None
+    members: Mapping[Ref, Readiness]
+
+    @property
+    def ready(self) -> bool:
+        return all(state.ready for state in self.members.values())
+
+
+def listed_in(record: Body | None) -> list[Revision]:
+    """Oldest first. Keys that a later format adds are ignored."""
+    known = {each.name for each in fields(Revision)}
+    try:
+        entries = json.loads(dig(record, *_HISTORY) or "[]")
+        return [Revision(**{key: entry[key] for key in known & entry.keys()}) for entry in entries]
+    except (ValueError, TypeError, AttributeError):
+        raise Failure('the key "history" of the set\'s record is damaged; remove it to start anew') from None
+
+
+def with_revisions(record: Body, revisions: Sequence[Revision]) -> Body:
+    return with_value(record, _HISTORY, json.dumps([asdict(each) for each in revisions], separators=(",", ":")))
+
+
+def is_on_record(revisions: Sequence[Revision]) -> bool:
+    """Whether the history says what the set is: its last run succeeded, or left no trace after one that did."""
+    lasting = [each for each in revisions if each.rollback != "complete"]
+    return bool(lasting) and lasting[-1].status == Status.SUCCEEDED
+
+
+def surplus(revisions: Sequence[Revision], keep: int) -> list[Revision]:
+    """All but the newest `keep`, and never the last successful one."""
+    good = [each for each in revisions if each.status == Status.SUCCEEDED][-1:]
+    return [each for each in revisions[:-keep] if each not in good]
+
+
+def choose(revisions: Sequence[Revision], number: int | None) -> Revision:
+    """The one to roll back to. By default, the newest successful one before the latest."""
+    if number is None:
+        found = [each for each in revisions[:-1] if each.status == Status.SUCCEEDED]
+        problem = "there is no successful revision before the latest"
+    else:
+        found = [each for each in revisions if each.revision == number]
+        problem = f"there is no revision {number}"
+    if not found:
+        numbers = ", ".join(str(each.revision) for each in revisions)
+        raise InputError(f"{problem}; the set has {numbers or 'no history'}")
+    return found[-1]
+
+
+def pack(stored: StoredInput) -> list[bytes]:
+    document = {
+        "format": 2,
+        "namespace": stored.namespace,
+        "others": None if stored.others is None else sorted(stored.others),
+        "exact": stored.exact,
+        "keep": [[step._asdict() if isinstance(step, Named) else step for step in path] for path in stored.keep],
+        "validate": stored.validate,
+        "objects": [{"source": each.source, "body": each.body} for each in stored.manifests],
+    }
+    data = gzip.compress(json.dumps(document, separators=(",", ":")).encode(), compresslevel=4, mtime=0)
+    return [data[start : start + PART_SIZE] for start in range(0, len(data), PART_SIZE)]
+
+
+def unpack(parts: Sequence[bytes]) -> StoredInput:
+    def pattern(steps: list[Any]) -> Pattern:
+        return tuple(Named(**step) if isinstance(step, dict) else step for step in steps)
+
+    try:
+        document = json.loads(gzip.decompress(b"".join(parts)))
+        if document["format"] != 2:
+            raise Failure("a later release of kapplyx stored it")
+        return StoredInput(
+            manifests=[Manifest(each["body"], Source(*each["source"])) for each in document["objects"]],
+            namespace=document["namespace"],
+            others=None if document["others"] is None else frozenset(Ref(*each) for each in document["others"]),
+            exact=document["exact"],
+            keep=tuple(map(pattern, document["keep"])),
+            validate=Validation(document["validate"]),
+        )
+    except (OSError, EOFError, zlib.error, ValueError, TypeError, KeyError):
+        raise Failure("what its Secrets hold is damaged") from None
