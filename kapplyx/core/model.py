@@ -1,5 +1,6 @@
 """The values that pass between layers. Object bodies are plain dicts, and are never changed in place."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
@@ -15,6 +16,7 @@ MANAGER = "kapplyx"
 DIGEST = "kapplyx/fields"
 INCARNATION = "kapplyx/incarnation"
 PART_OF = "applyset.kubernetes.io/part-of"
+PAUSED = "kapplyx/paused"
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -146,6 +148,10 @@ class Action(StrEnum):
 WRITES = frozenset({Action.CREATED, Action.REPLACED, Action.RECREATED, Action.PRUNED, Action.DELETED})
 
 
+NOT_ROLLED_BACK = "not rolled back: "
+"""Starts the last line of a result's error."""
+
+
 class FieldChange(NamedTuple):
     """One difference. In a `Result`, Secret values are masked."""
 
@@ -182,6 +188,16 @@ class Report:
     """The results of a run, one for each object."""
 
     results: tuple[Result, ...]
+    context: str | None = None
+    revision: int | None = None
+    """The number under which it is in its set's history."""
+    rollback: Literal["complete", "partial"] | None = None
+    """What became of an --atomic run that failed after writing."""
+
+    @property
+    def summary(self) -> dict[str, int]:
+        found = Counter(result.action for result in self.results)
+        return {str(action): found[action] for action in Action if found[action]}
 
     @property
     def ok(self) -> bool:

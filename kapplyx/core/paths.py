@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from kapplyx.core.errors import InputError
-from kapplyx.core.model import Body, Item, Path
+from kapplyx.core.model import PAUSED, Body, Item, Path
 
 
 class Named(NamedTuple):
@@ -49,6 +49,10 @@ def annotation(body: Body, key: str) -> str | None:
 
 def is_terminating(live: Body) -> bool:
     return bool(live["metadata"].get("deletionTimestamp"))
+
+
+def is_paused(live: Body) -> bool:
+    return (annotation(live, PAUSED) or "").lower() == "true"
 
 
 def with_value(body: Body | None, keys: tuple[str, ...], value: Any) -> Body:

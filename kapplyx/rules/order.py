@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from kapplyx.core.model import Body, GroupKind, Ref, Target
-from kapplyx.core.paths import find
+from kapplyx.core.paths import dig, find
 from kapplyx.rules import kinds
 
 T = TypeVar("T")
@@ -45,8 +45,8 @@ def containers(target: Target) -> list[Ref]:
     return [Ref(*kinds.NAMESPACE, "", target.namespace), definition] if target.namespace else [definition]
 
 
-def dependencies(target: Target, body: Body) -> list[Ref]:
-    """The objects that this one needs, whether or not they are in the input."""
+def dependencies(target: Target, body: Body, *, optional: bool = False) -> list[Ref]:
+    """The objects that this one needs, whether or not they are in the input. With `optional`, all that it uses."""
     namespace = target.namespace
     named: list[tuple[GroupKind, Any, Any]] = list(kinds.of(target.resource).references(body))
     if pod := kinds.pod_spec(body):
@@ -55,7 +55,10 @@ def dependencies(target: Target, body: Body) -> list[Ref]:
         named.append((kinds.RUNTIME_CLASS, "", pod.get("runtimeClassName")))
         for key, reference in find(pod, _POD_REFERENCES):
             kind, fields = _POD_REFERENCES[key]
-            if not reference.get("optional"):
+            if optional or not reference.get("optional"):
                 named += [(kind, namespace, reference.get(field)) for field in fields]
+        pull_secrets = pod.get("imagePullSecrets") if optional else None
+        for reference in pull_secrets if isinstance(pull_secrets, list) else ():
+            named.append((kinds.SECRET, namespace, dig(reference, "name")))
     refs = [Ref(*kind, place, name) for kind, place, name in named if name and type(place) is type(name) is str]
     return containers(target) + refs

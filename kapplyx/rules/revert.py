@@ -3,8 +3,9 @@
 from typing import Any
 
 from kapplyx import compare
-from kapplyx.core.model import DIGEST, Body, FieldChange
-from kapplyx.core.paths import annotation, with_value
+from kapplyx.core.model import DIGEST, Action, Body, FieldChange, Path
+from kapplyx.core.outcome import Change
+from kapplyx.core.paths import annotation, dig, is_terminating, with_value
 from kapplyx.rules import managed_fields
 from kapplyx.rules.normalize import without_server_fields
 
@@ -14,14 +15,51 @@ _ABSENT: Any = object()
 
 def edit_since(written: Body, current: Body) -> FieldChange | None:
     """The first change that is not the routine work of a controller on a new or changed object."""
-    for change in compare.differences(written, current):
-        routine = change.path[-1] == "caBundle" or change.path[:2] in (
-            ("metadata", "finalizers"),
-            ("metadata", "ownerReferences"),
-        )
-        if not routine and (change.op == "remove" or managed_fields.writers(current, change.path) - _CONTROL_PLANE):
-            return change
-    return None
+    return next(
+        (each for each in compare.differences(written, current) if not _is_routine(each, written, current)), None
+    )
+
+
+def _is_routine(change: FieldChange, written: Body, current: Body) -> bool:
+    path = change.path
+    if path[-1] == "caBundle" or path[:2] in (("metadata", "finalizers"), ("metadata", "ownerReferences")):
+        return True
+    holder = written if change.op == "remove" else current
+    writers = managed_fields.writers(holder, path)
+    if path == ("spec", "replicas") or path[-3:-1] in (("metadata", "annotations"), ("metadata", "labels")):
+        return writers.isdisjoint(claim.manager for claim in managed_fields.claims(holder, holder) if claim.deployer)
+    return change.op != "remove" and writers <= _CONTROL_PLANE
+
+
+def has_landed(change: Change, current: Body) -> bool:
+    """Whether `current` is what came of sending `change`, and of controllers' work alone since."""
+    ours = (
+        not is_terminating(current)
+        and managed_fields.only_deployer(current)
+        and annotation(current, DIGEST) == annotation(change.step.body, DIGEST)
+    )
+    if not ours or change.action == Action.CREATED or not change.live:
+        return ours
+    made = {each.path for each in compare.differences(change.live, current)}
+    return current["metadata"]["uid"] == change.live["metadata"]["uid"] and bool(
+        made & {c.path for c in change.changes}
+    )
+
+
+def not_undone(before: Body, written: Body, stored: Body) -> Path | None:
+    """A field that is still as our write left it, rather than as it was `before`."""
+    before, written, stored = map(without_server_fields, (before, written, stored))
+    ours = compare.differences(before, written)
+    return next((each.path for each in compare.differences(before, stored) if each in ours), None)
+
+
+def with_stored_versions(crd: Body, current: Body) -> tuple[Body, list[str]]:
+    """The server lets go of no version under which it has stored objects. Also returns those that have to stay."""
+    stored = set(dig(current, "status", "storedVersions") or ()) - {each["name"] for each in crd["spec"]["versions"]}
+    staying = [
+        {**each, "served": False, "storage": False} for each in current["spec"]["versions"] if each["name"] in stored
+    ]
+    return with_value(crd, ("spec", "versions"), [*crd["spec"]["versions"], *staying]), sorted(stored)
 
 
 def reverted(before: Body, written: Body, current: Body) -> Body:
@@ -34,8 +72,10 @@ def reverted(before: Body, written: Body, current: Body) -> Body:
 
 
 def _undo(before: Any, written: Any, current: Any, key: str = "") -> Any:
-    if compare.same(before, written):
-        return current
+    if compare.same(before, written) or (
+        key == "replicas" and _ABSENT not in (written, current) and written != current
+    ):
+        return current  # not ours to undo, or an autoscaler has had its say since
     if key in ("labels", "annotations"):
         before = {} if before is _ABSENT else before
     if not all(isinstance(each, dict) for each in (before, written, current)):
