@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from kapplyx.core.errors import InputError, Problem
-from kapplyx.core.model import Action, Result
+from kapplyx.core.model import Action, Report, Result
 from kapplyx.output.diff import change_lines
 from kapplyx.output.results import summary
 from kapplyx.output.terminal import Terminal, plain, printable
@@ -23,7 +23,7 @@ class ReportFile:
 
     def __init__(self, name: str) -> None:
         self._path = Path(name)
-        renderers: dict[str, Callable[[Sequence[Result], bool], str]] = {
+        renderers: dict[str, Callable[[Report, bool], str]] = {
             ".md": markdown,
             ".markdown": markdown,
             ".xml": junit,
@@ -40,18 +40,22 @@ class ReportFile:
         except OSError as error:
             raise InputError(f"--report {name}: {error.strerror}") from None
 
-    def write(self, results: Sequence[Result], dry_run: bool, terminal: Terminal) -> None:
+    def write(self, report: Report, dry_run: bool, terminal: Terminal) -> None:
         try:
             with self._path.open(self._mode, encoding="utf-8") as file:
-                file.write(self._render(results, dry_run))
+                file.write(self._render(report, dry_run))
         except OSError as error:
             terminal.warn(f"cannot write the report {self._path}: {error.strerror}")
 
 
-def markdown(results: Sequence[Result], dry_run: bool) -> str:
+def markdown(report: Report, dry_run: bool) -> str:
     """Failures first. All text of a user's or a server's stands in code, where nothing is markup."""
-    text = f"### kapplyx: {summary(results, dry_run)}\n"
-    shown = [result for result in results if result.action != Action.UNCHANGED or result.warnings]
+    text = f"### kapplyx: {summary(report, dry_run)}\n"
+    if report.context:
+        revision = f", revision {report.revision}" if report.revision else ""
+        rollback = f". The rollback is **{report.rollback}**" if report.rollback else ""
+        text += f"\nContext {_code(report.context)}{revision}{rollback}.\n"
+    shown = [result for result in report.results if result.action != Action.UNCHANGED or result.warnings]
     shown.sort(key=lambda result: not result.error or result.action == Action.SKIPPED)
     for count, result in enumerate(shown):
         where = f" in {_code(result.ref.namespace)}" if result.ref.namespace else ""
@@ -66,10 +70,14 @@ def markdown(results: Sequence[Result], dry_run: bool) -> str:
     return text
 
 
-def junit(results: Sequence[Result], dry_run: bool) -> str:
+def junit(report: Report, dry_run: bool) -> str:
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="kapplyx dry run" if dry_run else "kapplyx")
-    for result in results:
+    properties = ElementTree.SubElement(suite, "properties")
+    for name, value in (("context", report.context), ("revision", report.revision), ("rollback", report.rollback)):
+        if value:
+            ElementTree.SubElement(properties, "property", name=name, value=_xml(str(value)))
+    for result in report.results:
         case = ElementTree.SubElement(suite, "testcase", classname=result.ref.namespace or "cluster")
         case.set("name", _xml(str(result.ref)))
         if result.source:

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kapplyx.core.model import Action, Body, Result
+from kapplyx.core.model import NOT_ROLLED_BACK, Action, Body, Report, Result
 from kapplyx.core.paths import format_path
 from kapplyx.output.diff import change_lines
 from kapplyx.output.terminal import Line, Terminal
@@ -23,15 +23,25 @@ STYLES = {
 }
 
 
-def counts(results: Sequence[Result]) -> dict[str, int]:
-    found = Counter(result.action for result in results)
-    return {str(action): found[action] for action in Action if found[action]}
-
-
-def summary(results: Sequence[Result], dry_run: bool) -> str:
-    parts = ", ".join(f"{count} {action}" for action, count in counts(results).items())
-    objects = f"{len(results)} object{'' if len(results) == 1 else 's'}"
+def summary(report: Report, dry_run: bool) -> str:
+    parts = ", ".join(f"{count} {action}" for action, count in report.summary.items())
+    objects = f"{len(report.results)} object{'' if len(report.results) == 1 else 's'}"
     return f"{objects}{': ' if parts else ''}{parts}{' (dry run)' if dry_run else ''}."
+
+
+def rollback_verdict(report: Report) -> str | None:
+    """What failed, and what became of the rollback."""
+    if not report.rollback:
+        return None
+    failed = [each for each in report.results if each.error and not each.error.startswith(NOT_ROLLED_BACK)]
+    cause = _names([each for each in failed if each.action != Action.SKIPPED])
+    left = _names([each for each in report.results if NOT_ROLLED_BACK in (each.error or "")])
+    outcome = "complete" if report.rollback == "complete" else f"partial, and leaves {left}"
+    return f"{f'{cause} failed' if cause else 'the run was cut short'}. The rollback is {outcome}."
+
+
+def _names(results: Sequence[Result]) -> str:
+    return ", ".join(str(each.ref) for each in results[:3]) + (f" and {len(results) - 3} more" if results[3:] else "")
 
 
 def aside(notes: Sequence[str]) -> str:
@@ -59,24 +69,25 @@ def as_json(result: Result) -> Body:
     }
 
 
-def print_json(terminal: Terminal, results: Sequence[Result], *, dry_run: bool) -> None:
+def print_json(terminal: Terminal, report: Report, *, dry_run: bool) -> None:
+    results = report.results
+    head = {"dryRun": dry_run, "context": report.context, "revision": report.revision, "rollback": report.rollback}
     rows = ",\n".join(f"  {json.dumps(as_json(result))}" for result in results)
     listed = f"[\n{rows}\n ]" if rows else "[]"
-    terminal.out.raw(
-        f'{{"dryRun": {json.dumps(dry_run)},\n "results": {listed},\n "summary": {json.dumps(counts(results))}}}\n'
-    )
+    terminal.out.raw(f'{json.dumps(head)[:-1]},\n "results": {listed},\n "summary": {json.dumps(report.summary)}}}\n')
     print_problems(terminal, results)
 
 
 def print_text(
     terminal: Terminal,
-    results: Sequence[Result],
+    report: Report,
     *,
     dry_run: bool,
     changes: bool,
     kept: bool,
     unchanged: bool,
 ) -> None:
+    results = report.results
     namesakes = Counter(str(result.ref) for result in results)
 
     def lines() -> Iterator[Line]:
@@ -96,7 +107,7 @@ def print_text(
 
     terminal.out.lines(lines())
     print_problems(terminal, results)
-    terminal.out.line((summary(results, dry_run), "bold"))
+    terminal.out.line((summary(report, dry_run), "bold"))
 
 
 def print_problems(terminal: Terminal, results: Sequence[Result]) -> None:

@@ -34,6 +34,11 @@ def print_tables(terminal: Terminal, listings: Sequence[Listing], columns: Colum
     terminal.out.lines(lines)
 
 
+def print_rows(terminal: Terminal, header: list[str], rows: Sequence[Sequence[Any]]) -> None:
+    title, *lines = _aligned([header, *([_cell(value) for value in row] for row in rows)])
+    terminal.out.lines([((title, "bold"),), *((line,) for line in lines)])
+
+
 def print_names(terminal: Terminal, listings: Sequence[Listing]) -> None:
     terminal.out.lines((_name(each.resource, row["metadata"]["name"]),) for each in listings for row in each.rows)
 

@@ -1,10 +1,9 @@
 """How one run of `apply`, `diff` or `delete` is shown: this chooses among the output formats."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kapplyx.core.events import Event, Finished
-from kapplyx.core.model import Result
+from kapplyx.core.model import Report
 from kapplyx.output import reports
 from kapplyx.output import results as printing
 from kapplyx.output.terminal import Terminal
@@ -28,20 +27,22 @@ class View:
         """Results are printed when the run ends, also those that came before a fatal error."""
         self.terminal.emit(event)
         if isinstance(event, Finished) and (event.report.results or not event.aborted):
-            self._print(event.report.results)
+            self._print(event.report)
 
-    def _print(self, results: Sequence[Result]) -> None:
+    def _print(self, report: Report) -> None:
         if self.as_json:
-            printing.print_json(self.terminal, results, dry_run=self.dry_run)
+            printing.print_json(self.terminal, report, dry_run=self.dry_run)
         else:
             printing.print_text(
                 self.terminal,
-                results,
+                report,
                 dry_run=self.dry_run,
                 changes=self.changes,
                 kept=self.verbose,
                 unchanged=self.unchanged or self.verbose,
             )
-        reports.annotate(self.terminal, reports.problems(results))
+        reports.annotate(self.terminal, reports.problems(report.results))
         if self.report:
-            self.report.write(results, self.dry_run, self.terminal)
+            self.report.write(report, self.dry_run, self.terminal)
+        if verdict := printing.rollback_verdict(report):
+            self.terminal.error(verdict)

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from types import TracebackType
-from typing import Self
+from typing import Literal, Self
 
 from kapplyx.core.events import Emit, Event, Finished, Message, Written
-from kapplyx.core.model import Action, Body, Report, Result, Target
+from kapplyx.core.model import NOT_ROLLED_BACK, Action, Body, Report, Result, Target
 from kapplyx.core.outcome import Outcome, State
 from kapplyx.core.plan import Step
+from kapplyx.release.lock import Stale
 from kapplyx.rules import kinds
 from kapplyx.rules.redact import Masker
 from kapplyx.rules.server_errors import shorten
@@ -19,7 +20,12 @@ _SHOWN_AS = {State.SPARED: Action.SKIPPED, State.SKIPPED: Action.SKIPPED, State.
 class Journal:
     """Leaving its `with` block emits the report, also when an error ends the run."""
 
-    def __init__(self, emit: Emit, steps: Sequence[Step] = (), *, show_secrets: bool = False) -> None:
+    def __init__(
+        self, emit: Emit, steps: Sequence[Step] = (), *, show_secrets: bool = False, context: str | None = None
+    ) -> None:
+        self._context = context
+        self.revision: int | None = None
+        self.rollback: Literal["complete", "partial"] | None = None
         self._emit = emit
         self._show_secrets = show_secrets
         self._secrets = {} if show_secrets else {each.target: each.body for each in steps if kinds.of(each.ref).secret}
@@ -32,8 +38,12 @@ class Journal:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self.report = Report(tuple(map(self._result, self.outcomes.values())))
-        self._emit(Finished(self.report, aborted=error is not None))
+        if not isinstance(error, Stale):
+            self.report = self.snapshot()
+            self._emit(Finished(self.report, aborted=error is not None))
+
+    def snapshot(self) -> Report:
+        return Report(tuple(map(self._result, self.outcomes.values())), self._context, self.revision, self.rollback)
 
     @property
     def ok(self) -> bool:
@@ -61,7 +71,7 @@ class Journal:
         errors = [shorten(mask(str(outcome.error)))] if outcome.error else []
         errors += [mask(outcome.reason)] if outcome.state == State.SKIPPED else []
         errors += map(mask, outcome.diagnosis)
-        errors += [f"not rolled back: {shorten(mask(str(outcome.rollback_error)))}"] if outcome.rollback_error else []
+        errors += [NOT_ROLLED_BACK + shorten(mask(str(outcome.rollback_error)))] if outcome.rollback_error else []
         spared = [f"not deleted, because {outcome.reason}"] if outcome.state == State.SPARED else []
         action = Action.ROLLED_BACK if outcome.rolled_back else _SHOWN_AS.get(outcome.state, outcome.action)
         assert action

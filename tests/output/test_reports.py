@@ -4,7 +4,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from kapplyx.core.errors import Source
-from kapplyx.core.model import Action, FieldChange, Ref, Result
+from kapplyx.core.model import Action, FieldChange, Ref, Report, Result
 from kapplyx.output.reports import MARKDOWN_LIMIT, junit, markdown
 from tests.support import objects as o
 
@@ -24,7 +24,7 @@ NASTY_RESULTS = [
 
 
 def test_markdown_keeps_text_as_text():
-    html = MarkdownIt().render(markdown(NASTY_RESULTS, False))
+    html = MarkdownIt().render(markdown(Report(NASTY_RESULTS, "test"), False))
     tags = {part.partition(">")[0].split()[0].strip("/") for part in html.split("<")[1:]}
     assert tags == {"h3", "p", "strong", "code", "pre"}
     assert (html.count("<strong>"), html.count("<pre>"), html.count("<h3>")) == (3, 3, 1)
@@ -32,12 +32,12 @@ def test_markdown_keeps_text_as_text():
 
 def test_markdown_fits_a_comment_with_failures_first():
     long = result(Action.CREATED, changes=(FieldChange(("data",), "add", new="line\n" * 5000),))
-    text = markdown([long] * 100 + [result(Action.FAILED, error="boom")], True)
+    text = markdown(Report([long] * 100 + [result(Action.FAILED, error="boom")]), True)
     assert len(text) < MARKDOWN_LIMIT + 100 and "boom" in text and "no room" in text
 
 
 def test_junit_is_well_formed():
-    suite = ElementTree.fromstring(junit(NASTY_RESULTS, False).encode())[0]
+    suite = ElementTree.fromstring(junit(Report(NASTY_RESULTS, "test"), False).encode())[0]
     assert [suite.get(key) for key in ("tests", "failures", "skipped")] == ["4", "1", "1"]
     assert "<img src=x>" in suite.find(".//failure").text
 

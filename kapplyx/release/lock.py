@@ -1,0 +1,185 @@
+"""The lock on a set's record. Its holder renews it, so one that is left behind lapses by itself.
+
+Every write to the record carries a resourceVersion, so at most one run holds it. No two clocks are compared: a waiter
+times how long it has seen the same value, and the holder how long ago it sent its last renewal.
+"""
+
+import json
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from kapplyx.cluster.client import Cluster
+from kapplyx.cluster.conflicts import retry_on_conflict
+from kapplyx.core.deadline import Deadline
+from kapplyx.core.errors import Cancelled, Conflict, KapplyxError, NotFound, Unsettled
+from kapplyx.core.events import Emit, Note
+from kapplyx.core.model import Body
+from kapplyx.core.paths import dig, with_value, without
+from kapplyx.release.applyset import ApplySet
+from kapplyx.rules.lease import LOCK, Holder
+
+LEASE = 30.0
+"""Seconds without a renewal after which a waiter takes over. The holder renews six times as often, and starts no
+write in the second half of them, which leaves that half for requests in flight."""
+
+Edit = Callable[[Body], Body]
+
+
+class Stale(Exception):
+    """Another run has had the set since this one read its record. Nothing is written yet, so this one starts again."""
+
+
+class Overtaken(Cancelled):
+    """The set is another run's now."""
+
+
+def timestamp(timespec: str = "seconds") -> str:
+    return datetime.now(UTC).isoformat(timespec=timespec).replace("+00:00", "Z")
+
+
+def wait_until_free(cluster: Cluster, applyset: ApplySet, emit: Emit) -> Body | None:
+    """The record, once it has no lock or one that has lapsed."""
+    seen: Holder | None = None
+    first_seen = 0.0
+    try:
+        for _ in cluster.deadline.attempts():
+            asked = time.monotonic()
+            record = applyset.read(cluster)
+            holder = Holder.of(record)
+            if holder is None:
+                break
+            if not seen or seen.id != holder.id:
+                emit(Note(f"Waiting for the set {applyset.name}, held by {holder}"))
+            if holder != seen:
+                seen, first_seen = holder, time.monotonic()
+            elif asked - first_seen >= holder.lease:
+                emit(Note(f"Taking over: the holder has been silent for {holder.lease:g}s"))
+                break
+    except Cancelled as halted:
+        raise Cancelled(f"{halted}: the set {applyset.name} is held by {seen}" if seen else str(halted)) from None
+    return record
+
+
+class Lock:
+    """While it is held, every write to the record goes through it."""
+
+    def __init__(self, cluster: Cluster, applyset: ApplySet, record: Body | None) -> None:
+        """`cluster.deadline` is cancelled if the lock is lost."""
+        self._cluster = cluster
+        self._set = applyset
+        self.record = record
+        self.held = False
+        self.record_may_go = False
+        """Set before deleting the record, or its Namespace, so that its absence is no loss."""
+        self._holder: Holder | None = None
+        self._lost: Overtaken | None = None
+        self._renewed = (0.0, 0.0)
+        self._renewing = Deadline()
+        self._writing = threading.Lock()
+
+    def take(self, user: str | None, command: str, edit: Edit) -> None:
+        """Succeeds only on the record as it was first read, which proves that all read since then still holds."""
+        self._holder = Holder(secrets.token_hex(8), user, socket.gethostname(), command, timestamp(), lease=LEASE)
+        try:
+            self._write(self._cluster, edit)
+        except Conflict:
+            self._holder = None
+            raise Stale from None
+        self.held = True
+        threading.Thread(target=self._keep_renewing, daemon=True).start()
+
+    def update(self, deadline: Deadline, edit: Edit) -> None:
+        """Renew the lock, and make an edit that is safe to repeat. Raises Overtaken if it is no longer ours."""
+        cluster = self._cluster.within(deadline)
+
+        def attempt() -> None:
+            self._check_ours()
+            self._write(cluster, edit)
+
+        with self._writing:
+            retry_on_conflict(deadline, attempt)
+
+    def confirm(self, deadline: Deadline) -> None:
+        """Returns only while it is safe to start a write."""
+        while not self.is_confirmed():
+            self.update(deadline, lambda record: record)
+
+    def is_confirmed(self) -> bool:
+        # Both clocks, because the monotonic one stands still while a machine is suspended.
+        return not self._lost and max(time.monotonic() - self._renewed[0], time.time() - self._renewed[1]) < LEASE / 2
+
+    def release(self, deadline: Deadline, edit: Edit) -> None:
+        """Also for a lock that `take` may have got without learning of it."""
+        self._renewing.cancel("the lock is released")
+        cluster = self._cluster.within(deadline)
+        unsettled = False
+
+        def attempt() -> None:
+            nonlocal unsettled
+            if self.record and self._is_ours():
+                try:
+                    self.record = cluster.update(self._set.record, without(edit(self.record), LOCK))
+                except (Conflict, NotFound) as error:
+                    unsettled |= isinstance(error, Unsettled)
+                    self.record = self._set.read(cluster)
+                    raise Conflict(409, str(error)) from None
+            elif self.held and not unsettled and (self.record or not self.record_may_go):
+                self._check_ours()
+
+        with self._writing:
+            try:
+                if self._holder and not self.held:
+                    self.record = self._set.read(cluster)
+                retry_on_conflict(deadline, attempt)
+            finally:
+                self.held, self._holder = False, None
+
+    def abandon(self) -> None:
+        """For a record that has been deleted."""
+        self._renewing.cancel("the record is deleted")
+        with self._writing:
+            self.held, self._holder, self.record = False, None, None
+
+    def _write(self, cluster: Cluster, edit: Edit) -> None:
+        assert self._holder
+        value = json.dumps(self._holder._replace(renewed=timestamp("milliseconds"))._asdict())
+        body = with_value(edit(self.record or self._set.record.stub()), LOCK, value)
+        sent = time.monotonic(), time.time()
+        try:
+            self.record = (cluster.update if self.record else cluster.create)(self._set.record, body)
+        except (Conflict, NotFound) as error:
+            if isinstance(error, NotFound) and not self.record:
+                raise  # of its namespace
+            self.record = self._set.read(cluster)
+            if dig(self.record, *LOCK) != value:  # else only the reply was lost
+                raise Conflict(409, str(error)) from None
+        self._renewed = sent
+
+    def _is_ours(self) -> bool:
+        holder = Holder.of(self.record)
+        return bool(holder and self._holder and holder.id == self._holder.id)
+
+    def _check_ours(self) -> None:
+        if not self._lost and not self._is_ours():
+            cause = "another run has taken over" if self.record else "somebody has deleted the record of"
+            self._lost = Overtaken(f"{cause} the set {self._set.name}")
+            if self.record or not self.record_may_go:
+                self._cluster.deadline.cancel(str(self._lost))
+        if self._lost:
+            raise self._lost
+
+    def _keep_renewing(self) -> None:
+        with suppress(Cancelled):
+            while not self._lost:
+                self._renewing.sleep(LEASE / 6)
+                with suppress(KapplyxError):  # `confirm` holds writes back if this goes on
+                    self.update(Deadline(LEASE / 6, self._renewing), self._unless_released)
+
+    def _unless_released(self, record: Body) -> Body:
+        self._renewing.check()
+        return record
