@@ -38,13 +38,14 @@ def predict(step: Step, live: Body | None, need: Ref) -> Change:
     if live is None:
         changes = tuple(compare.additions(step.body))
         return Change(step, Action.CREATED, CheckedBy.NOBODY, None, step.body, changes, warnings=warnings)
+    as_read, live = live, {**live, "apiVersion": step.body["apiVersion"]}
     if annotation(live, DIGEST) == annotation(step.body, DIGEST):
         changes = tuple(compare.stated_differences(live, step.body))  # it dropped no field
     else:
         body, _ = replacement_body(step, live)
         changes = tuple(compare.differences(live, {**body, "metadata": {**live["metadata"], **body["metadata"]}}))
     action = Action.REPLACED if changes or managed_fields.joins_set(step.body, live) else Action.UNCHANGED
-    return Change(step, action, CheckedBy.NOBODY, live, step.body, changes, warnings=warnings)
+    return Change(step, action, CheckedBy.NOBODY, as_read, step.body, changes, warnings=warnings)
 
 
 def read_under_any_version(cluster: Cluster, step: Step) -> Body | None:
@@ -53,6 +54,5 @@ def read_under_any_version(cluster: Cluster, step: Step) -> Body | None:
         if live := cluster.get(step.target):
             return live
         served = discovery.catalog(cluster).of_kind(*step.ref.group_kind)
-        if served and (live := cluster.get(step.target._replace(resource=served))):
-            return {**live, "apiVersion": step.body["apiVersion"]}
+        return cluster.get(step.target._replace(resource=served)) if served else None
     return None

@@ -6,8 +6,9 @@ import pytest
 
 from tests.support import kubelet
 from tests.support import objects as o
+from tests.support.admission import mutate
 from tests.support.kube import eventually
-from tests.support.proxy import LOSE_REPLY
+from tests.support.proxy import HANG, HANG_REPLY, LOSE_REPLY
 
 NEW = o.config_map(data={"a": "2", "b": "new"})
 SOON = ("--atomic", "--timeout", "3s")
@@ -99,3 +100,102 @@ def test_atomic_commits_what_its_dry_run_decided(kube, proxy, kx):
     assert proxy.wire("settings") == [("GET", 200), ("PUT", 200)]
     assert proxy.wire("login") == [("GET", 200)]
     assert sum(each.method == "PUT" for each in proxy.log) == 2
+
+
+def reading(name, image="app:1", **spec):
+    return o.deployment(image=image, spec=spec, container={"envFrom": [{"configMapRef": {"name": name}}]})
+
+
+def reads(kube):
+    return kube.get(o.deployment())["spec"]["template"]["spec"]["containers"][0]["envFrom"][0]["configMapRef"]["name"]
+
+
+def test_a_controllers_annotation_and_an_autoscaler_do_not_block_it(kube, kx):
+    kx.apply(o.config_map("old"), reading("old", replicas=1))
+    process = kx.start("apply", o.config_map("new"), reading("new", replicas=2), "--atomic", "-o", "json")
+    process.says("Waiting for")
+    kube.patch(o.deployment(), {"metadata": {"annotations": {"example.com/endpoints": "[]"}}})
+    kube.patch(o.config_map("new"), {"metadata": {"labels": {"example.com/seen": "yes"}}})
+    kube.patch(o.deployment(), {"spec": {"replicas": 3}}, by="my-autoscaler", sub="scale")
+    ran = process.finish(signal.SIGTERM)
+    assert (ran.json["summary"], ran.json["rollback"]) == ({"rolled-back": 2}, "complete")
+    live = kube.get(o.deployment())
+    assert (reads(kube), live["spec"]["replicas"], kube.get(o.config_map("new"))) == ("old", 3, None)
+    assert "example.com/endpoints" in live["metadata"]["annotations"]
+    assert ran.err.splitlines()[-1] == "error: deployment.apps/web failed. The rollback is complete."
+
+
+def test_what_an_object_that_stays_refers_to_stays_too(kube, kx):
+    kx.apply(o.config_map("old"), reading("old"))
+    process = kx.start("apply", o.config_map("new"), o.secret(), reading("new"), "--atomic", "-o", "json")
+    process.says("Waiting for")
+    kube.kubectl("set", "image", "deployment/web", "app=hotfix:1")
+    ran = process.finish(signal.SIGTERM)
+    assert (list(ran.actions.values()), ran.json["rollback"]) == (["created", "rolled-back", "failed"], "partial")
+    assert ran.results[0]["error"] == "not rolled back: deployment.apps/web stays, and needs it"
+    assert reads(kube) == "new" and kube.get(o.config_map("new"))
+    assert ran.err.splitlines()[-1].endswith("The rollback is partial, and leaves configmap/new, deployment.apps/web.")
+
+
+@pytest.mark.parametrize("fault", [HANG_REPLY, HANG])
+def test_a_write_with_no_reply_is_read_and_undone_or_else_reported(kube, proxy, kx, monkeypatch, fault):
+    monkeypatch.setattr("kapplyx.core.pool.GRACE", 0.2)
+    monkeypatch.setattr("kapplyx.release.rollback.SETTLE", 0.2)
+    kx.apply(o.config_map("old"), reading("old"))
+    proxy.once(lambda each: each.is_write and "deployments" in each.path, fault)
+    ran = kx.apply(o.config_map("new"), reading("new"), "--atomic", "--timeout", "2s", code=3)
+    assert reads(kube) == "old"
+    if fault == HANG_REPLY:
+        assert (ran.json["rollback"], kube.get(o.config_map("new"))) == ("complete", None)
+    else:
+        assert ran.json["rollback"] == "partial" and "still may" in ran.results[1]["error"]
+        assert kube.get(o.config_map("new"))
+
+
+@pytest.mark.parametrize("change", ["a field is renamed", "a version is added", "another version is stored"])
+def test_objects_read_as_before_whatever_happened_to_their_crd(kube, kx, unique, change):
+    def schema(field):
+        return {"type": "object", "properties": {field: {"type": "string"}}}
+
+    old = o.crd(unique, spec=schema("old")), o.widget(unique, spec={"old": "precious"})
+    kx.apply(*old)
+    version = "v1" if change == "a field is renamed" else "v2"
+    crd = o.crd(unique, spec=schema("new"), versions=sorted({"v1", version}))
+    for each in crd["spec"]["versions"] if change == "another version is stored" else ():
+        each["storage"] = not each["storage"]
+    widgets = [o.widget(unique, name, version, {"new": "value"}) for name in ("one", "added")]
+    process = kx.start("apply", crd, *widgets, o.deployment(), "--atomic", "-o", "json")
+    process.says("Waiting for")
+    ran = process.finish(signal.SIGTERM)
+    assert [each["spec"] for each in kube.list(old[1])] == [{"old": "precious"}], ran.err
+    if change == "another version is stored":
+        assert ran.json["summary"] == {"replaced": 1, "rolled-back": 3} and "but v2" in ran.results[0]["error"]
+    else:
+        assert ran.json["summary"] == {"rolled-back": 4}
+        kx.diff(*old, code=0)
+
+
+def test_nothing_is_called_rolled_back_that_the_server_did_not_take_back(kube, webhook, kx):
+    kx.apply(o.config_map())
+    webhook.decide = lambda request: (
+        request["name"] == "settings" and mutate({"op": "add", "path": "/data/a", "value": "2"})
+    )
+    ran = kx.apply(NEW, o.deployment(), "--atomic", "--timeout", "2s", code=3)
+    assert (ran.results[0]["action"], ran.json["rollback"]) == ("replaced", "partial")
+    assert "does not take back the old data.a" in ran.results[0]["error"]
+
+
+def test_it_outlasts_an_outage(kube, proxy, kx, monkeypatch):
+    monkeypatch.setattr("kapplyx.cluster.transport.ATTEMPTS", 2)
+    kx.apply(o.config_map())
+    refused = []
+
+    def outage(each):
+        if any(earlier.is_watch for earlier in proxy.log) and each.method != "POST" and len(refused) < 30:
+            refused.append(each)
+            return 502
+        return None
+
+    proxy.inject(outage)
+    assert kx.apply(NEW, o.deployment(), "--atomic", "--timeout", "2s", code=3).json["rollback"] == "complete"
+    assert len(refused) == 30 and kube.get(NEW)["data"] == {"a": "1"}
