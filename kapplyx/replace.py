@@ -28,9 +28,9 @@ from kapplyx.core.errors import (
     Unanswered,
     Unsettled,
 )
-from kapplyx.core.model import DIGEST, PART_OF, Action, Body, Collection, FieldChange, KeptField
+from kapplyx.core.model import DIGEST, PART_OF, PAUSED, Action, Body, Collection, FieldChange, KeptField
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
-from kapplyx.core.paths import annotation, dig, is_terminating, label, with_value
+from kapplyx.core.paths import annotation, dig, is_paused, is_terminating, label, with_value
 from kapplyx.core.plan import DeleteTarget, Step
 from kapplyx.rules import clashes, dropped, kinds, managed_fields, merge, recreate, server_errors
 
@@ -55,6 +55,9 @@ def decide(step: Step, live: Body | None, preview: ServerPreview) -> Change:
     if is_terminating(live):
         warning = "it is being deleted, and would be created once it has gone"
         return replace(creation(step, CheckedBy.NOBODY), live=live, warnings=(warning,))
+    if step.policy.honour_pause and is_paused(live):
+        warning = f'it is annotated {PAUSED}: "true"'
+        return Change(step, Action.SKIPPED, CheckedBy.NOBODY, live, warnings=(warning,))
     _check_set(step, live)
     if change := plainly_unchanged(step, live):
         return change

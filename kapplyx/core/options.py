@@ -2,11 +2,17 @@
 
 import re
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from kapplyx.core.errors import InputError, Problem, Source
+from kapplyx.core.model import Ref
 from kapplyx.core.paths import Pattern
+
+HISTORY = 10
+# The list of revisions has to fit into the set's record, which holds 1 MiB.
+MOST_HISTORY = 200
+LONGEST_NOTE = 250
 
 _SET_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -21,6 +27,16 @@ class ReadAhead(StrEnum):
     AUTO = "auto"
     ALWAYS = "always"
     NEVER = "never"
+
+
+class Recording(Enum):
+    """When a run that writes adds a revision to its set's history."""
+
+    ALWAYS = auto()
+    ON_SUCCESS = auto()
+    """For another try at an input whose failure is on record already."""
+    NEVER = auto()
+    """For a repair of drift."""
 
 
 class Gaps(NamedTuple):
@@ -48,6 +64,7 @@ class Options:
     prune: bool = False
     max_prune: int | None = None
     gaps: Gaps = Gaps()  # noqa: RUF009 (it is immutable)
+    never_prune: frozenset[Ref] = frozenset()
     adopt: bool = False
     wait: bool = False
     atomic: bool = False
@@ -56,6 +73,12 @@ class Options:
     keep_incarnations: int | None = None
     await_deletions: bool = True
     """Whether to wait for a terminating object. `sync` cannot, with others to look after."""
+    honour_pause: bool = False
+    """Whether objects annotated `kapplyx/paused` are left alone, as `sync` leaves them."""
+    command: str = "apply"
+    history: int = HISTORY
+    recording: Recording = Recording.ALWAYS
+    note: str | None = None
     show_secrets: bool = False
     details: bool = False
     """Also list the fields of created objects and the kept fields of unchanged ones, for a report."""
@@ -70,3 +93,7 @@ class Options:
                 raise InputError(f"{flag} needs --set NAME")
         if self.max_prune is not None and not self.prune:
             raise InputError("--max-prune needs --prune")
+        if not 0 <= self.history <= MOST_HISTORY:
+            raise InputError(f"--history takes 0 to {MOST_HISTORY}")
+        if len(self.note or "") > LONGEST_NOTE:
+            raise InputError(f"--note takes at most {LONGEST_NOTE} characters")

@@ -1,11 +1,11 @@
 """What a run intends: a plan of phases of steps. `release/plan.py` builds one, and `release/run.py` executes it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from kapplyx.core.errors import Failure, Source
-from kapplyx.core.model import Body, Ref, Resource, Target
+from kapplyx.core.model import Body, Manifest, Ref, Resource, Target
 from kapplyx.core.options import Options, Validation
 from kapplyx.core.paths import Pattern
 
@@ -19,6 +19,7 @@ class Policy(NamedTuple):
     adopt: bool
     recreate: bool
     await_deletion: bool
+    honour_pause: bool
     details: bool
 
 
@@ -70,6 +71,8 @@ class Plan:
     phases: tuple[Phase, ...]
     options: Options
     unplanned: tuple[Unplanned, ...] = ()
+    manifests: Sequence[Manifest] = ()
+    """The input, for the history."""
     known: Mapping[Ref, Body | None] = field(default_factory=dict)
     """Live objects that need not be read: None for one that is absent."""
     left: tuple[Step, ...] = ()

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
-from kapplyx.cluster.conflicts import retry_on_conflict
 from kapplyx.core.errors import Failure, InputError, NotFound, Problem
 from kapplyx.core.model import DIGEST, PART_OF, Body, Collection, Ref, Resource, Target
 from kapplyx.core.options import Options
@@ -78,19 +77,7 @@ class ApplySet:
         kinds = frozenset((entry.partition(".")[2], entry.partition(".")[0]) for entry in entries(KINDS))
         return Scope(kinds, frozenset([self.record.namespace, *entries(NAMESPACES)]))
 
-    def update_scope(self, cluster: Cluster, change: Callable[[Scope], Scope]) -> tuple[Body, bool]:
-        """Change the recorded scope, whatever other runs do to it meanwhile. Says whether that made the record."""
-
-        def attempt() -> tuple[Body, bool]:
-            record = self.read(cluster)
-            updated = self._with_scope(record, change(self.scope(record)))
-            if updated == record:
-                return updated, False
-            return (cluster.update if record else cluster.create)(self.record, updated), not record
-
-        return retry_on_conflict(cluster.deadline, attempt)
-
-    def _with_scope(self, record: Body | None, scope: Scope) -> Body:
+    def with_scope(self, record: Body | None, scope: Scope) -> Body:
         body = record or self.record.stub()
         annotations = {
             TOOLING: OUR_TOOLING,
@@ -125,7 +112,9 @@ class Members:
     """One for each place that could not be searched."""
 
 
-def list_members(cluster: Cluster, applyset: ApplySet, scope: Scope, known: Sequence[Resource] = ()) -> Members:
+def list_members(
+    cluster: Cluster, applyset: ApplySet, scope: Scope, known: Sequence[Resource] = (), *, accept: str = METADATA
+) -> Members:
     """The set's members, by their metadata. A label that we did not write makes no member."""
     found = Members()
     resources = {resource.group_kind: resource for resource in known}
@@ -143,12 +132,12 @@ def list_members(cluster: Cluster, applyset: ApplySet, scope: Scope, known: Sequ
         query = {"labelSelector": f"{PART_OF}={applyset.id}"}
         try:
             with suppress(NotFound):
-                return collection.resource, cluster.items(collection, query, accept=METADATA)
+                return collection.resource, cluster.items(collection, query, accept=accept)
             # The input's version of the kind is not served yet, or the kind has just gone.
             served = catalog().of_kind(*collection.resource.group_kind)
             if not served or served.version == collection.resource.version:
                 return collection.resource, []
-            return served, cluster.items(collection._replace(resource=served), query, accept=METADATA)
+            return served, cluster.items(collection._replace(resource=served), query, accept=accept)
         except Failure as error:
             return collection.resource, error
 

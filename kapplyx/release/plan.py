@@ -31,7 +31,7 @@ def build_plan(cluster: Cluster, manifests: Sequence[Manifest], options: Options
     phases = [Phase(tuple(stage)) for stage in order.stages(steps, lambda step: step.ref)]
     if phases and options.wait:
         phases[-1] = phases[-1]._replace(awaited=True)
-    return Plan(tuple(phases), options, (*unknown, *nameless))
+    return Plan(tuple(phases), options, (*unknown, *nameless), manifests)
 
 
 def _addressed(
@@ -121,6 +121,7 @@ def _step(manifest: Manifest, resource: Resource, options: Options) -> Step:
         adopt=options.adopt,
         recreate=options.recreate,
         await_deletion=options.await_deletions,
+        honour_pause=options.honour_pause,
         details=options.details,
     )
     needs = tuple(order.dependencies(target, body))

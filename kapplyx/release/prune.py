@@ -7,14 +7,15 @@ from typing import NamedTuple
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import Failure, InputError, Problem
 from kapplyx.core.events import Warn
-from kapplyx.core.model import Action, Ref, Target
+from kapplyx.core.model import PAUSED, Action, Ref, Target
 from kapplyx.core.outcome import Outcome
-from kapplyx.core.paths import is_terminating
+from kapplyx.core.paths import is_paused, is_terminating
 from kapplyx.core.plan import DeleteTarget, Plan
 from kapplyx.release.applyset import ApplySet, Members, Scope, list_members
 from kapplyx.release.delete import delete_in_order, filter_deletable
 from kapplyx.release.journal import Journal
 from kapplyx.release.predict import starts_afresh
+from kapplyx.release.turn import Turn
 from kapplyx.rules import kinds, order, status
 
 _NAMED = 5
@@ -26,33 +27,32 @@ class _Unwanted(NamedTuple):
     found: Members
 
 
-def check_limits(cluster: Cluster, plan: Plan, applyset: ApplySet) -> None:
+def check_limits(cluster: Cluster, plan: Plan, turn: Turn) -> None:
     """Before any write: raises InputError if the run would prune on broken input, or more than it may."""
     options = plan.options
     if options.prune and not plan.unplanned and (options.gaps.empty or options.max_prune is not None):
         with suppress(Failure):  # the run will meet the same failure, and `prune` checks again
-            if record := applyset.read(cluster):
-                unwanted = _find(cluster, plan, applyset, applyset.scope(record), [])
+            if turn.record:
+                unwanted = _find(cluster, plan, turn.set, turn.set.scope(turn.record), [])
                 if problems := _objections(plan, unwanted.targets):
                     raise InputError(problems)
 
 
-def prune(cluster: Cluster, plan: Plan, applyset: ApplySet, scope: Scope, journal: Journal) -> None:
+def prune(cluster: Cluster, plan: Plan, turn: Turn, scope: Scope, journal: Journal) -> None:
     """Delete the members that the plan does not want, and narrow the record to where the rest are."""
     applied = [journal.outcomes[step.target] for step in plan.steps]
-    targets, spared, found = _find(cluster, plan, applyset, scope, applied)
+    targets, spared, found = _find(cluster, plan, turn.set, scope, applied)
     if problems := _objections(plan, targets):
         raise Failure(str(problems[0]))
     for doubt in plan.options.gaps.doubts if targets else ():
         journal.emit(Warn(f"{doubt}, and what the input lacks is pruned"))
-    wanted = {step.ref for step in plan.wanted}
+    wanted = {step.ref for step in plan.wanted} | plan.options.never_prune
     doubtful = [ref for ref in found.doubtful if ref not in wanted]
     warn_of_doubtful(doubtful, journal)
     deleted = delete_in_order(cluster, targets, Action.PRUNED, journal, dry_run=plan.options.dry_run)
     journal.record(*spared, *found.failures)
     if deleted and not found.failures and not plan.options.dry_run:
-        vacated = scope.minus(Scope.of([*wanted, *doubtful, *(outcome.ref for outcome in spared)]))
-        applyset.update_scope(cluster, lambda recorded: recorded.minus(vacated))
+        turn.narrow(Scope.of([*wanted, *doubtful, *(outcome.ref for outcome in spared)]))
 
 
 def warn_of_doubtful(refs: Sequence[Ref], journal: Journal) -> None:
@@ -69,7 +69,7 @@ def warn_of_doubtful(refs: Sequence[Ref], journal: Journal) -> None:
 def _find(cluster: Cluster, plan: Plan, applyset: ApplySet, scope: Scope, applied: Sequence[Outcome]) -> _Unwanted:
     steps = plan.wanted
     found = list_members(cluster, applyset, scope, [step.target.resource for step in steps])
-    wanted = {step.ref for step in steps}
+    wanted = {step.ref for step in steps} | plan.options.never_prune
     # By uid as well, since one object may be served under two groups.
     uids = {*plan.left_uids, *(outcome.uid for outcome in applied)}
     uids.update(old["metadata"]["uid"] for step in steps for old in step.incarnations)
@@ -83,7 +83,12 @@ def _find(cluster: Cluster, plan: Plan, applyset: ApplySet, scope: Scope, applie
         and not is_terminating(live)
         and emptied.isdisjoint(order.containers(Target.of(resource, live)))
     ]
-    return _Unwanted(*filter_deletable(cluster, unwanted, wanted | {applyset.record.ref}), found)
+    paused = [each for each in unwanted if plan.options.honour_pause and is_paused(each[1])]
+    targets, spared = filter_deletable(
+        cluster, [each for each in unwanted if each not in paused], wanted | {applyset.record.ref}
+    )
+    spared += [Outcome.spared(DeleteTarget.of(*each), f'it is annotated {PAUSED}: "true"') for each in paused]
+    return _Unwanted(targets, spared, found)
 
 
 def _objections(plan: Plan, targets: Sequence[DeleteTarget]) -> list[Problem]:

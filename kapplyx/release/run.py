@@ -5,53 +5,70 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import Deadline
-from kapplyx.core.errors import Failure, KapplyxError, OtherSet, Unanswered
+from kapplyx.core.errors import Failure, KapplyxError, OtherSet
 from kapplyx.core.events import Emit, Note, Started
 from kapplyx.core.model import Action, Manifest, Ref, Report
-from kapplyx.core.options import Options
+from kapplyx.core.options import Options, ReadAhead
 from kapplyx.core.outcome import Change, Outcome, State
 from kapplyx.core.paths import is_terminating
-from kapplyx.core.plan import DeleteTarget, Phase, Plan
+from kapplyx.core.plan import DeleteTarget, Plan
 from kapplyx.core.pool import CUT_SHORT
 from kapplyx.release import applyset, prune
 from kapplyx.release.applyset import ApplySet, Scope
 from kapplyx.release.journal import Journal
 from kapplyx.release.plan import build_plan
 from kapplyx.release.rollback import roll_back
+from kapplyx.release.turn import Turn, in_turn
 from kapplyx.release.wait import wait_until_ready
 from kapplyx.release.write import Writer
 
 
 def apply(cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit) -> Report:
-    cluster = cluster.within(Deadline(options.timeout, cluster.deadline))
-    return execute(cluster, build_plan(cluster, manifests, options, emit), emit)
+    def work(cluster: Cluster, turn: Turn | None) -> Report:
+        return execute(cluster, build_plan(cluster, manifests, options, emit), emit, turn)
+
+    return in_turn(cluster, options, emit, work)
 
 
-def execute(cluster: Cluster, plan: Plan, emit: Emit) -> Report:
-    """One result an object, in the plan's order. A fatal error is raised after `Finished` has told what was done."""
-    with Journal(emit, plan.steps, show_secrets=plan.options.show_secrets) as journal:
-        _Run(cluster, plan, journal).execute()
+def execute(cluster: Cluster, plan: Plan, emit: Emit, turn: Turn | None = None) -> Report:
+    """One result an object, in the plan's order. A fatal error is raised after `Finished` has told what was done.
+
+    A plan for a set must be built and executed within its `turn`.
+    """
+    if turn:
+        turn.will_execute(plan)
+        prune.check_limits(cluster, plan, turn)
+        if turn.record:  # a POST that finds its object there would have taken the lock for nothing
+            plan = replace(plan, options=replace(plan.options, read_ahead=ReadAhead.ALWAYS))
+    with Journal(emit, plan.steps, show_secrets=plan.options.show_secrets, context=cluster.context) as journal:
+        try:
+            _Run(cluster, plan, journal, turn).execute()
+        except KapplyxError:
+            if turn:
+                turn.finish(journal, aborted=True)
+            raise
+        if turn:
+            turn.finish(journal, aborted=False)
     return journal.report
 
 
 class _Run:
-    def __init__(self, cluster: Cluster, plan: Plan, journal: Journal) -> None:
+    def __init__(self, cluster: Cluster, plan: Plan, journal: Journal, turn: Turn | None) -> None:
         self._cluster = cluster
         self._plan = plan
         self._options = plan.options
         self._journal = journal
-        self._set = ApplySet.of(cluster, plan.options)
+        self._turn = turn
         self._scope = Scope()
         self._new_record: list[DeleteTarget] = []
 
     def execute(self) -> None:
         undoable = self._options.atomic and not self._options.dry_run
-        if self._set:
-            prune.check_limits(self._cluster, self._plan, self._set)
         self._open(self._journal)
         decided = self._check() if undoable else {}
         if decided is None:
@@ -60,12 +77,12 @@ class _Run:
             self._write(self._journal, decided, dry_run=self._options.dry_run)
         except KapplyxError:
             if undoable:
-                self._roll_back()
+                self._roll_back(decided)
             raise
         if self._journal.ok:
             self._prune()
         elif undoable:
-            self._roll_back()
+            self._roll_back(decided)
         elif self._options.prune:
             self._journal.emit(Note("Nothing is pruned, because not everything was applied and ready."))
 
@@ -92,33 +109,37 @@ class _Run:
     def _write(self, journal: Journal, decided: Mapping[Ref, Change], *, dry_run: bool) -> None:
         writer = Writer(self._cluster, self._plan, journal, decided, dry_run=dry_run)
         journal.emit(Started("Checking" if dry_run else "Applying", len(self._plan.steps)))
-        if self._set and not self._record_scope(self._set, writer, journal, dry_run=dry_run):
+        if self._turn and not self._record_scope(self._turn, writer, journal, dry_run=dry_run):
             return
         for phases in self._plan.between_waits():
             writer.write(phases)
             if phases[-1].awaited and not dry_run and journal.ok:
-                wait_until_ready(self._cluster, journal)
-        if self._set:
-            self._name_other_sets(self._set, journal)
+                waited = wait_until_ready(self._cluster, journal)
+                if waited and self._turn:  # whoever has had the set meanwhile is the newer run
+                    self._turn.may_restart = False
+        if self._turn:
+            self._name_other_sets(self._turn.set, journal)
 
-    def _record_scope(self, members: ApplySet, writer: Writer, journal: Journal, *, dry_run: bool) -> bool:
+    def _record_scope(self, turn: Turn, writer: Writer, journal: Journal, *, dry_run: bool) -> bool:
         """The record must list a kind before any object of it is written, and needs a namespace to live in."""
+        self._scope = turn.set.scope(turn.record).plus(Scope.of(step.ref for step in self._plan.wanted))
+        home = [step for step in self._plan.steps if step.ref == turn.set.home]
         try:
-            home = tuple(step for step in self._plan.steps if step.ref == members.home)
-            record = members.read(self._cluster)
-            going = bool(record and home and (live := writer.read(home[0])) and is_terminating(live))
-            if going or not record:
-                writer.write([Phase(home)])
-            needed = Scope.of(step.ref for step in self._plan.wanted)
-            self._scope = members.scope(record).plus(needed)
-            if not dry_run and (going or not record or self._scope != members.scope(record)):
-                record, is_new = members.update_scope(self._cluster, self._scope.plus)
-                self._new_record = [DeleteTarget(members.record, record["metadata"]["uid"])] * is_new
+            if turn.error:
+                raise turn.error
+            if turn.record and home and (live := writer.read(home[0])) and is_terminating(live):
+                turn.forget_record()
+            if not (existed := turn.record is not None):
+                writer.write_unguarded(turn.unguarded, home)
+            if not dry_run:
+                turn.widen(self._scope)
+                if turn.record and not existed:
+                    self._new_record = [DeleteTarget.of(turn.set.record.resource, turn.record)]
         except Failure as error:
-            reason = f"the set {members.name} cannot be recorded: {error}"
+            reason = f"the set {turn.set.name} cannot be recorded: {error}"
             journal.record(*(Outcome.skipped(step, reason) for step in self._plan.steps if not writer.has_tried(step)))
             if not self._plan.steps:
-                journal.record(Outcome.failure(members.record, Failure(reason)))
+                journal.record(Outcome.failure(turn.set.record, Failure(reason)))
             return False
         return True
 
@@ -133,18 +154,18 @@ class _Run:
         try:
             if self._options.keep_incarnations:
                 prune.trim(self._cluster, self._plan, self._journal)
-            if self._set and self._options.prune:
-                prune.prune(self._cluster, self._plan, self._set, self._scope, self._journal)
+            if self._turn and self._options.prune:
+                prune.prune(self._cluster, self._plan, self._turn, self._scope, self._journal)
         except Failure as error:
-            about = self._set.record if self._set else self._plan.wanted[0].target._replace(name="*")
+            about = self._turn.set.record if self._turn else self._plan.wanted[0].target._replace(name="*")
             self._journal.record(Outcome.failure(about, Failure(f"cannot finish pruning: {error}")))
 
-    def _roll_back(self) -> None:
+    def _roll_back(self, decided: Mapping[Ref, Change]) -> None:
         """Under a deadline of its own, since the run's may be the reason."""
         cluster = self._cluster.within(Deadline(self._options.timeout and max(self._options.timeout, 60)))
-        roll_back(cluster, self._plan, self._new_record, self._journal)
-        outcomes = self._journal.outcomes.values()
-        if not any(outcome.rollback_error or isinstance(outcome.error, Unanswered) for outcome in outcomes):
-            for record in self._new_record:
-                with suppress(KapplyxError):  # a record with no members does no harm
-                    cluster.delete(record.target, record.uid)
+        if self._turn and self._new_record:
+            self._turn.record_may_go()
+        roll_back(cluster, self._plan, decided, self._new_record, self._journal)
+        if self._turn and self._new_record and self._journal.rollback != "partial":
+            with suppress(KapplyxError):  # a record with no members does no harm
+                self._turn.delete_record(cluster.deadline)

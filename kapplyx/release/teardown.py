@@ -1,21 +1,23 @@
 """A whole run of `delete`: the objects of some manifests, or the members of a set."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Failure, NoSuchKind
 from kapplyx.core.events import Emit, Note
-from kapplyx.core.model import Action, Manifest, Report
+from kapplyx.core.model import Action, Body, Manifest, Report
 from kapplyx.core.options import Options
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.plan import DeleteTarget, Step
 from kapplyx.core.pool import gather
-from kapplyx.release.applyset import ApplySet, list_members
+from kapplyx.release.applyset import list_members
 from kapplyx.release.delete import delete_in_order, filter_deletable
 from kapplyx.release.journal import Journal
 from kapplyx.release.plan import build_plan
 from kapplyx.release.prune import warn_of_doubtful
+from kapplyx.release.turn import Turn, in_turn
 
 
 def delete_manifests(cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit) -> Report:
@@ -31,7 +33,7 @@ def delete_manifests(cluster: Cluster, manifests: Sequence[Manifest], options: O
         targets = [DeleteTarget.of(step.target.resource, live, step.source) for live in found if live]
         return targets or Outcome.done(named, Action.ABSENT)
 
-    with Journal(emit, plan.steps, show_secrets=options.show_secrets) as journal:
+    with Journal(emit, plan.steps, show_secrets=options.show_secrets, context=cluster.context) as journal:
         found = gather(find, plan.steps, cluster.concurrency, cluster.deadline)
         targets = [target for each in found if isinstance(each, list) for target in each]
         delete_in_order(cluster, targets, Action.DELETED, journal, dry_run=options.dry_run, wait=options.wait)
@@ -44,24 +46,24 @@ def delete_manifests(cluster: Cluster, manifests: Sequence[Manifest], options: O
 
 
 def delete_set(cluster: Cluster, options: Options, emit: Emit) -> Report:
-    cluster = cluster.within(Deadline(options.timeout, cluster.deadline))
-    applyset = ApplySet.of(cluster, options)
-    assert applyset
-    with Journal(emit) as journal:
-        _delete_members(cluster, applyset, options, journal)
-    return journal.report
+    def work(cluster: Cluster, turn: Turn | None) -> Report:
+        assert turn
+        with Journal(emit, context=cluster.context) as journal:
+            if turn.error:
+                journal.record(Outcome.failure(turn.set.record, turn.error))
+            elif turn.record:
+                _delete_members(cluster, turn, turn.record, options, journal)
+                turn.finish(journal, aborted=False)
+            else:
+                emit(Note(f"There is no set {turn.set.name} in the namespace {turn.set.home.name}."))
+        return journal.report
+
+    return in_turn(cluster, replace(options, command="delete"), emit, work)
 
 
-def _delete_members(cluster: Cluster, applyset: ApplySet, options: Options, journal: Journal) -> None:
+def _delete_members(cluster: Cluster, turn: Turn, body: Body, options: Options, journal: Journal) -> None:
     """The record goes last, and only with the last member, so that a repeat finds what is left."""
-    try:
-        body = applyset.read(cluster)
-    except Failure as error:
-        journal.record(Outcome.failure(applyset.record, error))
-        return
-    if not body:
-        journal.emit(Note(f"There is no set {applyset.name} in the namespace {applyset.home.name}."))
-        return
+    applyset = turn.set
     record = DeleteTarget(applyset.record, body["metadata"]["uid"])
     found = list_members(cluster, applyset, applyset.scope(body))
     warn_of_doubtful(found.doubtful, journal)
@@ -72,11 +74,12 @@ def _delete_members(cluster: Cluster, applyset: ApplySet, options: Options, jour
     if spared or found.failures or not journal.ok:
         spared += [Outcome.spared(each, "it holds the record of the set, which still has members") for each in home]
     elif home:  # the record goes with its namespace
+        turn.record_may_go()
         delete_in_order(cluster, home, Action.DELETED, journal, dry_run=options.dry_run, wait=options.wait)
     else:
         try:
             cluster.deadline.check()
-            cluster.delete(record.target, record.uid, dry_run=options.dry_run)
+            turn.delete_record(cluster.deadline)
         except Failure as error:
             journal.record(Outcome.failure(record, error))
     journal.record(*spared, *found.failures)

@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.watch import follow, in_background
-from kapplyx.core.deadline import TICK, Deadline
+from kapplyx.core.deadline import INTERRUPTED, TICK, Deadline
 from kapplyx.core.errors import ApiError, Failure, Forbidden
 from kapplyx.core.events import Advanced, Emit, Note, Started
 from kapplyx.core.model import Body, Collection, Ref, Target, WatchEvent
@@ -26,8 +26,8 @@ _QUIET = 2.0  # seconds between two notes on one object
 Sighting = tuple[Ref, Body | ApiError | None]
 
 
-def wait_until_ready(cluster: Cluster, journal: Journal) -> None:
-    """Wait for all that the journal holds, and record why each object that is not ready at the end is not."""
+def wait_until_ready(cluster: Cluster, journal: Journal) -> bool:
+    """Wait for all that the journal holds, and record why anything is not ready. Says whether it had to wait."""
     applied = {outcome.ref: outcome for outcome in journal.outcomes.values()}
     unready = _watch_states(cluster, list(applied.values()), journal.emit)
     halted = None if any(state.failed for state in unready.values()) else cluster.deadline.reason
@@ -39,9 +39,10 @@ def wait_until_ready(cluster: Cluster, journal: Journal) -> None:
             continue
         error = Failure(f"not ready: {state.detail}" if state.failed else f"not ready ({halted}): {state.detail}")
         diagnosis = []
-        if outcome.after and not looking.deadline.reason and halted != "interrupted":
+        if outcome.after and not looking.deadline.reason and halted != INTERRUPTED:
             diagnosis = diagnose.explain(looking, outcome.target, outcome.after)
         journal.record(outcome.failed(error, tuple(diagnosis)))
+    return any(each.after and not readiness_of(each.after).ready for each in applied.values())
 
 
 def _watch_states(cluster: Cluster, applied: Sequence[Outcome], emit: Emit) -> dict[Ref, Readiness]:
@@ -102,7 +103,7 @@ def _track(cluster: Cluster, targets: list[Target], news: SimpleQueue[Sighting |
     query = {"fieldSelector": f"metadata.name={name}"} if len(targets) == 1 and not {*",=\\"} & {*name} else {}
     unseen = set(refs)
     try:
-        for item in follow(cluster, targets[0].collection, query, emit):
+        for item in follow(cluster, targets[0].collection, query, emit, patient=True):
             if not isinstance(item, WatchEvent):
                 while unseen:
                     news.put((unseen.pop(), None))

@@ -65,6 +65,14 @@ class Writer:
             for steps in part:
                 self._write_phase(steps)
 
+    def write_unguarded(self, cluster: Cluster, steps: Sequence[Step]) -> None:
+        """For the Namespace in which a set's lock is yet to be created."""
+        guarded, self._cluster = self._cluster, cluster
+        try:
+            self.write([Phase(tuple(steps))])
+        finally:
+            self._cluster = guarded
+
     def _read_ahead(self, steps: list[Step]) -> None:
         new = {
             ref.name

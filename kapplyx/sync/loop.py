@@ -1,32 +1,44 @@
 """Apply, then keep it so: repair what the watches report, follow the files, and do a full pass now and then."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from kapplyx import compare
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.deadline import TICK, Deadline, backoff
+from kapplyx.core.deadline import TICK, backoff
 from kapplyx.core.errors import InputError, KapplyxError
 from kapplyx.core.events import Advanced, Emit, Error, Event, Finished, Note
 from kapplyx.core.model import WRITES, Action, Body, Collection, Ref, Report, Result, WatchEvent
-from kapplyx.core.options import Options
+from kapplyx.core.options import Options, Recording
 from kapplyx.core.paths import dig, format_path, is_terminating
 from kapplyx.core.plan import Plan, Step
 from kapplyx.release.plan import build_plan
 from kapplyx.release.run import execute
+from kapplyx.release.turn import Turn, in_turn
 from kapplyx.rules import generated_names, kinds, managed_fields, status
 from kapplyx.sync.backoff import Expectations, Fights
 from kapplyx.sync.cache import Informer
 from kapplyx.sync.files import FollowedInput
+from kapplyx.sync.replica import Replica
 
 FILE_POLL = 0.4
+LOOK_AGAIN = 5.0
+"""Seconds between looks at a set that is to be left alone."""
 NEVER = float("inf")
 
 
 def sync(cluster: Cluster, given: FollowedInput, options: Options, interval: float, emit: Emit) -> None:
     """Runs until the cluster's deadline. Only its first pass can raise."""
-    _Syncer(cluster, given, replace(options, await_deletions=False), interval, emit).run()
+    _Syncer(
+        cluster, given, replace(options, command="sync", await_deletions=False, honour_pause=True), interval, emit
+    ).run()
+
+
+class _HeldOff(Exception):
+    pass
 
 
 class _Settled(NamedTuple):
@@ -55,6 +67,8 @@ class _Syncer:
         self._suspect: set[Ref] = set()
         self._spent: dict[Ref, str] = {}
         """The content of each run-once object that has been run, by its name or prefix."""
+        self._replica = Replica()
+        self._held_off: str | None = None
         self._failures = 0
         self._retry_at = NEVER
 
@@ -91,18 +105,48 @@ class _Syncer:
 
     def _pass(self, *, full: bool) -> None:
         """Apply from fresh reads: everything if `full`, or else what is new, edited or failed."""
-        cluster = self._cluster.within(Deadline(self._options.timeout, self._cluster.deadline))
-        self._replan(cluster)
-        now = time.monotonic()
-        left = {ref: each.uid for ref, each in self._settled.items() if not full or self._fights.holds(ref, now)}
-        left |= {ref: None for ref, step in self._wanted.items() if self._is_spent(step)}
-        self._retry_at = NEVER
-        try:
-            self._execute(cluster, self._plan.leaving(left), destructive=not self._input.broken)
-        finally:
-            self._informer.cover({each.target.collection for each in self._wanted.values()})
+
+        def work(cluster: Cluster, turn: Turn | None) -> Report:
+            self._replan(cluster)
+            now = time.monotonic()
+            left = {ref: each.uid for ref, each in self._settled.items() if not full or self._fights.holds(ref, now)}
+            left |= {ref: None for ref, step in self._wanted.items() if self._is_spent(step)}
+            self._retry_at = NEVER
+            try:
+                return self._execute(cluster, turn, self._plan.leaving(left), destructive=not self._input.broken)
+            finally:
+                self._informer.cover({each.target.collection for each in self._wanted.values()})
+
+        offered = self._good if self._input.broken else self._input.manifests
+        report = self._in_turn(work, self._replica.recording(offered))
+        if report:
+            self._replica.applied(offered, report)
         if self._retry_at == NEVER:
             self._failures = 0
+
+    def _in_turn(self, work: Callable[[Cluster, Turn | None], Report], recording: Recording) -> Report | None:
+        """None if the set is to be left alone for now."""
+        turns: list[Turn] = []
+
+        def unless_held_off(cluster: Cluster, turn: Turn | None) -> Report:
+            turns.extend([turn] if turn else [])
+            if turn and (reason := self._replica.why_hold_off(turn, is_new=recording == Recording.ALWAYS)):
+                raise _HeldOff(reason)
+            return work(cluster, turn)
+
+        try:
+            report = in_turn(self._cluster, replace(self._options, recording=recording), self._emit, unless_held_off)
+        except _HeldOff as reason:
+            if str(reason) != self._held_off:
+                self._emit(Note(str(reason)))
+            self._held_off, self._retry_at = str(reason), time.monotonic() + LOOK_AGAIN
+            return None
+        self._held_off = None
+        if turns and not turns[-1].error:
+            self._replica.saw(turns[-1])
+        if not report.ok:
+            self._retry_later()
+        return report
 
     def _replan(self, cluster: Cluster) -> None:
         try:
@@ -138,12 +182,13 @@ class _Syncer:
         known = {step.ref: self._informer.get(step.target.collection, step.ref) for step in plan.steps}
         for ref in known:
             self._settled.pop(ref, None)
-        cluster = self._cluster.within(Deadline(self._options.timeout, self._cluster.deadline))
-        for result in self._execute(cluster, replace(plan, unplanned=(), known=known), destructive=False).results:
+        plan = replace(plan, unplanned=(), known=known)
+        report = self._in_turn(partial(self._execute, plan=plan, destructive=False), Recording.NEVER)
+        for result in report.results if report else ():
             if result.action in WRITES:
                 self._count_repair(result, known[result.ref])
 
-    def _execute(self, cluster: Cluster, plan: Plan, *, destructive: bool) -> Report:
+    def _execute(self, cluster: Cluster, turn: Turn | None, plan: Plan, *, destructive: bool) -> Report:
         versions: dict[Ref, str | None] = {}
 
         def hear(event: Event) -> None:
@@ -156,10 +201,7 @@ class _Syncer:
 
         if not destructive:
             plan = replace(plan, options=replace(plan.options, prune=False, max_prune=None, keep_incarnations=None))
-        report = execute(cluster, plan, hear)
-        if not report.ok:
-            self._retry_later()
-        return report
+        return execute(cluster, plan, hear, turn)
 
     def _remember(self, result: Result, version: str | None) -> None:
         if result.error:

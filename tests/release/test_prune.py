@@ -235,18 +235,28 @@ def test_a_run_without_a_set_leaves_membership_as_it_is(kube, kx, flags):
 
 
 @pytest.mark.parametrize("landed", [False, True], ids=["before", "after"])
-@pytest.mark.parametrize("phase", ["widen", "write", "prune", "narrow"])
+@pytest.mark.parametrize("phase", ["widen", "store", "write", "prune", "narrow"])
 def test_a_run_killed_at_any_phase_orphans_nothing(kube, proxy, kx, phase, landed):
     kx.apply(KEEPER, o.secret(), *SET)
-    step = ["widen", "write", "prune", "narrow"].index(phase)
+    step = ["widen", "store", "write", "prune", "narrow"].index(phase)
 
     proxy.log.clear()
     fault = HANG_REPLY if landed else HANG
-    proxy.once(lambda each: each.is_write and len(proxy.writes()) == step, fault)
-    process = kx.start("apply", KEEPER, o.service(), *PRUNE, "--read-ahead", "always")
+
+    def is_progress(each):
+        """A renewal of the lock is none."""
+        is_renewal = each.method == "PUT" and "lock" in each.body["data"] and each is not first_write()
+        return each.is_write and not is_renewal
+
+    def first_write():
+        return next(each for each in proxy.log if each.is_write)
+
+    proxy.once(lambda each: is_progress(each) and len(list(filter(is_progress, proxy.writes()))) == step, fault)
+    process = kx.start("apply", KEEPER, o.service(), *PRUNE, lease=0.9)
     eventually(lambda: any(each.status == fault for each in proxy.log))
     process.finish(signal.SIGKILL)
-    assert [each.method for each in proxy.writes()] == ["PUT", "POST", "DELETE", "PUT"][: step + landed]
+    made = [each.method for each in proxy.writes() if is_progress(each)]
+    assert made == ["PUT", "POST", "POST", "DELETE", "PUT"][: step + landed]
     proxy.heal()
     # The next input has neither kind, so only the record can lead to them.
     kx.apply(KEEPER, *PRUNE)

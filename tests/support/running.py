@@ -107,9 +107,15 @@ class Runner:
     def diff(self, *args, code=1):
         return self("diff", "-o", "json", *args, code=code)
 
+    def history(self, *args):
+        return self("history", "-o", "json", *args).json["revisions"]
+
     def delete(self, *args, code=0):
         return self("delete", "-o", "json", *args, code=code)
 
-    def start(self, *args, **options):
-        self.started.append(Process([PROGRAM, *self._words(args)], **options))
+    def start(self, *args, lease=None, **options):
+        """With `lease`, the set's lock lapses after that many seconds."""
+        hurried = f"from kapplyx import cli; from kapplyx.release import lock; lock.LEASE = {lease}; cli.main()"
+        program = [sys.executable, "-c", hurried] if lease else [PROGRAM]
+        self.started.append(Process([*program, *self._words(args)], **options))
         return self.started[-1]

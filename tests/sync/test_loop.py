@@ -191,3 +191,52 @@ def test_the_shipped_manifest_is_valid_and_its_role_is_enough(kube, kx, use_conf
     process.events(6)
     assert actions(process)[3:] == ["web created", "settings replaced", "web pruned"]
     assert "cannot" not in "".join(process.err)
+
+
+SET = ("--set", "shop", "--prune")
+PAUSE = {"metadata": {"annotations": {"kapplyx/paused": "true"}}}
+RESUME = {"metadata": {"annotations": {"kapplyx/paused": None}}}
+
+
+def test_a_paused_object_is_neither_repaired_nor_pruned_and_repairs_add_no_revision(kube, kx):
+    path = kx.write(SETTINGS, o.secret())
+    process = kx.start("sync", "-f", path, *SET)
+    process.says("Watching")
+    kube.patch(o.secret(), PAUSE, by="kubectl-annotate")
+    kube.patch(SETTINGS, {**PAUSE, "data": {"a": "hotfix"}}, by="kubectl-edit")
+    process.says(f"configmap/settings skipped (namespace {kube.namespace}): it is annotated kapplyx/paused")
+    kx.write(SETTINGS, name=path.name)
+    process.says("not deleted, because it is annotated kapplyx/paused")
+    assert kube.get(SETTINGS)["data"] == {"a": "hotfix"} and kube.get(o.secret())
+    kube.patch(SETTINGS, RESUME)
+    process.says("configmap/settings replaced")
+    assert kube.get(SETTINGS)["data"] == {"a": "1"}
+    assert [(each["revision"], each["command"]) for each in kx.history(*SET[:2])] == [(1, "sync")]
+
+
+def test_a_paused_set_is_left_alone_until_it_is_resumed(kube, kx):
+    record = o.config_map("kapplyx.set.shop")
+    process = kx.start("sync", SETTINGS, *SET)
+    process.says("Watching")
+    kube.patch(record, PAUSE)
+    kube.delete(SETTINGS)
+    process.says("The set shop is left alone")
+    assert not kube.get(SETTINGS)
+    kube.patch(record, RESUME)
+    eventually(lambda: kube.get(SETTINGS))
+
+
+def test_a_replica_whose_files_lag_does_not_undo_the_new_ones(kube, kx):
+    paths = [kx.write(SETTINGS, o.secret(), name=f"{name}/app.yaml") for name in ("first", "second")]
+    first, second = (kx.start("sync", "-f", path, *SET) for path in paths)
+    first.says("Watching"), second.says("Watching")
+    new = o.config_map(data={"a": "2"}), o.service()
+    kx.write(*new, name="first/app.yaml")
+    second.says("Another sync has applied newer files")
+    first.says("secret/login pruned")
+    kx.write(*new, name="second/app.yaml")
+    first.finish(signal.SIGTERM)
+    kube.delete(o.service())
+    eventually(lambda: kube.get(o.service()))
+    assert (kube.get(SETTINGS)["data"], kube.get(o.secret())) == ({"a": "2"}, None)
+    assert "configmap/settings replaced" not in "".join(second.out)

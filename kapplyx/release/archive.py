@@ -1,0 +1,81 @@
+"""The Secrets that hold the inputs of a set's revisions. Its record owns them, so they go when it does."""
+
+import base64
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+
+from kapplyx.cluster.client import Cluster
+from kapplyx.core.errors import ApiError, Conflict, Failure
+from kapplyx.core.model import Body, Collection, Target
+from kapplyx.core.paths import dig
+from kapplyx.core.pool import gather
+from kapplyx.release.applyset import ApplySet
+from kapplyx.rules import revisions
+from kapplyx.rules.kinds import QUOTAS, SECRETS
+from kapplyx.rules.revisions import Revision, StoredInput
+
+LABEL = "kapplyx/history"
+TYPE = "kapplyx/revision"
+
+
+def name_parts(applyset: ApplySet, number: int, parts: Sequence[bytes]) -> dict[str, bytes]:
+    """The random piece keeps them apart from any that an earlier set of this name left behind."""
+    stem = f"kapplyx.history.{applyset.name}.{number}.{secrets.token_hex(4)}"
+    return {f"{stem}.{index}": part for index, part in enumerate(parts, 1)}
+
+
+def has_room(cluster: Cluster, applyset: ApplySet, needed: int) -> bool:
+    """Whether the namespace's quotas, as far as we may see them, allow this many more Secrets."""
+    with suppress(ApiError):
+        for quota in cluster.items(Collection(QUOTAS, applyset.record.namespace)):
+            for key in ("secrets", "count/secrets"):
+                hard, used = (str(dig(quota, "status", side, key)) for side in ("hard", "used"))
+                if hard.isdecimal() and used.isdecimal() and int(hard) - int(used) < needed:
+                    return False
+    return True
+
+
+def store(cluster: Cluster, applyset: ApplySet, record: Body, parts: Mapping[str, bytes]) -> dict[str, str | None]:
+    """Returns the uids."""
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", **{key: record["metadata"][key] for key in ("name", "uid")}}
+
+    def create(name: str) -> str | None:
+        target = _target(applyset, name)
+        body: Body = target.stub() | {"type": TYPE, "immutable": True}
+        body["data"] = {"input": base64.b64encode(parts[name]).decode()}
+        body["metadata"] |= {"labels": {LABEL: applyset.name}, "ownerReferences": [owner]}
+        with suppress(Conflict):  # nobody else knows the name, so only the reply was lost
+            return str(cluster.create(target, body)["metadata"]["uid"])
+        return None
+
+    return dict(zip(parts, gather(create, parts, cluster.concurrency, cluster.deadline), strict=True))
+
+
+def load(cluster: Cluster, applyset: ApplySet, revision: Revision) -> StoredInput:
+    def read(name: str) -> bytes:
+        if not (secret := cluster.get(_target(applyset, name))):
+            raise Failure(f"the Secret {name} is missing")
+        return base64.b64decode(dig(secret, "data", "input") or "")
+
+    try:
+        if not revision.secrets:
+            raise Failure("its run could not store it")
+        return revisions.unpack(gather(read, revision.secrets, cluster.concurrency, cluster.deadline))
+    except Failure as error:
+        raise Failure(f"cannot read the input of revision {revision.revision}: {error}") from None
+
+
+def delete(cluster: Cluster, applyset: ApplySet, old: Iterable[Revision]) -> None:
+    def delete_one(secret: tuple[str, str | None]) -> None:
+        target = _target(applyset, secret[0])
+        live = None if secret[1] else cluster.get(target)
+        if uid := secret[1] or (live and live.get("type") == TYPE and live["metadata"]["uid"]):
+            cluster.delete(target, uid)
+
+    listed = [secret for revision in old for secret in revision.secrets.items()]
+    gather(delete_one, listed, cluster.concurrency, cluster.deadline)
+
+
+def _target(applyset: ApplySet, name: str) -> Target:
+    return Target(SECRETS, applyset.record.namespace, name)

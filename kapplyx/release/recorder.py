@@ -1,0 +1,133 @@
+"""Put one run into its set's history. History is a help and never a condition, so what goes wrong is one warning."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from kapplyx.cluster.client import Cluster
+from kapplyx.core.errors import Cancelled, Failure
+from kapplyx.core.events import Emit, Warn
+from kapplyx.core.model import Body, Ref, Report
+from kapplyx.core.plan import Plan
+from kapplyx.release import archive
+from kapplyx.release.applyset import ApplySet, list_members
+from kapplyx.release.lock import timestamp
+from kapplyx.rules import kinds, revisions
+from kapplyx.rules.revisions import Revision, Status, StoredInput
+
+
+class Recorder:
+    """`prepare`, write `edit` to the record, `store`; and at the end `finish`, and write `edit` again."""
+
+    def __init__(self, applyset: ApplySet, plan: Plan, emit: Emit) -> None:
+        self._set = applyset
+        self._plan = plan
+        self._emit = emit
+        self._parts: dict[str, bytes] = {}
+        self._trimmed: list[Revision] = []
+        self._has_warned = False
+        self.revision: Revision | None = None
+
+    def prepare(self, cluster: Cluster, record: Body | None, user: Callable[[], str | None]) -> None:
+        options = self._plan.options
+        try:
+            earlier = revisions.listed_in(record)
+        except Failure as error:
+            self._warn(f"this run is not in the history: {error}")
+            return
+        number = earlier[-1].revision + 1 if earlier else 1
+        parts = revisions.pack(self._input(cluster, record))
+        own = sum(kinds.of(step.ref).secret and step.ref.namespace == self._set.home.name for step in self._plan.steps)
+        if not archive.has_room(cluster, self._set, len(parts) + own):
+            self._warn_of_no_input(number, "the namespace's quota of Secrets is nearly used up")
+        elif self._cannot_trim(cluster, earlier):
+            self._warn_of_no_input(number, "the Secrets of older revisions cannot be deleted")
+        else:
+            self._parts = archive.name_parts(self._set, number, parts)
+        self.revision = Revision(
+            revision=number,
+            status=Status.RUNNING,
+            time=timestamp(),
+            user=user(),
+            command=options.command,
+            note=options.note,
+            secrets=dict.fromkeys(self._parts),
+        )
+
+    def store(self, cluster: Cluster, record: Body) -> None:
+        if not (self.revision and self._parts):
+            return
+        try:
+            self.revision = replace(self.revision, secrets=archive.store(cluster, self._set, record, self._parts))
+        except Cancelled:
+            raise
+        except Failure as error:
+            self._warn_of_no_input(self.revision.revision, str(error))
+            if len(self._parts) > 1:
+                with suppress(Failure):
+                    archive.delete(cluster, self._set, [self.revision])
+            self.revision = replace(self.revision, secrets={})
+        self._parts = {}
+
+    def finish(self, cluster: Cluster, record: Body | None, status: Status, report: Report) -> None:
+        if not self.revision:
+            return
+        self.revision = replace(self.revision, status=status, summary=report.summary, rollback=report.rollback)
+        with suppress(Failure):
+            surplus = revisions.surplus(self._listed(record), self._plan.options.history)
+            self._trimmed = [each for each in surplus if not each.secrets]
+            try:
+                archive.delete(cluster, self._set, surplus)
+                self._trimmed = surplus
+            except Failure as error:
+                self._warn(f"old revisions stay, because their Secrets cannot be deleted: {error}")
+
+    def edit(self, record: Body) -> Body:
+        """For the lock's holder alone. Whatever else is still `running` has lost the lock, and will never end."""
+        with suppress(Failure):
+            if listed := self._listed(record):
+                gone = {each.revision for each in self._trimmed}
+                return revisions.with_revisions(record, [each for each in listed if each.revision not in gone])
+        return record
+
+    def _listed(self, record: Body | None) -> list[Revision]:
+        ours = [self.revision] if self.revision else []
+        others = [each for each in revisions.listed_in(record) if not ours or each.revision != ours[0].revision]
+        return [*map(as_ended, others), *ours]
+
+    def _input(self, cluster: Cluster, record: Body | None) -> StoredInput:
+        options = self._plan.options
+        others: frozenset[Ref] | None = options.never_prune
+        if record and not options.prune:
+            wanted = self._plan.wanted
+            found = list_members(cluster, self._set, self._set.scope(record), [each.target.resource for each in wanted])
+            members = frozenset(Ref.of(live) for _, live in found.members)
+            others = None if found.failures else members - {step.ref for step in wanted}
+        return StoredInput(
+            manifests=self._plan.manifests,
+            namespace=cluster.namespace,
+            others=others,
+            exact=options.exact,
+            keep=options.keep,
+            validate=options.validate,
+        )
+
+    def _cannot_trim(self, cluster: Cluster, earlier: list[Revision]) -> bool:
+        """With the right to create Secrets and none to delete them, they would pile up for ever."""
+        try:
+            archive.delete(cluster, self._set, revisions.surplus(earlier, self._plan.options.history))
+        except Failure:
+            return True
+        return False
+
+    def _warn_of_no_input(self, number: int, reason: str) -> None:
+        self._warn(f"revision {number} cannot be rolled back to, because its input is not stored: {reason}")
+
+    def _warn(self, text: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            self._emit(Warn(f"{text}; --history 0 turns history off"))
+
+
+def as_ended(revision: Revision) -> Revision:
+    return replace(revision, status=Status.INTERRUPTED) if revision.status == Status.RUNNING else revision
