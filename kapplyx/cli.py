@@ -18,18 +18,25 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.commandline import process, signals
 from kapplyx.commandline.argv import normalise
 from kapplyx.commandline.flags import (
+    Atomic,
     Common,
     DryRun,
     Files,
+    HistorySize,
     KubeVersion,
     Labels,
+    Recreate,
     ReportFile,
     Rerun,
+    Revising,
     SetName,
     Shaping,
+    ShowDiff,
     Texts,
+    TheSet,
     Timeout,
     Version,
+    Wait,
     Where,
     grouped,
     parse_duration,
@@ -37,15 +44,15 @@ from kapplyx.commandline.flags import (
 )
 from kapplyx.core.errors import ClusterError, Failure, InputError
 from kapplyx.core.model import WRITES, Report
-from kapplyx.core.options import Options
+from kapplyx.core.options import HISTORY, Options
 from kapplyx.manifests.gaps import with_gaps
 from kapplyx.manifests.loading import Loaded, load_sources
 from kapplyx.manifests.sources import Input
-from kapplyx.output import reports, sandboxes, streams, tables
+from kapplyx.output import reports, sandboxes, sets, streams, tables
 from kapplyx.output.terminal import Terminal
 from kapplyx.query import Predicates
+from kapplyx.release import history, teardown
 from kapplyx.release import run as release
-from kapplyx.release import teardown
 from kapplyx.sandbox import binaries, lifecycle, namespaces, plane
 from kapplyx.sync import loop
 from kapplyx.sync.files import FollowedInput
@@ -85,10 +92,11 @@ def apply(
     files: Files,
     labels: Labels,
     shaping: Shaping,
+    revising: Revising,
     dry_run: DryRun = False,
-    diff: Annotated[bool, Option("--diff", help="Show what changes in each object.")] = False,
-    wait: Annotated[bool, Option("--wait", help="Wait until every object is ready.")] = False,
-    atomic: Annotated[bool, Option("--atomic", help="Dry-run, apply, wait, and roll back on failure.")] = False,
+    diff: ShowDiff = False,
+    wait: Wait = False,
+    atomic: Atomic = False,
     rerun: Rerun = False,
     report: ReportFile = None,
     in_sandbox: Annotated[bool, Option("--sandbox", help="Apply to a throwaway control plane.")] = False,
@@ -106,7 +114,14 @@ def apply(
     view = common.view(terminal, report, dry_run=dry_run, changes=diff)
     given = files.input(common, labels.selector(terminal))
     options = shaping.options(
-        common, given, dry_run=dry_run, wait=wait or atomic, atomic=atomic, rerun=rerun, details=view.needs_details
+        common,
+        given,
+        dry_run=dry_run,
+        wait=wait or atomic,
+        atomic=atomic,
+        rerun=rerun,
+        details=view.needs_details,
+        **revising.values(from_ci=True),
     )
     if in_sandbox and (common.kubeconfig or common.context):
         raise InputError("--sandbox makes its own cluster, so it takes no --kubeconfig or --context")
@@ -187,6 +202,81 @@ def delete(
         if set_name:
             return _exit_code(teardown.delete_set(cluster, options, view.emit))
         return _exit_code(teardown.delete_manifests(cluster, manifests, options, view.emit))
+
+
+@app.command("history")
+@grouped
+def history_(common: Common, set_name: TheSet) -> int:
+    """List a set's revisions, oldest first.
+
+    \b
+    Example:
+      kapplyx history --set shop -n shop
+    """
+    terminal = Terminal()
+    as_json = common.format("text", "json") == "json"
+    options = Options(set_name=set_name, set_namespace=common.namespace)
+    sets.print_history(terminal, history.list_revisions(common.connect(terminal), options), as_json=as_json)
+    return Exit.OK
+
+
+@app.command()
+@grouped
+def rollback(
+    common: Common,
+    revising: Revising,
+    set_name: TheSet,
+    to: Annotated[
+        int | None, Option(metavar="N", min=1, help="Default: the newest successful revision before the latest.")
+    ] = None,
+    dry_run: DryRun = False,
+    diff: ShowDiff = False,
+    wait: Wait = False,
+    atomic: Atomic = False,
+    recreate: Recreate = False,
+    timeout: Timeout = "5m",
+    report: ReportFile = None,
+) -> int:
+    """Apply an earlier revision of a set again, as a new one.
+
+    \b
+    Examples:
+      kapplyx rollback --set shop -n shop --dry-run --diff
+      kapplyx rollback --set shop -n shop --to 3 --wait
+    """
+    terminal = Terminal()
+    view = common.view(terminal, report, dry_run=dry_run, changes=diff)
+    options = Options(
+        set_name=set_name,
+        set_namespace=common.namespace,
+        dry_run=dry_run,
+        wait=wait or atomic,
+        atomic=atomic,
+        recreate=recreate,
+        timeout=parse_duration(timeout),
+        show_secrets=common.show_secrets,
+        details=view.needs_details,
+        **revising.values(from_ci=False),
+    )
+    cluster = _announce(common.connect(terminal), terminal)
+    with signals.deferred(cluster.deadline):
+        return _exit_code(history.roll_back_to(cluster, to, options, view.emit))
+
+
+@app.command()
+@grouped
+def status(common: Common, set_name: TheSet) -> int:
+    """Show a set's latest revision, its lock and its members. Exits 3 unless all are ready.
+
+    \b
+    Example:
+      kapplyx status --set shop -n shop
+    """
+    terminal = Terminal()
+    as_json = common.format("text", "json") == "json"
+    found = history.set_status(common.connect(terminal), Options(set_name=set_name, set_namespace=common.namespace))
+    sets.print_status(terminal, found, as_json=as_json)
+    return Exit.OK if found.ready else Exit.FAILED
 
 
 @app.command("list")
@@ -278,6 +368,7 @@ def sync(
     labels: Labels,
     shaping: Shaping,
     interval: Annotated[str, Option(metavar="DURATION", help="The time between full passes.")] = "5m",
+    history: HistorySize = HISTORY,
 ) -> int:
     """Apply, then repair drift and follow the files until stopped.
 
@@ -288,7 +379,7 @@ def sync(
     terminal = Terminal(progress=False)
     as_json = common.format("text", "json") == "json"
     given = files.input(common, labels.selector(terminal))
-    options = shaping.options(common, given)
+    options = shaping.options(common, given, history=history)
     if (seconds := parse_duration(interval)) < 1:
         raise InputError("--interval must be at least 1s")
     followed = FollowedInput(given, terminal.emit)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typer import Option
 
 from kapplyx.cluster.client import CONCURRENCY, Cluster, connect
 from kapplyx.core.errors import InputError
-from kapplyx.core.options import Options, ReadAhead, Validation
+from kapplyx.core.options import HISTORY, Options, ReadAhead, Validation
 from kapplyx.core.paths import patterns
 from kapplyx.core.version import __version__
 from kapplyx.manifests.checks import is_namespace
@@ -61,6 +62,12 @@ Texts = list[str] | None
 Rerun = Annotated[bool, Option("--rerun", help="Create a generateName object again though it is unchanged.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Let the server judge every request, and write nothing.")]
 SetName = Annotated[str | None, Option("--set", metavar="NAME", help="The set that the objects belong to.")]
+TheSet = Annotated[str, Option("--set", metavar="NAME", help="The set.")]
+HistorySize = Annotated[int, Option(metavar="N", help="Revisions of the set to keep; 0 writes none.")]
+ShowDiff = Annotated[bool, Option("--diff", help="Show what changes in each object.")]
+Wait = Annotated[bool, Option("--wait", help="Wait until every object is ready.")]
+Atomic = Annotated[bool, Option("--atomic", help="Dry-run, apply, wait, and roll back on failure.")]
+Recreate = Annotated[bool, Option("--recreate", help="Delete and create what cannot be changed in place.")]
 Timeout = Annotated[str, Option(metavar="DURATION", help="One deadline for the run; 0 for none.")]
 ReportFile = Annotated[str | None, Option(metavar="FILE", help="Write Markdown (.md) or JUnit (.xml) results.")]
 KubeVersion = Annotated[str | None, Option(metavar="1.NN", help="The Kubernetes release of the sandbox.")]
@@ -195,7 +202,7 @@ class Shaping:
     validate: Annotated[Validation, Option(help="What the server does about unknown fields.")] = Validation.STRICT
     read_ahead: Annotated[ReadAhead, Option(help="When to read objects before creating them.")] = ReadAhead.AUTO
     concurrency: Annotated[int, Option(metavar="N", min=1, max=256, help="Requests in flight.")] = CONCURRENCY
-    recreate: Annotated[bool, Option("--recreate", help="Delete and create what cannot be changed in place.")] = False
+    recreate: Recreate = False
     set_name: SetName = None
     prune: Annotated[bool, Option("--prune", help="Delete the set's objects that have left the input.")] = False
     max_prune: Annotated[
@@ -226,6 +233,18 @@ class Shaping:
             show_secrets=common.show_secrets,
             **more,
         )
+
+
+@dataclass
+class Revising:
+    """What goes into a set's history."""
+
+    history: HistorySize = HISTORY
+    note: Annotated[str | None, Option(metavar="TEXT", help="Stored with the revision. In CI, the commit.")] = None
+
+    def values(self, *, from_ci: bool) -> dict[str, Any]:
+        commit = os.environ.get("GITHUB_SHA") or os.environ.get("CI_COMMIT_SHA") if from_ci else None
+        return {"history": self.history, "note": self.note or commit}
 
 
 def split(values: Texts) -> list[str]:
