@@ -1,6 +1,10 @@
 """What kapplyx writes into clusters. Released values are never edited: a new format gets a new test."""
 
+import base64
+import gzip
 import json
+import re
+import socket
 
 from kapplyx import load_manifests
 from tests.support import objects as o
@@ -29,3 +33,64 @@ def test_format_1_is_written_and_read(kube, kx):
         kube.create({**kind, "metadata": {**metadata, "namespace": "golden"}}, by="kapplyx")
     assert kx.apply(*ARGS).json["summary"] == {"unchanged": 3}
     assert kx.apply(namespace, *ARGS[2:]).json["summary"] == {"unchanged": 1, "pruned": 2}
+
+
+GOLDEN_2 = ROOT / "fixtures/stored-v2"
+SET_2 = ("--set", "shop", "-n", "golden-2")
+
+
+def stored_2(kube):
+    """The record's data and the first revision's Secret, less what differs from run to run."""
+    record = kube.get(o.config_map("kapplyx.set.shop", namespace="golden-2"))
+    (secret,) = kube.list(o.secret(namespace="golden-2"), labelSelector="kapplyx/history")
+    assert secret["metadata"]["ownerReferences"][0]["uid"] == record["metadata"]["uid"]
+    data = {key: value if key == "last-run" else json.loads(value) for key, value in record["data"].items()}
+    found = {
+        "record": data,
+        "secret": {"type": secret["type"], **{key: secret["metadata"][key] for key in ("name", "labels")}},
+        "input": json.loads(gzip.decompress(base64.b64decode(secret["data"]["input"]))),
+    }
+    text = (
+        json.dumps(found)
+        .replace(str(GOLDEN_2), "golden")
+        .replace(f'"{kube.namespace}"', '"context"')
+        .replace(secret["metadata"]["uid"], "UID")
+    )
+    text = re.sub(
+        r"\d{4}-[\d-]{5}T[\d:.]+Z", "2026-01-05T10:00:00Z", text.replace(f'"{socket.gethostname()}"', '"host"')
+    )
+    return json.loads(re.sub(r"(?<=[.:\"])(?:[0-9a-f]{16}|[0-9a-f]{8})(?=[.\"])", "00000000", text))
+
+
+def test_format_2_is_written_and_read(kube, proxy, kx):
+    expected = json.loads((GOLDEN_2 / "stored.json").read_text())
+    kube.create(o.namespace("golden-2"))
+    kx.apply(o.config_map("other"), *SET_2, "--history", "0")
+    seen = {}
+    proxy.once(
+        lambda each: each.is_write and each.path.endswith("/services"), lambda: seen.update(running=stored_2(kube))
+    )
+    kx.apply("-f", GOLDEN_2 / "input.yaml", *SET_2, "--note", "v1", "--keep", "spec.ports[name=web].nodePort")
+    assert {**seen, "ended": stored_2(kube)} == expected
+
+    # What an earlier release left is read: the lock, the history, and the input.
+    record = o.config_map("kapplyx.set.shop", namespace="golden-2")
+    owner = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "name": "kapplyx.set.shop",
+        "uid": kube.get(record)["metadata"]["uid"],
+    }
+    ended, lock = expected["ended"], expected["running"]["record"]["lock"]
+    packed = base64.b64encode(gzip.compress(json.dumps(ended["input"]).encode())).decode()
+    secret = o.make("v1", "Secret", ended["secret"]["name"], namespace="golden-2", data={"input": packed})
+    kx.apply(o.config_map("later"), *SET_2, "--history", "0")
+    kube.create(o.edited(secret, {"metadata": {"ownerReferences": [owner]}}))
+    kube.patch(record, {"data": {"history": json.dumps(ended["record"]["history"]), "lock": json.dumps(lock)}})
+    kube.delete(o.secret(namespace="golden-2"))
+    assert kx("status", *SET_2, "-o", "json", code=3).json["lock"]["user"] == "admin"
+    assert kx("rollback", *SET_2, "--to", "1", "--dry-run", "-o", "json").actions == {
+        "Secret/login": "created",
+        "Service/web": "unchanged",
+        "ConfigMap/later": "pruned",
+    }
