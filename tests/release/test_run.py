@@ -97,6 +97,9 @@ def test_json_shape(kube, kx, unique):
     file = kx.write(o.ingress(annotations={"a/b": "2"}))
     assert kx.apply("-f", file).json == {
         "dryRun": False,
+        "context": "test",
+        "revision": None,
+        "rollback": None,
         "results": [
             {
                 "action": "replaced",
