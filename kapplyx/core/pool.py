@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 from typing import TypeVar
 
 from kapplyx.core.deadline import TICK, Deadline
@@ -34,7 +34,8 @@ def as_finished(
             raise
 
     pool = ThreadPoolExecutor(limit)
-    finished: SimpleQueue[Future[R]] = SimpleQueue()
+    # Not a SimpleQueue: its `get` can wait for ever if a signal arrives after the timeout, as when a frozen run wakes.
+    finished: Queue[Future[R]] = Queue()
     pending = {pool.submit(guarded, item): index for index, item in enumerate(items)}
     for future in pending:
         future.add_done_callback(finished.put)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.watch import follow, in_background
@@ -55,7 +55,7 @@ def _watch_states(cluster: Cluster, applied: Sequence[Outcome], emit: Emit) -> d
         if each.ref in states:
             groups.setdefault(each.target.collection, []).append(each.target)
     following = cluster.within(Deadline(parent=cluster.deadline))
-    news: SimpleQueue[Sighting | Exception] = SimpleQueue()
+    news: Queue[Sighting | Exception] = Queue()
     told: dict[Ref, tuple[str, float]] = {}
     emit(Started("Waiting", len(states)))
     try:
@@ -97,7 +97,7 @@ def _tell(states: dict[Ref, Readiness], told: dict[Ref, tuple[str, float]], emit
             emit(Note(f"Waiting for {ref}: {state.detail}"))
 
 
-def _track(cluster: Cluster, targets: list[Target], news: SimpleQueue[Sighting | Exception], emit: Emit) -> None:
+def _track(cluster: Cluster, targets: list[Target], news: Queue[Sighting | Exception], emit: Emit) -> None:
     refs = {target.ref for target in targets}
     name = targets[0].name
     query = {"fieldSelector": f"metadata.name={name}"} if len(targets) == 1 and not {*",=\\"} & {*name} else {}
