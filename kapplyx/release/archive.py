@@ -1,12 +1,14 @@
 """The Secrets that hold the inputs of a set's revisions. Its record owns them, so they go when it does."""
 
 import base64
+import math
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.errors import ApiError, Conflict, Failure
+from kapplyx.cluster.conflicts import retry_on_conflict
+from kapplyx.core.errors import ApiError, Conflict, Denied, Failure
 from kapplyx.core.model import Body, Collection, Target
 from kapplyx.core.paths import dig
 from kapplyx.core.pool import gather
@@ -25,15 +27,16 @@ def name_parts(applyset: ApplySet, number: int, parts: Sequence[bytes]) -> dict[
     return {f"{stem}.{index}": part for index, part in enumerate(parts, 1)}
 
 
-def has_room(cluster: Cluster, applyset: ApplySet, needed: int) -> bool:
-    """Whether the namespace's quotas, as far as we may see them, allow this many more Secrets."""
+def room(cluster: Cluster, applyset: ApplySet) -> float:
+    """How many more Secrets the namespace's quotas allow, as far as we may see them."""
+    free = math.inf
     with suppress(ApiError):
         for quota in cluster.items(Collection(QUOTAS, applyset.record.namespace)):
             for key in ("secrets", "count/secrets"):
                 hard, used = (str(dig(quota, "status", side, key)) for side in ("hard", "used"))
-                if hard.isdecimal() and used.isdecimal() and int(hard) - int(used) < needed:
-                    return False
-    return True
+                if hard.isdecimal() and used.isdecimal():
+                    free = min(free, int(hard) - int(used))
+    return free
 
 
 def store(cluster: Cluster, applyset: ApplySet, record: Body, parts: Mapping[str, bytes]) -> dict[str, str | None]:
@@ -45,9 +48,17 @@ def store(cluster: Cluster, applyset: ApplySet, record: Body, parts: Mapping[str
         body: Body = target.stub() | {"type": TYPE, "immutable": True}
         body["data"] = {"input": base64.b64encode(parts[name]).decode()}
         body["metadata"] |= {"labels": {LABEL: applyset.name}, "ownerReferences": [owner]}
-        with suppress(Conflict):  # nobody else knows the name, so only the reply was lost
-            return str(cluster.create(target, body)["metadata"]["uid"])
-        return None
+
+        def attempt() -> str:
+            try:
+                return str(cluster.create(target, body)["metadata"]["uid"])
+            except Conflict:
+                if made := cluster.get(target):  # nobody else knows the name, so only the reply was lost
+                    return str(made["metadata"]["uid"])
+                raise
+
+        with _unquoted():
+            return retry_on_conflict(cluster.deadline, attempt)
 
     return dict(zip(parts, gather(create, parts, cluster.concurrency, cluster.deadline), strict=True))
 
@@ -71,10 +82,20 @@ def delete(cluster: Cluster, applyset: ApplySet, old: Iterable[Revision]) -> Non
         target = _target(applyset, secret[0])
         live = None if secret[1] else cluster.get(target)
         if uid := secret[1] or (live and live.get("type") == TYPE and live["metadata"]["uid"]):
-            cluster.delete(target, uid)
+            with _unquoted():
+                cluster.delete(target, uid)
 
     listed = [secret for revision in old for secret in revision.secrets.items()]
     gather(delete_one, listed, cluster.concurrency, cluster.deadline)
+
+
+@contextmanager
+def _unquoted() -> Iterator[None]:
+    """A webhook's reason may quote the Secret, which holds the whole input."""
+    try:
+        yield
+    except Denied:
+        raise Failure("an admission webhook or policy denies it") from None
 
 
 def _target(applyset: ApplySet, name: str) -> Target:
