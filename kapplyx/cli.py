@@ -260,7 +260,7 @@ def rollback(
     )
     cluster = _announce(common.connect(terminal), terminal)
     with signals.deferred(cluster.deadline):
-        return _exit_code(history.roll_back_to(cluster, to, options, view.emit))
+        return _exit_code(history.roll_back_to(cluster, to, options, view.emit, keep_as_many=revising.history is None))
 
 
 @app.command()

@@ -59,7 +59,7 @@ def stored_2(kube):
     text = re.sub(
         r"\d{4}-[\d-]{5}T[\d:.]+Z", "2026-01-05T10:00:00Z", text.replace(f'"{socket.gethostname()}"', '"host"')
     )
-    return json.loads(re.sub(r"(?<=[.:\"])(?:[0-9a-f]{16}|[0-9a-f]{8})(?=[.\"])", "00000000", text))
+    return json.loads(re.sub(r"(?<=[.:\"])(?<!members\": \")(?:[0-9a-f]{16}|[0-9a-f]{8})(?=[.\"])", "00000000", text))
 
 
 def test_format_2_is_written_and_read(kube, proxy, kx):

@@ -239,12 +239,12 @@ class Shaping:
 class Revising:
     """What goes into a set's history."""
 
-    history: HistorySize = HISTORY
+    history: Annotated[int | None, Option(metavar="N", help="Revisions to keep: 10 by default, 0 for none.")] = None
     note: Annotated[str | None, Option(metavar="TEXT", help="Stored with the revision. In CI, the commit.")] = None
 
     def values(self, *, from_ci: bool) -> dict[str, Any]:
         commit = os.environ.get("GITHUB_SHA") or os.environ.get("CI_COMMIT_SHA") if from_ci else None
-        return {"history": self.history, "note": self.note or commit}
+        return {"history": HISTORY if self.history is None else self.history, "note": self.note or commit}
 
 
 def split(values: Texts) -> list[str]:

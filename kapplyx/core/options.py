@@ -78,6 +78,7 @@ class Options:
     command: str = "apply"
     history: int = HISTORY
     recording: Recording = Recording.ALWAYS
+    rollback_to: int | None = None
     note: str | None = None
     show_secrets: bool = False
     details: bool = False

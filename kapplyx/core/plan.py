@@ -87,6 +87,10 @@ class Plan:
     def wanted(self) -> list[Step]:
         return [*self.steps, *self.left]
 
+    @property
+    def lineages(self) -> set[Ref]:
+        return {step.lineage for step in self.wanted}
+
     def only(self, chosen: Callable[[Step], bool]) -> Self:
         phases = (phase._replace(steps=tuple(filter(chosen, phase.steps))) for phase in self.phases)
         return replace(self, phases=tuple(phases))

@@ -8,9 +8,9 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.request import JSON
 from kapplyx.core.errors import Failure
 from kapplyx.core.events import Emit, Note, Warn
-from kapplyx.core.model import Body, Manifest, Ref, Report
-from kapplyx.core.options import Options
-from kapplyx.core.paths import dig, is_terminating, with_value
+from kapplyx.core.model import INCARNATION, Body, Manifest, Ref, Report
+from kapplyx.core.options import MOST_HISTORY, Options
+from kapplyx.core.paths import annotation, dig, is_terminating, with_value
 from kapplyx.core.plan import Step
 from kapplyx.release import archive
 from kapplyx.release.applyset import ApplySet, list_members
@@ -29,20 +29,26 @@ def list_revisions(cluster: Cluster, options: Options) -> list[Revision]:
     return _revisions(_read(cluster, options)[1])
 
 
-def roll_back_to(cluster: Cluster, number: int | None, options: Options, emit: Emit) -> Report:
-    """Apply an old revision's input as a new one, and prune the members that have joined since."""
+def roll_back_to(cluster: Cluster, number: int | None, options: Options, emit: Emit, *, keep_as_many: bool) -> Report:
+    """Apply an old revision's input as a new one, and prune the members that have joined since.
+
+    With `keep_as_many`, a history that is longer than `options.history` stays as long.
+    """
 
     def work(cluster: Cluster, turn: Turn | None) -> Report:
         assert turn
         if turn.error:
             raise turn.error
-        revision = revisions.choose(revisions.listed_in(_existing(turn.set, turn.record)), number)
+        listed = revisions.listed_in(_existing(turn.set, turn.record))
+        revision = revisions.choose(listed, number)
         stored = archive.load(cluster, turn.set, revision)
         emit(Note(f"Rolling back to revision {revision.revision} of {revision.time}"))
         if stored.others is None:
             emit(Warn("nothing is pruned, because that revision's run could not list the set's other members"))
         again = replace(
             options,
+            rollback_to=revision.revision,
+            history=min(max(options.history, len(listed)), MOST_HISTORY) if keep_as_many else options.history,
             exact=stored.exact,
             keep=stored.keep,
             validate=stored.validate,
@@ -62,18 +68,33 @@ def roll_back_to(cluster: Cluster, number: int | None, options: Options, emit: E
 def set_status(cluster: Cluster, options: Options) -> SetStatus:
     applyset, record = _read(cluster, options)
     found = list_members(cluster, applyset, applyset.scope(record), accept=JSON)
-    members = {Ref.of(live): _readiness(live) for _, live in found.members}
-    members |= {each.ref: Readiness(failed=True, detail=str(each.error)) for each in found.failures}
     listed = _revisions(record)
-    if revisions.is_on_record(listed) and not found.failures:
+    current = _current([live for _, live in found.members], listed[-1] if listed else None)
+    members = {Ref.of(live): _readiness(live) for live in current}
+    members |= {each.ref: Readiness(failed=True, detail=str(each.error)) for each in found.failures}
+    good = [each for each in listed if each.status == Status.SUCCEEDED]
+    if good and not found.failures:
         with suppress(Failure):  # whoever may not read Secrets still learns about the members that exist
-            stored = archive.load(cluster, applyset, [each for each in listed if each.status == Status.SUCCEEDED][-1])
+            stored = archive.load(cluster, applyset, good[-1])
             for each in _placed(stored):
                 there = each.ref in members or each.ref._replace(namespace="") in members
                 if not (there or each.generated or kinds.of(each.ref).runs_to_completion):
                     members[each.ref] = Readiness(failed=True, detail="it is missing, or has left the set")
     holder = Holder.of(record)
     return SetStatus(applyset.name, applyset.record.namespace, listed[-1] if listed else None, holder, members)
+
+
+def _current(members: list[Body], latest: Revision | None) -> list[Body]:
+    """Of a generated Job or Pod only the newest incarnation counts, and none after a rollback, which ran none."""
+    newest: dict[Ref, Body] = {}
+    ordinary = []
+    for live in sorted(members, key=lambda live: (annotation(live, INCARNATION) or "").zfill(20)):
+        prefix = live["metadata"].get("generateName")
+        if not (prefix and annotation(live, INCARNATION) and kinds.of(live).runs_to_completion):
+            ordinary.append(live)
+        elif not (latest and latest.target):
+            newest[Ref.of(live)._replace(name=prefix)] = live
+    return [*ordinary, *newest.values()]
 
 
 def _read(cluster: Cluster, options: Options) -> tuple[ApplySet, Body]:

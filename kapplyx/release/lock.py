@@ -77,6 +77,7 @@ class Lock:
         self.record_may_go = False
         """Set before deleting the record, or its Namespace, so that its absence is no loss."""
         self._holder: Holder | None = None
+        self._uid: str | None = None
         self._lost: Overtaken | None = None
         self._renewed = (0.0, 0.0)
         self._renewing = Deadline()
@@ -90,7 +91,7 @@ class Lock:
         except Conflict:
             self._holder = None
             raise Stale from None
-        self.held = True
+        self.held, self._uid = True, dig(self.record, "metadata", "uid")
         threading.Thread(target=self._keep_renewing, daemon=True).start()
 
     def update(self, deadline: Deadline, edit: Edit) -> None:
@@ -128,7 +129,7 @@ class Lock:
                     unsettled |= isinstance(error, Unsettled)
                     self.record = self._set.read(cluster)
                     raise Conflict(409, str(error)) from None
-            elif self.held and not unsettled and (self.record or not self.record_may_go):
+            elif self.held and not unsettled and not self._has_gone_as_expected():
                 self._check_ours()
 
         with self._writing:
@@ -146,15 +147,13 @@ class Lock:
             self.held, self._holder, self.record = False, None, None
 
     def _write(self, cluster: Cluster, edit: Edit) -> None:
-        assert self._holder
+        assert self._holder and self.record
         value = json.dumps(self._holder._replace(renewed=timestamp("milliseconds"))._asdict())
-        body = with_value(edit(self.record or self._set.record.stub()), LOCK, value)
+        body = with_value(edit(self.record), LOCK, value)
         sent = time.monotonic(), time.time()
         try:
-            self.record = (cluster.update if self.record else cluster.create)(self._set.record, body)
+            self.record = cluster.update(self._set.record, body)
         except (Conflict, NotFound) as error:
-            if isinstance(error, NotFound) and not self.record:
-                raise  # of its namespace
             self.record = self._set.read(cluster)
             if dig(self.record, *LOCK) != value:  # else only the reply was lost
                 raise Conflict(409, str(error)) from None
@@ -164,11 +163,14 @@ class Lock:
         holder = Holder.of(self.record)
         return bool(holder and self._holder and holder.id == self._holder.id)
 
+    def _has_gone_as_expected(self) -> bool:
+        return self.record_may_go and dig(self.record, "metadata", "uid") != self._uid
+
     def _check_ours(self) -> None:
         if not self._lost and not self._is_ours():
             cause = "another run has taken over" if self.record else "somebody has deleted the record of"
             self._lost = Overtaken(f"{cause} the set {self._set.name}")
-            if self.record or not self.record_may_go:
+            if not self._has_gone_as_expected():
                 self._cluster.deadline.cancel(str(self._lost))
         if self._lost:
             raise self._lost

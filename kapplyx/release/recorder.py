@@ -9,11 +9,14 @@ from kapplyx.core.errors import Cancelled, Failure
 from kapplyx.core.events import Emit, Warn
 from kapplyx.core.model import Body, Ref, Report
 from kapplyx.core.plan import Plan
+from kapplyx.core.pool import gather
 from kapplyx.release import archive
 from kapplyx.release.applyset import ApplySet, list_members
 from kapplyx.release.lock import timestamp
 from kapplyx.rules import kinds, revisions
 from kapplyx.rules.revisions import Revision, Status, StoredInput
+
+_QUOTA_LAG = 5  # seconds for a quota to notice a delete
 
 
 class Recorder:
@@ -25,8 +28,13 @@ class Recorder:
         self._emit = emit
         self._parts: dict[str, bytes] = {}
         self._trimmed: list[Revision] = []
+        self._evicted: set[int] = set()
         self._has_warned = False
         self.revision: Revision | None = None
+
+    @property
+    def members(self) -> str:
+        return revisions.digest(self._plan.lineages)
 
     def prepare(self, cluster: Cluster, record: Body | None, user: Callable[[], str | None]) -> None:
         options = self._plan.options
@@ -37,8 +45,7 @@ class Recorder:
             return
         number = earlier[-1].revision + 1 if earlier else 1
         parts = revisions.pack(self._input(cluster, record))
-        own = sum(kinds.of(step.ref).secret and step.ref.namespace == self._set.home.name for step in self._plan.steps)
-        if not archive.has_room(cluster, self._set, len(parts) + own):
+        if not self._make_room(cluster, earlier, len(parts)):
             self._warn_of_no_input(number, "the namespace's quota of Secrets is nearly used up")
         elif self._cannot_trim(cluster, earlier):
             self._warn_of_no_input(number, "the Secrets of older revisions cannot be deleted")
@@ -51,6 +58,8 @@ class Recorder:
             user=user(),
             command=options.command,
             note=options.note,
+            target=options.rollback_to,
+            members=self.members,
             secrets=dict.fromkeys(self._parts),
         )
 
@@ -93,6 +102,7 @@ class Recorder:
     def _listed(self, record: Body | None) -> list[Revision]:
         ours = [self.revision] if self.revision else []
         others = [each for each in revisions.listed_in(record) if not ours or each.revision != ours[0].revision]
+        others = [replace(each, secrets={}) if each.revision in self._evicted else each for each in others]
         return [*map(as_ended, others), *ours]
 
     def _input(self, cluster: Cluster, record: Body | None) -> StoredInput:
@@ -111,6 +121,27 @@ class Recorder:
             keep=options.keep,
             validate=options.validate,
         )
+
+    def _make_room(self, cluster: Cluster, earlier: list[Revision], parts: int) -> bool:
+        """Under a quota, old inputs give way to the new one, and all of them to the app's own Secrets."""
+        home = self._set.home.name
+        own = [step.target for step in self._plan.steps if kinds.of(step.ref).secret and step.ref.namespace == home]
+        if (free := archive.room(cluster, self._set)) >= parts + len(own):
+            return True
+        missing = len(own)
+        with suppress(Failure):
+            missing = gather(cluster.get, own, cluster.concurrency, cluster.deadline).count(None)
+            stored = [each for each in earlier if each.secrets]
+            good = [each for each in stored if each.status == Status.SUCCEEDED][-1:]
+            for old in [each for each in stored if each not in good] + good:
+                if free < missing + (0 if old in good else parts):
+                    archive.delete(cluster, self._set, [old])
+                    self._evicted.add(old.revision)
+                    free += len(old.secrets)
+            for _ in cluster.deadline.attempts(_QUOTA_LAG) if self._evicted else ():
+                if archive.room(cluster, self._set) >= free:
+                    break
+        return free >= missing + parts
 
     def _cannot_trim(self, cluster: Cluster, earlier: list[Revision]) -> bool:
         """With the right to create Secrets and none to delete them, they would pile up for ever."""

@@ -21,6 +21,7 @@ from kapplyx.core.pool import CUT_SHORT
 from kapplyx.release import applyset, prune
 from kapplyx.release.applyset import ApplySet, Scope
 from kapplyx.release.journal import Journal
+from kapplyx.release.lock import Overtaken
 from kapplyx.release.plan import build_plan
 from kapplyx.release.rollback import roll_back
 from kapplyx.release.turn import Turn, in_turn
@@ -163,8 +164,16 @@ class _Run:
     def _roll_back(self, decided: Mapping[Ref, Change]) -> None:
         """Under a deadline of its own, since the run's may be the reason."""
         cluster = self._cluster.within(Deadline(self._options.timeout and max(self._options.timeout, 60)))
-        if self._turn and self._new_record:
-            self._turn.record_may_go()
+        if self._turn:
+            try:
+                self._turn.check_held(cluster.deadline)
+            except Overtaken as error:
+                self._journal.record(Outcome.failure(self._turn.set.record, Failure(f"{error}; nothing is undone")))
+                return
+            except KapplyxError:
+                pass  # each write of the rollback asks again
+            if self._new_record:
+                self._turn.record_may_go()
         roll_back(cluster, self._plan, decided, self._new_record, self._journal)
         if self._turn and self._new_record and self._journal.rollback != "partial":
             with suppress(KapplyxError):  # a record with no members does no harm

@@ -13,7 +13,7 @@ from contextlib import suppress
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.identity import whoami
 from kapplyx.core.deadline import INTERRUPTED, Deadline
-from kapplyx.core.errors import ApiError, Cancelled, Failure, Forbidden, KapplyxError
+from kapplyx.core.errors import ApiError, Cancelled, Conflict, Failure, Forbidden, KapplyxError
 from kapplyx.core.events import Emit, Warn
 from kapplyx.core.model import Body, Report
 from kapplyx.core.options import Options, Recording
@@ -74,6 +74,7 @@ class Turn:
         self._user: str | None = None
         self._edits: list[Edit] = []
         self._opening = threading.Lock()
+        self._is_new = False
         self._is_open = False
         self._refusal: Exception | None = None
 
@@ -120,6 +121,11 @@ class Turn:
             with suppress(Failure):
                 archive.delete(self.unguarded.within(deadline), self.set, listed)
 
+    def check_held(self, deadline: Deadline) -> None:
+        """Raises Overtaken if the run has lost its lock."""
+        if self._lock.held:
+            self._lock.confirm(deadline)
+
     def forget_record(self) -> None:
         """For a record that goes with its terminating Namespace."""
         self._lock.abandon()
@@ -127,7 +133,14 @@ class Turn:
 
     def widen(self, scope: Scope) -> None:
         """Make the record cover `scope` now, before any object within it is written."""
-        if not self.record or scope != self.set.scope(self.record):
+        if not self.record:
+            # Unlocked, since whoever may create it need not have the right to update it, and so to unlock it.
+            try:
+                self._lock.record = self.unguarded.create(self.set.record, self.set.with_scope(None, scope))
+            except Conflict:
+                raise Stale from None
+            self._is_new = True
+        elif scope != self.set.scope(self.record):
             self._edits.append(lambda record: self.set.with_scope(record, scope))
             self.confirm(self.cluster.deadline)
 
@@ -175,7 +188,8 @@ class Turn:
         ):
             return False
         with suppress(Failure):
-            return self._is_open or not revisions.is_on_record(revisions.listed_in(self.record))
+            members = self._recorder.members if options.prune and not options.never_prune else None
+            return self._is_open or not revisions.is_on_record(revisions.listed_in(self.record), members)
         return False
 
     def confirm(self, deadline: Deadline) -> None:
@@ -190,8 +204,7 @@ class Turn:
                     except (Failure, Stale) as refusal:
                         self._refusal = refusal
                         raise
-            if self._lock.held:
-                self._lock.confirm(deadline)
+            self.check_held(deadline)
         except ApiError as error:
             raise Failure(f"cannot write {self.set.record.ref}: {error}") from None
 
@@ -204,7 +217,7 @@ class Turn:
         with ThreadPoolExecutor(1) as pool:
             asking = pool.submit(lambda: self._user or whoami(self.unguarded))
             if recorder:
-                recorder.prepare(self.unguarded, self.record, asking.result)
+                recorder.prepare(self.unguarded, None if self._is_new else self.record, asking.result)
             self._user = asking.result()
         if self._options.recording == Recording.ALWAYS:
             run = f"{self._options.command}:{secrets.token_hex(8)}"

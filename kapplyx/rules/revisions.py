@@ -4,9 +4,10 @@ This is part of stored format 2 (docs/stored-data.md).
 """
 
 import gzip
+import hashlib
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
 from typing import Any
@@ -39,6 +40,10 @@ class Revision:
     user: str | None
     command: str
     note: str | None
+    target: int | None = None
+    """For a rollback, the revision that it went to."""
+    members: str | None = None
+    """The `digest` of the names in its input."""
     summary: Mapping[str, int] = field(default_factory=dict)
     rollback: str | None = None
     """What became of an --atomic run that failed."""
@@ -85,10 +90,17 @@ def with_revisions(record: Body, revisions: Sequence[Revision]) -> Body:
     return with_value(record, _HISTORY, json.dumps([asdict(each) for each in revisions], separators=(",", ":")))
 
 
-def is_on_record(revisions: Sequence[Revision]) -> bool:
-    """Whether the history says what the set is: its last run succeeded, or left no trace after one that did."""
+def digest(refs: Iterable[Ref]) -> str:
+    return hashlib.sha256(json.dumps(sorted(refs)).encode()).hexdigest()[:16]
+
+
+def is_on_record(revisions: Sequence[Revision], members: str | None = None) -> bool:
+    """Whether the history says what the set is: its last run succeeded, or left no trace after one that did.
+
+    Pass `members` if they are known, since a run with no history may have changed them.
+    """
     lasting = [each for each in revisions if each.rollback != "complete"]
-    return bool(lasting) and lasting[-1].status == Status.SUCCEEDED
+    return bool(lasting) and lasting[-1].status == Status.SUCCEEDED and members in (None, lasting[-1].members)
 
 
 def surplus(revisions: Sequence[Revision], keep: int) -> list[Revision]:
@@ -99,6 +111,8 @@ def surplus(revisions: Sequence[Revision], keep: int) -> list[Revision]:
 
 def choose(revisions: Sequence[Revision], number: int | None) -> Revision:
     """The one to roll back to. By default, the newest successful one before the latest."""
+    if number is None and revisions and revisions[-1].status != Status.SUCCEEDED:
+        number = revisions[-1].target  # another try at a rollback must not go back to what that one was leaving
     if number is None:
         found = [each for each in revisions[:-1] if each.status == Status.SUCCEEDED]
         problem = "there is no successful revision before the latest"

@@ -7,6 +7,7 @@ import signal
 
 from tests.support import kubelet
 from tests.support import objects as o
+from tests.support.admission import deny
 from tests.support.kube import eventually
 
 SET = ("--set", "shop")
@@ -156,4 +157,59 @@ def test_status(kube, kx):
     status = eventually(lambda: (ran := kx("status", *SET, "-o", "json", code=None)).code == 0 and ran.json)
     assert (status["revision"]["note"], status["lock"], len(status["members"])) == ("v1", None, 3)
     kube.delete(o.secret())
+    assert "it is missing" in kx("status", *SET, code=3).out
+
+
+def test_another_try_at_a_failed_rollback_has_the_same_target(kube, kx):
+    for number, selector in enumerate("aab", 1):
+        job = o.job(image=f"app:{selector}", suspend=True)
+        kx.apply(version(number), job, *SET, "--recreate")
+    kx("rollback", *SET, code=3)
+    assert "Rolling back to revision 2" in kx("rollback", *SET, "--recreate").err
+
+
+def test_a_webhook_cannot_give_the_stored_input_away(kube, webhook, kx):
+    webhook.decide = lambda request: "history" in request["name"] and deny(400, json.dumps(request["object"]["data"]))
+    ran = kx.apply(o.secret(), *SET)
+    assert "denies it" in ran.err and "H4sI" not in ran.err
+
+
+def test_members_that_joined_off_the_record_are_put_on_it(kube, kx):
+    kx.apply(version(1), *PRUNE)
+    kx.apply(version(1), o.secret(), *PRUNE, "--history", "0")
+    assert kx.apply(version(1), o.secret(), *PRUNE).json["revision"] == 2
+
+
+def test_old_inputs_give_way_under_a_quota(kube, kx):
+    kube.create(o.quota(secrets="2"))
+    eventually(lambda: kube.get(o.quota()).get("status", {}).get("used"))
+    for number in (1, 2, 3):
+        assert "warning" not in kx.apply(version(number), *SET).err
+    assert [each["restorable"] for each in kx.history(*SET)] == [False, True, True]
+    kx.apply(o.secret("a"), o.secret("b"), *SET)
+    assert not archive(kube)
+
+
+def test_a_conflict_is_no_proof_that_the_input_is_stored(kube, proxy, kx):
+    proxy.once(lambda each: each.method == "POST" and each.path.endswith("/secrets"), 409)
+    kx.apply(version(1), *SET)
+    assert len(archive(kube)) == 1
+
+
+def test_rollback_does_not_shorten_a_long_history(kube, kx):
+    for number in range(12):
+        kx.apply(version(number), *SET, "--history", "50")
+    kx("rollback", *SET)
+    assert numbers(kx) == list(range(2, 14))
+
+
+def test_status_forgets_a_failed_job_that_was_superseded_and_not_a_missing_member(kube, kx):
+    kx.apply(version(1), *SET)
+    name = kx.apply(version(2), o.generated(o.job()), *SET).results[1]["name"]
+    kubelet.finish(kube, o.job(name), "Failed")
+    kx("status", *SET, code=3)
+    kx("rollback", *SET)
+    kx("status", *SET)
+    kx.apply(o.config_map("Bad"), *SET, code=3)
+    kube.delete(version(1))
     assert "it is missing" in kx("status", *SET, code=3).out

@@ -72,14 +72,19 @@ def test_a_holder_that_was_frozen_past_its_time_does_no_harm(kube, kx, then):
     ran = older.finish(signal.SIGCONT)
     assert ran.code == (3 if then == "prune" else 143) and "another run has taken over the set shop" in ran.err
     assert (names(kube), kube.get(o.config_map())["data"]) == ({"settings", "new"}, {"v": "1"})
-    assert kube.get(o.deployment())
+    assert kube.get(o.deployment()) and "rolled-back" not in ran.out
 
 
 def test_a_holder_that_cannot_renew_stops_writing(kube, proxy, kx, monkeypatch):
     monkeypatch.setattr("kapplyx.release.lock.LEASE", 0.6)
     monkeypatch.setattr("kapplyx.release.turn.RELEASE_TIME", 0.1)
     monkeypatch.setattr("kapplyx.core.pool.GRACE", 0.1)
-    proxy.inject(lambda each: HANG if each.method == "PUT" else 503 if each.path.endswith("/services") else None)
+
+    def fault(each):
+        locked = any(earlier.method == "PUT" for earlier in proxy.writes())
+        return HANG if each.method == "PUT" and locked else 503 if each.path.endswith("/services") else None
+
+    proxy.inject(fault)
     kx.apply(o.service(), *SET, "--timeout", "3s", code=3)
     assert 1 <= sum(each.path.endswith("/services") for each in proxy.log) <= 5  # retries that come within 0.3 s
 
@@ -114,3 +119,10 @@ def test_delete_needs_no_right_to_update_the_record(kube, kx):
     kube.grant("cleaner", ["get", "list", "delete"], ["configmaps"], [""])
     assert "no lock" in kx.delete(*SET, "--as", "cleaner").err
     assert kube.get(RECORD) is None and not names(kube)
+
+
+def test_whoever_may_only_create_the_record_leaves_no_lock_on_it(kube, kx):
+    kube.grant("maker", ["get", "create"])
+    for _ in range(2):
+        assert kx.apply(o.config_map(), *SET, "--as", "maker", "--timeout", "10s").err.count("warning") == 1
+    assert "lock" not in (kube.get(RECORD).get("data") or {})
