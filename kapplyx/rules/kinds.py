@@ -149,9 +149,14 @@ CLAIMS = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", T
 CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", True)
 EVENTS = Resource("", "v1", "Event", "events", True)
 NAMESPACES = Resource("", "v1", "Namespace", "namespaces", False)
+NODES = Resource("", "v1", "Node", "nodes", False)
 PODS = Resource("", "v1", "Pod", "pods", True)
 QUOTAS = Resource("", "v1", "ResourceQuota", "resourcequotas", True)
+REPLICA_SETS = Resource("apps", "v1", "ReplicaSet", "replicasets", True)
 SECRETS = Resource("", "v1", "Secret", "secrets", True)
+SERVICES = Resource("", "v1", "Service", "services", True)
+STORAGE_CLASSES = Resource(_STORAGE, "v1", "StorageClass", "storageclasses", False)
+VOLUMES = Resource("", "v1", "PersistentVolume", "persistentvolumes", False)
 
 
 def _bound_role(binding: Body) -> Iterator[tuple[GroupKind, Any, Any]]:

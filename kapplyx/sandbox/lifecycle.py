@@ -23,11 +23,11 @@ _LONGEST_ROOT = 64  # etcd's socket lives in the folder, and a socket's path hol
 
 
 @contextmanager
-def started(binaries: Path, *, detach: bool = False) -> Iterator[Path]:
+def started(binaries: Path, *, nodes: int = 0, detach: bool = False) -> Iterator[Path]:
     """A running sandbox's kubeconfig. It is gone after the block, unless detached."""
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_root()))
     with subprocess.Popen(
-        [sys.executable, "-P", "-m", "kapplyx.sandbox.supervisor", folder, binaries],
+        [sys.executable, "-P", "-m", "kapplyx.sandbox.supervisor", folder, binaries, str(nodes)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -43,8 +43,8 @@ def started(binaries: Path, *, detach: bool = False) -> Iterator[Path]:
             supervisor.returncode = 0  # so that leaving the block does not wait for it
 
 
-def up(version: str | None, emit: Emit) -> Path:
-    with started(locate(version, emit), detach=True) as kubeconfig:
+def up(version: str | None, nodes: int, emit: Emit) -> Path:
+    with started(locate(version, emit), nodes=nodes, detach=True) as kubeconfig:
         return kubeconfig
 
 
@@ -82,13 +82,13 @@ def _choices(folders: Sequence[Path]) -> str:
     return flags and f"; pass --all, or one of:{flags}"
 
 
-def run(command: Sequence[str], version: str | None, emit: Emit) -> int:
+def run(command: Sequence[str], version: str | None, nodes: int, emit: Emit) -> int:
     """Run `command` with KUBECONFIG set and the sandbox's kubectl first on PATH. Returns its exit code."""
     binaries = locate(version, emit)
     path = os.pathsep.join([str(binaries), os.environ.get("PATH", os.defpath)])
     if not shutil.which(command[0], path=path):
         raise InputError(f"{command[0]}: command not found")
-    with started(binaries) as kubeconfig:
+    with started(binaries, nodes=nodes) as kubeconfig:
         try:
             child = subprocess.Popen(command, env={**os.environ, "KUBECONFIG": str(kubeconfig), "PATH": path})
         except OSError as error:

@@ -18,7 +18,11 @@ START_TIMEOUT = 120
 
 
 class ControlPlane:
-    def __init__(self, folder: Path, binaries: Path, server_flags: Sequence[str] = ()) -> None:
+    def __init__(
+        self, folder: Path, binaries: Path, server_flags: Sequence[str] = (), *, heartbeats: bool = True
+    ) -> None:
+        """Without `heartbeats`, a Node stays ready although nothing renews its lease."""
+        self._heartbeats = heartbeats
         self.kubeconfig = folder / "kubeconfig"
         self._folder = folder
         self._binaries = binaries
@@ -97,6 +101,7 @@ class ControlPlane:
             f"--service-account-private-key-file={self._key}",
             "--kube-api-qps=200",
             "--kube-api-burst=300",
+            "--controllers=*" if self._heartbeats else "--controllers=*,-nodelifecycle",
         )
         self._await("/api/v1/namespaces/default/serviceaccounts/default", deadline)
 

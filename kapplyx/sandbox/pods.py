@@ -1,0 +1,52 @@
+"""What a simulated node reports of a Pod. No container runs, and no Pod gets an address."""
+
+from kapplyx.core.model import Body
+from kapplyx.core.paths import annotation, dig, is_terminating
+
+SIMULATE = "kapplyx/simulate"
+_RESTARTS = 6  # as many as a Job allows by default
+
+
+def status_of(pod: Body) -> Body:
+    """It is a function of the Pod alone, times included, so a Pod that is up to date needs no write."""
+    spec, born = pod["spec"], pod["metadata"]["creationTimestamp"]
+    crashes, restarts = annotation(pod, SIMULATE) == "crash", spec.get("restartPolicy")
+    if crashes and restarts != "Never" and not is_terminating(pod):
+        phase, state = "Running", {"waiting": {"reason": "CrashLoopBackOff", "message": "a simulated crash"}}
+    elif crashes:
+        phase, state = "Failed", _ended(1, born)
+    elif restarts == "Always" and not is_terminating(pod):
+        phase, state = "Running", {"running": {"startedAt": born}}
+    else:
+        phase, state = "Succeeded", _ended(0, born)
+    ready, looping = "running" in state, "waiting" in state
+
+    def container(stated: Body, state: Body, ready: bool, looping: bool = False) -> Body:
+        status = {"name": stated["name"], "image": stated["image"], "imageID": "", "state": state, "ready": ready}
+        return status | {"restartCount": _RESTARTS * looping, "lastState": _ended(1, born) if looping else {}}
+
+    gates = [gate["conditionType"] for gate in spec.get("readinessGates") or []]
+    holds = {"PodScheduled": True, "Initialized": True} | dict.fromkeys(["ContainersReady", "Ready", *gates], ready)
+    status = {
+        "phase": phase,
+        "startTime": born,
+        "conditions": [{"type": name, "status": str(true), "lastTransitionTime": born} for name, true in holds.items()],
+        "containerStatuses": [container(each, state, ready, looping) for each in spec["containers"]],
+    }
+    if spec.get("initContainers"):
+        status["initContainerStatuses"] = [container(each, _ended(0, born), True) for each in spec["initContainers"]]
+    if generation := pod["metadata"].get("generation"):
+        status["observedGeneration"] = generation
+    return status
+
+
+def required_node(pod: Body) -> str | None:
+    """The node that a DaemonSet made this Pod for."""
+    required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    fields = [field for term in dig(required, "nodeSelectorTerms") or [] for field in term.get("matchFields") or []]
+    return next((field["values"][0] for field in fields if field["operator"] == "In"), None)
+
+
+def _ended(code: int, time: str) -> Body:
+    reason = "Error" if code else "Completed"
+    return {"terminated": {"exitCode": code, "reason": reason, "startedAt": time, "finishedAt": time}}
