@@ -152,6 +152,10 @@ class Cluster:
         request = Request("GET", resource_path(*collection), query)
         return self._transport.stream(request, self.deadline, silence=seconds + 3)
 
+    def log(self, pod: Target, container: str, previous: bool, lines: int) -> str:
+        query = {"container": container, "previous": previous and "true", "tailLines": lines, "limitBytes": 100_000}
+        return str(self.send(Request("GET", f"{resource_path(*pod)}/log", query, accept="*/*", plain=True))["text"])
+
     def _version(self, target: Target) -> str | None:
         try:
             live = self.get(target)

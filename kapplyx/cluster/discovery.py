@@ -28,8 +28,11 @@ def _listed(cluster: Cluster, api_version: str) -> list[Resource]:
     except NotFound:
         return []
     group, _, version = api_version.rpartition("/")
+    names = {entry["name"] for entry in reply.get("resources") or []}
     return [
-        _resource(group, version, entry["kind"], entry["name"], entry["namespaced"], entry)
+        _resource(group, version, entry["kind"], entry["name"], entry["namespaced"], entry)._replace(
+            has_status=f"{entry['name']}/status" in names
+        )
         for entry in reply.get("resources") or []
         if "/" not in entry["name"]
     ]
@@ -153,4 +156,5 @@ def defined_by(crd: Body) -> Iterator[Resource]:
     for version in versions if isinstance(versions, list) else ():
         if dig(version, "served") and all(isinstance(text, str) for text in (*names, version.get("name"))):
             group, kind, plural = names
-            yield Resource(group, version["name"], kind, plural, crd["spec"].get("scope") == "Namespaced")
+            namespaced, has_status = crd["spec"].get("scope") == "Namespaced", dig(version, "subresources", "status")
+            yield Resource(group, version["name"], kind, plural, namespaced, has_status=has_status is not None)

@@ -35,6 +35,8 @@ class Request:
     """For a write: reads the object and says whether it has changed, before the write is sent again."""
     expects: Callable[[Body], bool] = is_typed
     """Whether the body of a success is an answer to this request."""
+    plain: bool = False
+    """Whether the answer is text, which comes back under the key `text`."""
     guard: Guard | None = None
 
     @property

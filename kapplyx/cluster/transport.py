@@ -182,8 +182,10 @@ class Transport:
             self._log(f"{request.method} {request.url} {response.status}")
         if request.watches and response.status == 200:
             return _Reply(response, None, None)
-        body = _parsed(response.data)
         flight.socket = None
+        if request.plain and response.status == 200:
+            return _Reply(response, {"text": response.data.decode(errors="replace")}, None)
+        body = _parsed(response.data)
         reply = _Reply(response, body, self._refusal(request, response, body, flight.deadline))
         if not isinstance(reply.error, ForeignReply):
             self._hear(request, response)

@@ -70,6 +70,8 @@ class Resource(NamedTuple):
     verbs: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+    has_status: bool = False
+    """Whether it has a status subresource."""
 
     @property
     def api_version(self) -> str:
