@@ -67,6 +67,9 @@ class Options:
     never_prune: frozenset[Ref] = frozenset()
     adopt: bool = False
     wait: bool = False
+    fail_fast: bool = False
+    simulated: bool = False
+    """Whether the cluster's nodes are simulated, so that nothing which needs a running container can work."""
     atomic: bool = False
     timeout: float | None = 300
     rerun: bool = False
@@ -94,6 +97,8 @@ class Options:
                 raise InputError(f"{flag} needs --set NAME")
         if self.max_prune is not None and not self.prune:
             raise InputError("--max-prune needs --prune")
+        if self.fail_fast and not self.wait:
+            raise InputError("--fail-fast needs --wait or --atomic")
         if not 0 <= self.history <= MOST_HISTORY:
             raise InputError(f"--history takes 0 to {MOST_HISTORY}")
         if len(self.note or "") > LONGEST_NOTE:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Literal, Self
 
-from kapplyx.core.events import Emit, Event, Finished, Message, Written
+from kapplyx.core.events import Emit, Event, Finished, Message, Note, Written
 from kapplyx.core.model import NOT_ROLLED_BACK, Action, Body, Report, Result, Target
 from kapplyx.core.outcome import Outcome, State
 from kapplyx.core.plan import Step
@@ -55,6 +55,14 @@ class Journal:
 
     def emit(self, event: Event) -> None:
         self._emit(replace(event, text=self._input.long_values(event.text)) if isinstance(event, Message) else event)
+
+    def emit_logs(self, title: str, text: str, secrets: Sequence[Body] | None) -> None:
+        """A program may print any Secret that it uses, so its log is shown only if all of those can be masked."""
+        if self._show_secrets or secrets is not None:
+            own = Masker() if self._show_secrets else Masker(*secrets or ())
+            self.emit(Note(f"The log of {title} ends:\n{own.text(text).rstrip() or '(it is empty)'}"))
+        else:
+            self.emit(Note(f"The log of {title} is not shown: its Secrets cannot be read, and so not masked"))
 
     def emit_writes(self, targets: Iterable[Target]) -> None:
         """Say at once what a stage wrote, since a run that is killed later never gets to its report."""

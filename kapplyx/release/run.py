@@ -115,7 +115,7 @@ class _Run:
         for phases in self._plan.between_waits():
             writer.write(phases)
             if phases[-1].awaited and not dry_run and journal.ok:
-                waited = wait_until_ready(self._cluster, journal)
+                waited = wait_until_ready(self._cluster, self._options, journal)
                 if waited and self._turn:  # whoever has had the set meanwhile is the newer run
                     self._turn.may_restart = False
         if self._turn:

@@ -1,120 +1,242 @@
 """Wait until applied objects are ready, one fails, or the deadline passes."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from queue import Empty, Queue
+from typing import NamedTuple
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.watch import follow, in_background
 from kapplyx.core.deadline import INTERRUPTED, TICK, Deadline
-from kapplyx.core.errors import ApiError, Failure, Forbidden
-from kapplyx.core.events import Advanced, Emit, Note, Started
-from kapplyx.core.model import Body, Collection, Ref, Target, WatchEvent
+from kapplyx.core.errors import ApiError, Failure, Forbidden, KapplyxError
+from kapplyx.core.events import Advanced, Note, Started
+from kapplyx.core.model import Body, Collection, Ref, WatchEvent
+from kapplyx.core.options import Options
 from kapplyx.core.outcome import Outcome
+from kapplyx.core.paths import dig
 from kapplyx.release import diagnose
 from kapplyx.release.journal import Journal
-from kapplyx.rules import status
-from kapplyx.rules.readiness import readiness_of
+from kapplyx.rules import kinds, status
+from kapplyx.rules.kinds import Stage
 from kapplyx.rules.status import Readiness
+from kapplyx.rules.verdict import NO_STATUS, judge
 
 POLL = 1.0
+"""Seconds between two reads where there is no watch, and between two searches for causes."""
+FIRST_STATUS = 5.0
+"""Seconds for a controller to write a first status, and to take notice before its silence is worth a line."""
 DIAGNOSIS_TIME = 10
 _QUIET = 2.0  # seconds between two notes on one object
+_CAUSES_A_POLL = 5
 
-Sighting = tuple[Ref, Body | ApiError | None]
+
+@dataclass(repr=False)
+class _Awaited:
+    outcome: Outcome
+    live: Body
+    state: Readiness
+    cause: str = ""
+    told: str = ""
+    told_at: float = -_QUIET
 
 
-def wait_until_ready(cluster: Cluster, journal: Journal) -> bool:
+class _Seen(NamedTuple):
+    ref: Ref
+    state: Readiness
+    live: Body | None = None
+
+
+class _Cause(NamedTuple):
+    ref: Ref
+    found: Readiness | None
+
+
+def wait_until_ready(cluster: Cluster, options: Options, journal: Journal) -> bool:
     """Wait for all that the journal holds, and record why anything is not ready. Says whether it had to wait."""
-    applied = {outcome.ref: outcome for outcome in journal.outcomes.values()}
-    unready = _watch_states(cluster, list(applied.values()), journal.emit)
-    halted = None if any(state.failed for state in unready.values()) else cluster.deadline.reason
+    applied = [outcome for outcome in journal.outcomes.values() if outcome.after]
+    if options.simulated:
+        applied = _without_those_that_need_containers(applied, journal)
+    wait = _Wait(cluster, options, journal)
+    for outcome in applied:
+        wait.add(outcome)
+    if not wait.pending:
+        return False
+    wait.run()
+    _record_unready(cluster, list(wait.pending.values()), options, journal)
+    return True
+
+
+def _without_those_that_need_containers(applied: list[Outcome], journal: Journal) -> list[Outcome]:
+    def needs_one(outcome: Outcome) -> bool:
+        return kinds.is_custom(outcome.ref.group) or kinds.of(outcome.ref).stage == Stage.WEBHOOKS
+
+    if unready := [
+        each.ref for each in applied if needs_one(each) and each.after and not judge(each, each.after).ready
+    ]:
+        more = f" and {len(unready) - 3} more" if unready[3:] else ""
+        journal.emit(Note(f"Not awaited, since no container serves them: {', '.join(map(str, unready[:3]))}{more}"))
+    return [each for each in applied if not needs_one(each)]
+
+
+def _record_unready(cluster: Cluster, unready: list[_Awaited], options: Options, journal: Journal) -> None:
+    halted = None if any(each.state.failed for each in unready) else cluster.deadline.reason
     looking = cluster.within(Deadline(DIAGNOSIS_TIME))
-    for ref, state in unready.items():
-        outcome = applied[ref]
+    for each in unready:
+        outcome, state = each.outcome, each.state
         if not (state.failed or halted):
             journal.record(outcome.warned(f"not ready yet when the wait ended: {state.detail}"))
             continue
         error = Failure(f"not ready: {state.detail}" if state.failed else f"not ready ({halted}): {state.detail}")
         diagnosis = []
-        if outcome.after and not looking.deadline.reason and halted != INTERRUPTED:
-            diagnosis = diagnose.explain(looking, outcome.target, outcome.after)
+        if not looking.deadline.reason and halted != INTERRUPTED:
+            diagnosis = [line for line in diagnose.explain(looking, outcome.target, each.live) if line != state.detail]
+            if not options.simulated and (logs := diagnose.logs(looking, outcome.target, each.live)):
+                journal.emit_logs(*logs)
         journal.record(outcome.failed(error, tuple(diagnosis)))
-    return any(each.after and not readiness_of(each.after).ready for each in applied.values())
 
 
-def _watch_states(cluster: Cluster, applied: Sequence[Outcome], emit: Emit) -> dict[Ref, Readiness]:
-    """The state of each object that is not ready when the wait ends."""
-    uids = {each.ref: each.uid for each in applied}
-    states = {each.ref: readiness_of(each.after) for each in applied if each.after}
-    states = {ref: state for ref, state in states.items() if not state.ready}
-    groups: dict[Collection, list[Target]] = {}
-    for each in applied:
-        if each.ref in states:
-            groups.setdefault(each.target.collection, []).append(each.target)
-    following = cluster.within(Deadline(parent=cluster.deadline))
-    news: Queue[Sighting | Exception] = Queue()
-    told: dict[Ref, tuple[str, float]] = {}
-    emit(Started("Waiting", len(states)))
-    try:
-        for targets in groups.values():
-            in_background(partial(_track, following, targets, news, emit), news.put)
-        while states and not cluster.deadline.reason and not any(state.failed for state in states.values()):
-            _tell(states, told, emit)
-            with suppress(Empty):
-                item = news.get(timeout=TICK)
-                if isinstance(item, Exception):
-                    raise item
-                ref, body = item
-                if ref in states:
-                    states[ref] = _judge(body, uids[ref])
-                    if states[ref].ready:
-                        del states[ref]
-                        emit(Advanced(ref))
-    finally:
-        following.deadline.cancel("the wait is over")
-    return states
+class _Wait:
+    """Threads watch and look for causes. Only the caller's thread judges what they find."""
 
+    def __init__(self, cluster: Cluster, options: Options, journal: Journal) -> None:
+        self._run_deadline = cluster.deadline
+        self._cluster = cluster.within(Deadline(parent=cluster.deadline))
+        self._options = options
+        self._journal = journal
+        self._news: Queue[_Seen | _Cause | Exception] = Queue()
+        self._started = time.monotonic()
+        self.pending: dict[Ref, _Awaited] = {}
 
-def _judge(body: Body | ApiError | None, uid: str | None) -> Readiness:
-    if isinstance(body, ApiError):
-        return Readiness(failed=isinstance(body, Forbidden), detail=f"it cannot be read: {body}")
-    if body is None:
-        return Readiness(failed=True, detail="it was deleted during the wait")
-    if body["metadata"]["uid"] != uid:
-        return Readiness(failed=True, detail="it was deleted and created again during the wait")
-    return readiness_of(body)
+    def add(self, outcome: Outcome) -> None:
+        assert outcome.after
+        awaited = self.pending[outcome.ref] = _Awaited(outcome, outcome.after, judge(outcome, outcome.after))
+        self._settle(awaited)
 
+    def run(self) -> None:
+        groups: dict[Collection, dict[Ref, Outcome]] = {}
+        for ref, each in self.pending.items():
+            groups.setdefault(each.outcome.target.collection, {})[ref] = each.outcome
+        self._journal.emit(Started("Waiting", len(self.pending)))
+        try:
+            for collection, outcomes in groups.items():
+                in_background(partial(self._track, collection, outcomes), self._news.put)
+            in_background(self._look_for_causes, self._news.put)
+            while self.pending and not self._run_deadline.reason:
+                if any(each.state.failed for each in self.pending.values()):
+                    break
+                for each in list(self.pending.values()):
+                    self._settle(each)
+                    self._tell(each)
+                with suppress(Empty):
+                    self._hear(self._news.get(timeout=TICK))
+        finally:
+            self._cluster.deadline.cancel("the wait is over")
 
-def _tell(states: dict[Ref, Readiness], told: dict[Ref, tuple[str, float]], emit: Emit) -> None:
-    now = time.monotonic()
-    for ref, state in states.items():
-        detail, when = told.get(ref, ("", -_QUIET))
-        if state.detail != detail and (now - when >= _QUIET or detail == status.UNSEEN.detail):
-            told[ref] = state.detail, now
-            emit(Note(f"Waiting for {ref}: {state.detail}"))
+    def _hear(self, news: _Seen | _Cause | Exception) -> None:
+        if isinstance(news, Exception):
+            raise news
+        if not (awaited := self.pending.get(news.ref)):
+            return
+        if isinstance(news, _Seen):
+            awaited.state, awaited.live = news.state, news.live or awaited.live
+        else:
+            found = news.found
+            awaited.cause = found.detail if found else ""
+            if found and (found.ready or (found.failed and self._options.fail_fast and awaited.outcome.writes)):
+                awaited.state = found
+        self._settle(awaited)
 
+    def _settle(self, awaited: _Awaited) -> None:
+        outcome = awaited.outcome
+        if awaited.state == NO_STATUS and (not outcome.writes or time.monotonic() - self._started > FIRST_STATUS):
+            self._journal.record(outcome.warned("it counts as ready, though no controller has written its status"))
+        elif not awaited.state.ready:
+            return
+        elif awaited.state.detail:
+            self._journal.emit(Note(f"{outcome.ref} counts as ready: {awaited.state.detail}"))
+        del self.pending[outcome.ref]
+        self._journal.emit(Advanced(outcome.ref))
 
-def _track(cluster: Cluster, targets: list[Target], news: Queue[Sighting | Exception], emit: Emit) -> None:
-    refs = {target.ref for target in targets}
-    name = targets[0].name
-    query = {"fieldSelector": f"metadata.name={name}"} if len(targets) == 1 and not {*",=\\"} & {*name} else {}
-    unseen = set(refs)
-    try:
-        for item in follow(cluster, targets[0].collection, query, emit, patient=True):
-            if not isinstance(item, WatchEvent):
-                while unseen:
-                    news.put((unseen.pop(), None))
-            elif item.ref in refs:
-                unseen.discard(item.ref)
-                news.put((item.ref, None if item.type == "deleted" else item.object))
-    except ApiError:  # no right to list or watch, or an API that cannot
+    def _tell(self, awaited: _Awaited) -> None:
+        now, state = time.monotonic(), awaited.state
+        if awaited.outcome.ref not in self.pending:
+            return
+        if state in (status.UNSEEN, NO_STATUS) and now - self._started < FIRST_STATUS:
+            return
+        text = f"{state.detail}; {awaited.cause}" if awaited.cause else state.detail
+        if text != awaited.told and now - awaited.told_at >= _QUIET:
+            awaited.told, awaited.told_at = text, now
+            self._journal.emit(Note(f"Waiting for {awaited.outcome.ref}: {text}"))
+
+    def _look_for_causes(self) -> None:
+        """A few objects at a time, so that a large release does not flood the server."""
         while True:
-            for target in targets:
-                try:
-                    news.put((target.ref, cluster.get(target)))
-                except ApiError as error:
-                    news.put((target.ref, error))
-            cluster.deadline.sleep(POLL)
+            self._cluster.deadline.sleep(POLL)
+            for count, (ref, awaited) in enumerate(self.pending.copy().items(), 1):
+                if ref in self.pending:
+                    with suppress(KapplyxError):
+                        self._news.put(_Cause(ref, diagnose.cause(self._cluster, awaited.outcome.target, awaited.live)))
+                    self._cluster.deadline.sleep(0 if count % _CAUSES_A_POLL else POLL)
+
+    def _track(self, collection: Collection, outcomes: dict[Ref, Outcome]) -> None:
+        unseen = set(outcomes)
+        query = _by_name(next(iter(outcomes))) if len(outcomes) == 1 else {}
+        try:
+            for item in follow(self._cluster, collection, query, self._journal.emit, patient=True):
+                if not isinstance(item, WatchEvent):
+                    while unseen:
+                        self._news.put(self._gone(outcomes[unseen.pop()]))
+                elif outcome := outcomes.get(item.ref):
+                    unseen.discard(item.ref)
+                    self._news.put(
+                        self._gone(outcome, item.object) if item.type == "deleted" else _seen(outcome, item.object)
+                    )
+        except ApiError:  # no right to list or watch, or an API that cannot
+            while True:
+                for outcome in outcomes.values():
+                    if outcome.ref in self.pending:
+                        self._news.put(self._read(outcome))
+                self._cluster.deadline.sleep(POLL)
+
+    def _read(self, outcome: Outcome) -> _Seen:
+        try:
+            live = self._cluster.get(outcome.target)
+        except ApiError as error:
+            return _Seen(
+                outcome.ref, Readiness(failed=isinstance(error, Forbidden), detail=f"it cannot be read: {error}")
+            )
+        return _seen(outcome, live) if live else self._gone(outcome)
+
+    def _gone(self, outcome: Outcome, last: Body | None = None) -> _Seen:
+        """A Job with a time to live is deleted once it ends, which may be before we look."""
+        detail = "it was deleted during the wait"
+        if kinds.of(outcome.ref).runs_to_completion:
+            for live in self._last_states(outcome, last):
+                if status.has_finished(live):
+                    return _seen(outcome, live)
+            if dig(outcome.after, "spec", "ttlSecondsAfterFinished") is not None:
+                if state := diagnose.how_it_ended(self._cluster, outcome.target, outcome.uid or ""):
+                    return _Seen(outcome.ref, state)
+                detail += ", before its end could be seen; raise its ttlSecondsAfterFinished"
+        return _Seen(outcome.ref, status.failed(detail))
+
+    def _last_states(self, outcome: Outcome, last: Body | None) -> Iterator[Body]:
+        """The server can replay the last few minutes."""
+        if last:
+            yield last
+        query = {**_by_name(outcome.ref), "resourceVersion": dig(outcome.after, "metadata", "resourceVersion")}
+        with suppress(ApiError):
+            for event in self._cluster.watch(outcome.target.collection, query, 1):
+                if dig(event, "object", "metadata", "uid") == outcome.uid:
+                    yield event["object"]
+
+
+def _seen(outcome: Outcome, live: Body) -> _Seen:
+    return _Seen(outcome.ref, judge(outcome, live), live)
+
+
+def _by_name(ref: Ref) -> dict[str, object]:
+    return {} if {*",=\\"} & {*ref.name} else {"fieldSelector": f"metadata.name={ref.name}"}

@@ -20,6 +20,7 @@ from kapplyx.replace import create_or_replace, plainly_unchanged
 from kapplyx.rules import kinds, server_errors
 from kapplyx.rules.kinds import CRD, NAMESPACE, Stage
 from kapplyx.rules.readiness import readiness_of
+from kapplyx.rules.verdict import judge
 
 CATCH_UP = 10
 """Seconds for a controller to give a new namespace its ServiceAccount, or a new quota its status."""
@@ -175,13 +176,13 @@ class Writer:
             return crd
         for attempt in self._cluster.deadline.attempts(ESTABLISH, cap=0.5):
             crd = (attempt and self._cluster.get(outcome.target)) or crd
-            state = readiness_of(crd)
+            state = judge(outcome, crd)
             if state.failed:
                 raise Failure(state.detail)
             defined = discovery.defined_by(crd)
             if state.ready and all(each.kind in discovery.served(self._cluster, each.api_version) for each in defined):
                 return crd
-        raise Failure(f"it was not established within {ESTABLISH}s")
+        raise Failure(f"it was not established within {ESTABLISH}s: {state.detail}")
 
     def _record(self, outcome: Outcome) -> None:
         ref, options = outcome.ref, self._plan.options

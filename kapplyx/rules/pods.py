@@ -1,0 +1,74 @@
+"""A workload's Pods: which they are, and whether they are stuck."""
+
+from collections.abc import Sequence
+
+from kapplyx.core.model import Body
+from kapplyx.core.paths import annotation, dig, label
+from kapplyx.rules import kinds
+
+ON_FIRST_USE = "WaitForFirstConsumer"
+
+_OPERATORS = {
+    "In": "{key} in ({values})",
+    "NotIn": "{key} notin ({values})",
+    "Exists": "{key}",
+    "DoesNotExist": "!{key}",
+}
+# The kubelet has tried and failed. One ErrImagePull, before any back-off, may be a hiccup of the registry.
+_STUCK = {"CrashLoopBackOff", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError"}
+_REVISION = "deployment.kubernetes.io/revision"
+
+
+def selector(workload: Body) -> str:
+    terms = [f"{key}={value}" for key, value in (dig(workload, "spec", "selector", "matchLabels") or {}).items()]
+    for term in dig(workload, "spec", "selector", "matchExpressions") or []:
+        terms.append(_OPERATORS[term["operator"]].format(key=term["key"], values=",".join(term.get("values") or [])))
+    return ",".join(terms)
+
+
+def is_current(pod: Body, workload: Body, replica_sets: Sequence[Body]) -> bool:
+    """Whether it was made from the workload's current template, which the controller must have seen."""
+    if kinds.of(workload).pods_through:
+        revision = annotation(workload, _REVISION)
+        mine = [each for each in replica_sets if _is_owned(each, workload) and annotation(each, _REVISION) == revision]
+        return any(_is_owned(pod, each) for each in mine)
+    if pod["metadata"]["uid"] == workload["metadata"]["uid"]:
+        return True
+    if revision := dig(workload, "status", "updateRevision"):
+        return _is_owned(pod, workload) and bool(label(pod, "controller-revision-hash") == revision)
+    generation = annotation(workload, "deprecated.daemonset.template.generation")
+    return _is_owned(pod, workload) and label(pod, "pod-template-generation") == generation
+
+
+def is_stuck(pod: Body) -> bool:
+    return any(dig(container, "state", "waiting", "reason") in _STUCK for container in _containers(pod))
+
+
+def failed_container(pod: Body) -> tuple[str, bool] | None:
+    """The name of one that has exited badly, and whether that was its previous run."""
+    for container in _containers(pod):
+        if dig(container, "state", "terminated", "exitCode"):
+            return container["name"], False
+        if not container.get("ready") and dig(container, "lastState", "terminated"):
+            return container["name"], True
+    return None
+
+
+def replica_failure(workload: Body) -> str | None:
+    """Why its ReplicaSet cannot create Pods."""
+    for condition in dig(workload, "status", "conditions") or []:
+        if (condition["type"], condition["status"]) == ("ReplicaFailure", "True"):
+            return str(condition.get("message"))
+    return None
+
+
+def has_consumer(claim: Body) -> bool:
+    return bool(annotation(claim, "volume.kubernetes.io/selected-node") or dig(claim, "spec", "volumeName"))
+
+
+def _containers(pod: Body) -> list[Body]:
+    return [*(dig(pod, "status", "initContainerStatuses") or []), *(dig(pod, "status", "containerStatuses") or [])]
+
+
+def _is_owned(body: Body, owner: Body) -> bool:
+    return any(each["uid"] == owner["metadata"]["uid"] for each in body["metadata"].get("ownerReferences") or [])

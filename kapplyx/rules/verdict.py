@@ -1,0 +1,42 @@
+"""Is what a run applied ready? Unlike `readiness_of`, this knows the write, and counts only failures that follow it."""
+
+from kapplyx.core.model import Body
+from kapplyx.core.outcome import Outcome
+from kapplyx.core.paths import annotation, dig, with_value, without
+from kapplyx.rules import kinds, status
+from kapplyx.rules.readiness import readiness_of
+from kapplyx.rules.status import Readiness
+
+NO_STATUS = status.waiting("its controller has written no status")
+
+
+def judge(applied: Outcome, live: Body) -> Readiness:
+    if live["metadata"]["uid"] != applied.uid:
+        return status.failed("it was deleted and created again during the wait")
+    if kinds.of(live).runs_to_completion and status.has_finished(live):
+        return readiness_of(without(live, ("metadata", "deletionTimestamp")))  # a cleaner may be quick
+    state = readiness_of(live)
+    if state.failed and _predates_write(applied, live):
+        return status.waiting(f"its status is still that of the version before ({state.detail})")
+    if not state.failed and _lacks_status(applied, live):
+        return NO_STATUS
+    return state
+
+
+def _predates_write(applied: Outcome, live: Body) -> bool:
+    """A controller may say that it has seen the new generation, and correct its conditions only afterwards."""
+    generations = [dig(body, "metadata", "generation") for body in (applied.before, applied.after)]
+    old, now = (dig(body, "status", "conditions") for body in (applied.after, live))
+    if not applied.before or generations[0] == generations[1] or not (isinstance(old, list) and isinstance(now, list)):
+        return False
+    return not readiness_of(
+        with_value(live, ("status", "conditions"), [each for each in now if each not in old])
+    ).failed
+
+
+def _lacks_status(applied: Outcome, live: Body) -> bool:
+    decided_by_user = (
+        annotation(live, "kapplyx/ready-when") or (annotation(live, "kapplyx/wait") or "").lower() == "false"
+    )
+    expects_one = applied.target.resource.has_status and kinds.is_custom(applied.ref.group)
+    return expects_one and not live.get("status") and not decided_by_user
