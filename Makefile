@@ -5,7 +5,7 @@ export PATH := $(BIN):$(PATH)
 .PHONY: demo test quick lint bench picture compiled
 
 demo: .venv/installed
-	$(BIN)/kapplyx sandbox run -- sh fixtures/demo.sh
+	$(BIN)/kapplyx sandbox run --nodes 1 -- sh fixtures/demo.sh
 
 test: compiled
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)

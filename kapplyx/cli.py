@@ -25,6 +25,7 @@ from kapplyx.commandline.flags import (
     HistorySize,
     KubeVersion,
     Labels,
+    Nodes,
     Recreate,
     ReportFile,
     Rerun,
@@ -97,10 +98,12 @@ def apply(
     diff: ShowDiff = False,
     wait: Wait = False,
     atomic: Atomic = False,
+    fail_fast: Annotated[bool, Option("--fail-fast", help="End the wait once a new Pod is stuck.")] = False,
     rerun: Rerun = False,
     report: ReportFile = None,
     in_sandbox: Annotated[bool, Option("--sandbox", help="Apply to a throwaway control plane.")] = False,
     kube_version: KubeVersion = None,
+    nodes: Nodes = None,
 ) -> int:
     """Create each object, or compare it in full and replace it.
 
@@ -119,21 +122,24 @@ def apply(
         dry_run=dry_run,
         wait=wait or atomic,
         atomic=atomic,
+        fail_fast=fail_fast,
+        simulated=in_sandbox,
         rerun=rerun,
         details=view.needs_details,
         **revising.values(from_ci=True),
     )
     if in_sandbox and (common.kubeconfig or common.context):
         raise InputError("--sandbox makes its own cluster, so it takes no --kubeconfig or --context")
-    if kube_version and not in_sandbox:
-        raise InputError("--kube-version needs --sandbox")
+    if (kube_version or nodes is not None) and not in_sandbox:
+        raise InputError(f"{'--kube-version' if kube_version else '--nodes'} needs --sandbox")
     manifests, occupied = _load(given, terminal)
     options = with_gaps(options, given, occupied)
     with ExitStack() as stack:
         if in_sandbox:
-            common.kubeconfig = str(
-                stack.enter_context(lifecycle.started(binaries.locate(kube_version, terminal.emit)))
-            )
+            programs = binaries.locate(kube_version, terminal.emit)
+            started = lifecycle.started(programs, nodes=1 if nodes is None else nodes)
+            common.kubeconfig = str(stack.enter_context(started))
+            stack.callback(terminal.note, "This was a sandbox, in which no container ran.")
         cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
         if in_sandbox:
             namespaces.create_assumed(cluster, manifests, terminal.emit)
@@ -391,7 +397,7 @@ def sync(
 
 @sandbox.command()
 @grouped
-def up(common: Common, kube_version: KubeVersion = None) -> int:
+def up(common: Common, kube_version: KubeVersion = None, nodes: Nodes = 0) -> int:
     """Start a sandbox and leave it running.
 
     \b
@@ -400,7 +406,7 @@ def up(common: Common, kube_version: KubeVersion = None) -> int:
     """
     terminal = Terminal()
     as_json = common.format("text", "json") == "json"
-    sandboxes.print_sandbox(terminal, lifecycle.up(kube_version, terminal.emit), as_json=as_json)
+    sandboxes.print_sandbox(terminal, lifecycle.up(kube_version, nodes or 0, terminal.emit), as_json=as_json)
     return Exit.OK
 
 
@@ -424,6 +430,7 @@ def run_(
     common: Common,
     command: Annotated[list[str], Argument(metavar="-- COMMAND...")],
     kube_version: KubeVersion = None,
+    nodes: Nodes = 0,
 ) -> int:
     """Run a command against a new sandbox.
 
@@ -433,7 +440,7 @@ def run_(
     Example:
       kapplyx sandbox run -- sh -c 'kapplyx apply -f deploy/ && kubectl get all'
     """
-    return lifecycle.run(command, kube_version, Terminal().emit)
+    return lifecycle.run(command, kube_version, nodes or 0, Terminal().emit)
 
 
 def _load(given: Input, terminal: Terminal) -> Loaded:

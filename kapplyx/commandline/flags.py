@@ -70,6 +70,7 @@ Atomic = Annotated[bool, Option("--atomic", help="Dry-run, apply, wait, and roll
 Recreate = Annotated[bool, Option("--recreate", help="Delete and create what cannot be changed in place.")]
 Timeout = Annotated[str, Option(metavar="DURATION", help="One deadline for the run; 0 for none.")]
 ReportFile = Annotated[str | None, Option(metavar="FILE", help="Write Markdown (.md) or JUnit (.xml) results.")]
+Nodes = Annotated[int | None, Option(metavar="N", min=0, max=100, help="Simulated nodes, which run no containers.")]
 KubeVersion = Annotated[str | None, Option(metavar="1.NN", help="The Kubernetes release of the sandbox.")]
 
 

@@ -54,7 +54,9 @@ def assets(folder, binaries, *names):
 
 def test_the_demo(root, kx):
     path = f"{Path(PROGRAM).parent}{os.pathsep}{os.environ['PATH']}"
-    ran = kx.start("sandbox", "run", "--", "sh", ROOT / "fixtures/demo.sh", env={**os.environ, "PATH": path}).finish()
+    ran = kx.start(
+        "sandbox", "run", "--nodes", "1", "--", "sh", ROOT / "fixtures/demo.sh", env={**os.environ, "PATH": path}
+    ).finish()
     assert ran.code == 0, ran.err
     for line in ("9 objects: 9 created.", "ingress.networking.k8s.io/web replaced", "9 objects: 9 unchanged."):
         assert line in ran.out.splitlines()
