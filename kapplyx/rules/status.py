@@ -1,13 +1,29 @@
-"""How to read a `status`. The table of kinds says which of these rules is for which kind."""
+"""How to read the `status` of a built-in kind. The table of kinds says which of these rules is for which kind."""
 
 from typing import NamedTuple
 
 from kapplyx.core.model import Body
 from kapplyx.core.paths import dig
+from kapplyx.rules import images
+from kapplyx.rules.conditions import (
+    condition,
+    explain,
+    generation,
+    holds,
+    is_current,
+    is_stale,
+    is_true,
+    mappings,
+    number,
+    text,
+)
 
 
 class Readiness(NamedTuple):
-    """Ready, failed for good, or neither yet. `detail` says what is awaited or what went wrong."""
+    """Ready, failed for good, or neither yet. `detail` says what is awaited or what went wrong.
+
+    A ready object has a `detail` only if it is paused or suspended.
+    """
 
     ready: bool = False
     failed: bool = False
@@ -16,34 +32,37 @@ class Readiness(NamedTuple):
 
 READY = Readiness(ready=True)
 UNSEEN = Readiness(detail="its controller has not seen this version yet")
+NO_STATUS = Readiness(detail="its controller has not written a status yet")
 
 
 def has_finished(body: Body) -> bool:
     """Whether a Job or Pod has run to its end, well or badly."""
-    return _holds(body, "Complete") or _holds(body, "Failed") or dig(body, "status", "phase") in ("Succeeded", "Failed")
+    return holds(body, "Complete") or holds(body, "Failed") or dig(body, "status", "phase") in ("Succeeded", "Failed")
 
 
 def pod_state(body: Body) -> str:
     """A Pod's state in a few words, with the reason if it has one."""
-    status = body.get("status") or {}
-    for container in [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]:
+    status = body["status"] if isinstance(body.get("status"), dict) else {}
+    for container in [*mappings(status.get("initContainerStatuses")), *mappings(status.get("containerStatuses"))]:
         stuck = dig(container, "state", "waiting") or dig(container, "state", "terminated")
-        if stuck and stuck.get("reason") not in ("Completed", "PodInitializing"):
+        if stuck and isinstance(stuck, dict) and stuck.get("reason") not in ("Completed", "PodInitializing"):
             code = f" (exit code {stuck['exitCode']})" if "exitCode" in stuck else ""
-            return f"container {container['name']}: {_explain(stuck, 'stopped')}{code}"
-    scheduled = _condition(body, "PodScheduled")
+            return f"container {container.get('name')}: {explain(stuck, 'stopped')}{code}"
+    scheduled = condition(body, "PodScheduled")
     if scheduled.get("status") == "False":
-        return _explain(scheduled, "not scheduled")
-    phase: str = status.get("phase", "Pending")
-    return f"{phase}: {_explain(status, '')}" if status.get("reason") else phase
+        return explain(scheduled, "not scheduled")
+    phase = text(status.get("phase")) or "Pending"
+    return f"{phase}: {explain(status, '')}" if status.get("reason") else phase
 
 
 def deployment(body: Body) -> Readiness:
-    if _unseen(body, 0):
+    if dig(body, "spec", "paused"):
+        return on_hold("paused by spec.paused")
+    if unseen(body, 0):
         return UNSEEN
-    progress = _condition(body, "Progressing")
+    progress = condition(body, "Progressing")
     if progress.get("reason") == "ProgressDeadlineExceeded":
-        return failed(_explain(progress, ""))
+        return failed(explain(progress, ""))
     wanted = _replicas(body)
     old = _count(body, "replicas") - _count(body, "updatedReplicas")
     return (
@@ -55,11 +74,12 @@ def deployment(body: Body) -> Readiness:
 
 def stateful_set(body: Body) -> Readiness:
     wanted = _replicas(body)
-    strategy = dig(body, "spec", "updateStrategy") or {}
-    held_back = wanted if strategy.get("type") == "OnDelete" else dig(strategy, "rollingUpdate", "partition") or 0
+    strategy = dig(body, "spec", "updateStrategy")
+    partition = number(dig(strategy, "rollingUpdate", "partition")) or 0
+    held_back = wanted if dig(strategy, "type") == "OnDelete" else partition
     surplus = _count(body, "replicas") - wanted
     return (
-        _unseen(body, 0)
+        unseen(body, 0)
         or _short(body, "updatedReplicas", wanted - held_back, "updated")
         or _short(body, "availableReplicas", wanted, "available")
         or (waiting(f"{surplus} old still running") if surplus > 0 else READY)
@@ -70,7 +90,7 @@ def daemon_set(body: Body) -> Readiness:
     wanted = _count(body, "desiredNumberScheduled")
     by_hand = dig(body, "spec", "updateStrategy", "type") == "OnDelete"
     return (
-        _unseen(body, 0)
+        unseen(body, 0)
         or _short(body, "updatedNumberScheduled", 0 if by_hand else wanted, "updated")
         or _short(body, "numberAvailable", wanted, "available")
         or READY
@@ -78,24 +98,30 @@ def daemon_set(body: Body) -> Readiness:
 
 
 def replica_set(body: Body) -> Readiness:
-    return _unseen(body, 0) or _short(body, "availableReplicas", _replicas(body), "available") or READY
+    return unseen(body, 0) or _short(body, "availableReplicas", _replicas(body), "available") or READY
 
 
 def pod(body: Body) -> Readiness:
     phase = dig(body, "status", "phase")
-    if phase == "Succeeded" or (phase != "Failed" and _holds(body, "Ready")):
-        return READY
-    return Readiness(failed=phase == "Failed", detail=pod_state(body))
+    if phase in ("Succeeded", "Failed"):
+        return READY if phase == "Succeeded" else failed(pod_state(body))
+    ready = condition(body, "Ready")
+    if not is_true(ready):
+        return waiting(pod_state(body))
+    if is_stale(body["status"], body) or is_stale(ready, body):
+        return UNSEEN
+    outdated = images.outdated_container(body)
+    return waiting(f"container {outdated} still runs its previous image") if outdated else READY
 
 
 def job(body: Body) -> Readiness:
     for ending in ("Failed", "FailureTarget"):
-        if _holds(body, ending):
-            return failed(_explain(_condition(body, ending), "failed"))
-    if _holds(body, "Complete"):
+        if holds(body, ending):
+            return failed(explain(condition(body, ending), "failed"))
+    if holds(body, "Complete"):
         return READY
     if dig(body, "spec", "suspend"):
-        return waiting("suspended")
+        return on_hold("suspended by spec.suspend")
     return waiting(f"{_count(body, 'succeeded')} of {dig(body, 'spec', 'completions') or 1} complete")
 
 
@@ -112,40 +138,38 @@ def service(body: Body) -> Readiness:
 
 
 def definition(body: Body) -> Readiness:
-    if _unseen(body):
+    if unseen(body):
         return UNSEEN
-    names = _condition(body, "NamesAccepted")
+    names = condition(body, "NamesAccepted")
     if names.get("status") == "False":
-        return failed(f"its names were not accepted: {_explain(names, '')}")
-    return READY if _holds(body, "Established") else waiting("not established")
+        return failed(f"its names were not accepted: {explain(names, '')}")
+    return READY if holds(body, "Established") else waiting("not established")
 
 
 def api_service(body: Body) -> Readiness:
-    return READY if _holds(body, "Available") else waiting(_explain(_condition(body, "Available"), "not available"))
+    return READY if holds(body, "Available") else waiting(explain(condition(body, "Available"), "not available"))
 
 
 def by_conditions(body: Body) -> Readiness:
     """The conventions of kstatus. An object that has none of these conditions is ready by existing."""
-    if _unseen(body):
-        return UNSEEN
-    generation = body["metadata"].get("generation", 0)
-    for name in ("Stalled", "Reconciling", "Ready"):
-        condition = _condition(body, name)
-        seen = condition.get("observedGeneration")
-        if isinstance(seen, int) and 0 < seen < generation:
-            return UNSEEN
-        if name == "Ready" and condition and not _holds(body, name):
-            return waiting(_explain(condition, "not ready"))
-        if name != "Ready" and _holds(body, name):
-            return Readiness(failed=name == "Stalled", detail=_explain(condition, name.lower()))
-    return READY
+    ready = condition(body, "Ready")
+    unready = waiting(explain(ready, "not ready")) if ready and not is_true(ready) else None
+    if unseen(body):
+        # Some controllers move `status.observedGeneration` only on success, and say in `Ready` what holds them up.
+        return unready if unready and is_current(ready, body) else UNSEEN
+    for name in ("Stalled", "Reconciling"):
+        if is_true(found := condition(body, name)):
+            if is_stale(found, body):
+                return UNSEEN
+            return Readiness(failed=name == "Stalled", detail=explain(found, name.lower()))
+    return UNSEEN if is_stale(ready, body) else unready or READY
 
 
-def _unseen(body: Body, default: int | None = None) -> Readiness | None:
+def unseen(body: Body, default: int | None = None) -> Readiness | None:
     """Until the controller has seen this generation, the status describes the one before."""
-    observed = dig(body, "status", "observedGeneration")
+    observed = number(dig(body, "status", "observedGeneration"))
     observed = default if observed is None else observed
-    return UNSEEN if isinstance(observed, int) and observed < body["metadata"].get("generation", 0) else None
+    return UNSEEN if observed is not None and observed < generation(body) else None
 
 
 def waiting(detail: str) -> Readiness:
@@ -156,28 +180,20 @@ def failed(detail: str) -> Readiness:
     return Readiness(failed=True, detail=detail)
 
 
+def on_hold(detail: str) -> Readiness:
+    """Paused or suspended as its manifest asks, so there is nothing to wait for."""
+    return Readiness(ready=True, detail=detail)
+
+
 def _replicas(body: Body) -> int:
-    return int(body["spec"].get("replicas", 1))
+    wanted = number(dig(body, "spec", "replicas"))
+    return 1 if wanted is None else wanted
 
 
 def _count(body: Body, field: str) -> int:
-    return int(dig(body, "status", field) or 0)
+    return number(dig(body, "status", field)) or 0
 
 
 def _short(body: Body, field: str, wanted: int, word: str) -> Readiness | None:
     count = _count(body, field)
     return waiting(f"{count} of {wanted} {word}") if count < wanted else None
-
-
-def _condition(body: Body, name: str) -> Body:
-    conditions = dig(body, "status", "conditions")
-    found = [each for each in conditions if dig(each, "type") == name] if isinstance(conditions, list) else []
-    return found[0] if found else {}
-
-
-def _holds(body: Body, name: str) -> bool:
-    return _condition(body, name).get("status") in ("True", True)
-
-
-def _explain(condition: Body, otherwise: str) -> str:
-    return ": ".join(str(condition[key]) for key in ("reason", "message") if condition.get(key)) or otherwise

@@ -56,7 +56,17 @@ CRASHING = [{"name": "app", "state": {"waiting": {"reason": "CrashLoopBackOff"}}
         (state("Pod", phase="Running", containerStatuses=CRASHING), "waiting", "CrashLoopBackOff"),
         (state("Pod", phase="Failed", reason="Evicted"), "failed", "Evicted"),
         (state("Job", active=1), "waiting", "0 of 1 complete"),
-        (state("Job", {"suspend": True}), "waiting", "suspended"),
+        (state("Job", {"suspend": True}), "ready", "suspended"),
+        (state("Job", {"suspend": True}, conditions=having("Failed")), "failed", "failed"),
+        (state("Deployment", {**THREE, "paused": True}, conditions=DEADLINE), "ready", "paused"),
+        (state("Pod", generation=3, conditions=having("Ready")), "waiting", "not seen"),
+        (state("Pod", conditions=having("Ready", observedGeneration=1)), "waiting", "not seen"),
+        (state("Pod", observedGeneration=None, conditions=having("Ready")), "ready", ""),
+        (state("Pod", generation=3, phase="Succeeded"), "ready", ""),
+        (state("PersistentVolume", phase="Pending"), "ready", ""),
+        (state("Widget", conditions=having("Ready") + having("Stalled", "False", observedGeneration=1)), "ready", ""),
+        (state("Widget", conditions=having("Reconciling", "False", observedGeneration=1)), "ready", ""),
+        (state("Widget", conditions=having("Stalled", observedGeneration=1)), "waiting", "not seen"),
         (state("Job", conditions=having("Complete")), "ready", ""),
         (state("Job", conditions=having("FailureTarget", reason="DeadlineExceeded")), "failed", "DeadlineExceeded"),
         (state("PersistentVolumeClaim", phase="Bound"), "ready", ""),
@@ -78,3 +88,34 @@ def test_readiness(body, verdict, detail):
     found = readiness_of(body)
     assert (found.ready, found.failed) == (verdict == "ready", verdict == "failed")
     assert detail in found.detail
+    assert bool(found.detail) == bool(detail)
+
+
+def running(wanted, reported, generation=2, started="2026-01-01T00:00:00Z"):
+    container = {"name": "app", "image": reported, "state": {"running": {"startedAt": started}}}
+    spec = {"containers": [{"name": "app", "image": wanted}]}
+    body = state("Pod", spec, generation, conditions=having("Ready"), containerStatuses=[container])
+    writes = [
+        {"time": "2026-01-02T00:00:00Z", "fieldsV1": {"f:spec": {"f:containers": {}}}},
+        {"time": "2026-01-09T00:00:00Z", "fieldsV1": {"f:status": {"f:phase": {}}}},
+    ]
+    return o.edited(body, {"metadata": {"managedFields": writes}})
+
+
+@pytest.mark.parametrize(
+    ("body", "ready"),
+    [
+        (running("app:2", "docker.io/library/app:1"), False),
+        (running("app:2", "app:1", generation=None), False),
+        (running("other:1", "app:1"), False),
+        (running("app@sha256:aa", "app@sha256:bb"), False),
+        (running("app", "docker.io/library/app:latest"), True),
+        (running("example.com:5000/app:2", "mirror.example.com/team/app:2"), True),
+        (running("app:2", "sha256:aa"), True),
+        (running("app:2@sha256:aa", "app:stable"), True),
+        (running("app:2", "app:stable", generation=1), True),
+        (running("app:2", "app:stable", started="2026-01-03T00:00:00Z"), True),
+    ],
+)
+def test_a_pod_waits_for_a_new_image_but_not_for_another_name_of_its_image(body, ready):
+    assert readiness_of(body)[:2] == (ready, False)

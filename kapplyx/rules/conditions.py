@@ -1,0 +1,70 @@
+"""Reading conditions, counts and generations from a `status`, which in a custom resource may have any shape."""
+
+from typing import Any
+
+from kapplyx.core.model import Body
+from kapplyx.core.paths import dig
+
+
+def mappings(value: Any) -> list[Body]:
+    """The mappings in what should be a list of them."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def number(value: Any) -> int | None:
+    """A whole number, which some controllers write as a string."""
+    if isinstance(value, str):
+        return int(value) if value.isascii() and value.isdigit() and len(value) < 20 else None
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else None
+    return value if isinstance(value, int) and not isinstance(value, bool) else None
+
+
+def by_type(status: Any) -> dict[str, Body]:
+    """The conditions in a status, or in a part of one. Where a controller keeps a log, the newest of each type."""
+    found = sorted(mappings(dig(status, "conditions")), key=lambda each: text(each.get("lastTransitionTime")))
+    return {text(each.get("type")): each for each in found}
+
+
+def condition(body: Body, name: str) -> Body:
+    return by_type(body.get("status")).get(name, {})
+
+
+def is_true(found: Body) -> bool:
+    return str(found.get("status")).lower() == "true"
+
+
+def is_false(found: Body) -> bool:
+    return str(found.get("status")).lower() == "false"
+
+
+def holds(body: Body, name: str) -> bool:
+    return is_true(condition(body, name))
+
+
+def generation(body: Body) -> int:
+    return number(dig(body, "metadata", "generation")) or 0
+
+
+def is_stale(found: Body, body: Body) -> bool:
+    """Whether a condition says that it is about an earlier generation. Zero is how Go writes that it does not say."""
+    return 0 < (number(found.get("observedGeneration")) or 0) < generation(body)
+
+
+def is_current(found: Body, body: Body) -> bool:
+    """Whether a condition says that it is about this generation."""
+    return 0 < generation(body) <= (number(found.get("observedGeneration")) or 0)
+
+
+def explain(found: Body, otherwise: str) -> str:
+    return ": ".join(str(found[key]) for key in ("reason", "message") if found.get(key)) or otherwise
+
+
+def describe(found: Body) -> str:
+    """Such as `Accepted is False: NoMatchingParent`."""
+    state, why = f"{found.get('type')} is {found.get('status') or 'Unknown'}", explain(found, "")
+    return f"{state}: {why}" if why else state
