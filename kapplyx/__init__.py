@@ -8,6 +8,8 @@ from kapplyx.core.errors import ClusterError, InputError, KapplyxError
 from kapplyx.core.model import Action, FieldChange, Manifest, Ref, Result, WatchEvent
 from kapplyx.core.version import __version__
 from kapplyx.query import Predicates
+from kapplyx.rules.readiness import readiness_of
+from kapplyx.rules.status import Readiness
 from kapplyx.selectors import Selector
 
 __all__ = [
@@ -19,6 +21,7 @@ __all__ = [
     "KapplyxError",
     "Manifest",
     "Predicates",
+    "Readiness",
     "Ref",
     "Result",
     "Selector",
@@ -27,5 +30,6 @@ __all__ = [
     "connect",
     "create_or_replace",
     "load_manifests",
+    "readiness_of",
     "watch",
 ]

@@ -10,7 +10,7 @@ from kapplyx.core.paths import with_value
 from kapplyx.manifests import checks, sops
 from kapplyx.manifests.exclusion import LOCAL_CONFIG, is_local_config
 from kapplyx.manifests.sources import EXTENSIONS, Input, contents
-from kapplyx.rules import kinds
+from kapplyx.rules import annotations, kinds
 from kapplyx.yamlio.documents import Document, Reader
 
 MAX_PROBLEMS = 1000
@@ -75,6 +75,9 @@ def _manifests(
             continue
         found = checks.findings(body)
         own = None if found else body["metadata"].get("namespace")
+        doubts: list[checks.Finding] = []
+        if not found:
+            found, doubts = annotations.findings(body)
         # Charts often give a cluster-scoped object a namespace. It means nothing, so it cannot contradict -n.
         if own and given.namespace not in (None, own) and not kinds.of(body).cluster_scoped:
             message = (
@@ -88,7 +91,7 @@ def _manifests(
             fail(Problem(message, document.source_of((*path, *field))))
         if not found:
             body, blanks = checks.with_blanks_filled(body)
-            for field, message in blanks:
+            for field, message in (*blanks, *doubts):
                 warn(Problem(message, document.source_of((*path, *field))))
             if not own and (namespace := given.namespace or given.default_namespace):
                 body = with_value(body, ("metadata", "namespace"), namespace)

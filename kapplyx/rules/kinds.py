@@ -1,7 +1,8 @@
 """The table of kinds: every fact that holds for one Kubernetes kind and not for all.
 
 A kind is known by its group and its name together, because anybody may define an `Event` or a
-`Namespace` in a group of their own. A kind with no row gets the defaults of `Kind`.
+`Namespace` in a group of their own. A kind with no row gets the defaults of `Kind`. The table goes on in
+`addon_kinds.py`, for the kinds that well-known operators define.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 from kapplyx.core.model import Body, GroupKind, Path, Ref, Resource, group_kind
 from kapplyx.core.paths import Pattern, annotation, dig, find, patterns
-from kapplyx.rules import status
+from kapplyx.rules import addon_kinds, status
 from kapplyx.rules.status import Readiness
 
 
@@ -358,12 +359,21 @@ TABLE: dict[GroupKind, Kind] = {
     ("kustomize.config.k8s.io", "Kustomization"): _KUSTOMIZATION,
 }
 
-_ANY_OTHER = Kind()
+ADD_ONS: dict[GroupKind, Kind] = {
+    (group, kind): Kind(readiness=rule)
+    for group, rows in addon_kinds.READINESS.items()
+    for names, rule in rows.items()
+    for kind in names.split()
+}
+
+_ANY_BUILT_IN = Kind()
+_ANY_CUSTOM = Kind(readiness=addon_kinds.any_other)
 
 
 def of(thing: Body | Ref | Resource) -> Kind:
     """The row of an object's kind."""
-    return TABLE.get(group_kind(thing) if isinstance(thing, dict) else thing.group_kind, _ANY_OTHER)
+    key = group_kind(thing) if isinstance(thing, dict) else thing.group_kind
+    return TABLE.get(key) or ADD_ONS.get(key) or (_ANY_CUSTOM if is_custom(key[0]) else _ANY_BUILT_IN)
 
 
 def is_custom(group: str) -> bool:

@@ -1,0 +1,300 @@
+"""How to read the `status` that well-known operators write. `addon_kinds.py` says which rule is for which kind."""
+
+from collections.abc import Callable, Sequence
+
+from kapplyx.core.model import Body
+from kapplyx.core.paths import dig
+from kapplyx.rules import conventions
+from kapplyx.rules.conditions import (
+    by_type,
+    condition,
+    describe,
+    explain,
+    holds,
+    is_stale,
+    is_true,
+    mappings,
+    number,
+    text,
+)
+from kapplyx.rules.status import NO_STATUS, READY, UNSEEN, Readiness, by_conditions, failed, on_hold, unseen, waiting
+
+Rule = Callable[[Body], Readiness]
+
+
+def needs(*names: str, if_present: Sequence[str] = (), never: Sequence[str] = ()) -> Rule:
+    """Ready once these conditions are true for this generation, and none of `never` is."""
+
+    def rule(body: Body) -> Readiness:
+        if not body.get("status"):
+            return NO_STATUS
+        if not (state := by_conditions(body)).ready:
+            return state
+        found = by_type(body["status"])
+        for name in never:
+            if name in found and is_true(found[name]) and not is_stale(found[name], body):
+                return waiting(describe(found[name]))
+        for name in (*(name for name in if_present if name in found), *names):
+            if name not in found:
+                return waiting(f"no {name} condition yet")
+            if is_stale(found[name], body):
+                return UNSEEN
+            if not is_true(found[name]):
+                return waiting(describe(found[name]))
+        return READY
+
+    return rule
+
+
+def reaches(field: str, value: str, *, fails_at: Sequence[str] = ()) -> Rule:
+    """Ready once this field of the status has this value."""
+
+    def rule(body: Body) -> Readiness:
+        if early := _too_early(body):
+            return early
+        found = dig(body, "status", field)
+        return READY if found == value else Readiness(failed=found in fails_at, detail=_report(body, field))
+
+    return rule
+
+
+def pausable(rule: Rule, *marks: str) -> Rule:
+    """`rule`, unless the spec or one of these annotations pauses the object. A mark is `key=value`, or any `key`."""
+
+    def unless_paused(body: Body) -> Readiness:
+        for key, _, wanted in (mark.partition("=") for mark in marks):
+            value = _annotation(body, key)
+            if value and wanted in ("", value.lower()):
+                return on_hold(f"paused by the annotation {key}")
+        return conventions.paused(body) or rule(body)
+
+    return unless_paused
+
+
+def if_reported(rule: Rule) -> Rule:
+    """For a kind that gets conditions in only some versions of its operator."""
+    return lambda body: rule(body) if by_type(body.get("status")) else READY
+
+
+def _annotation(body: Body, key: str) -> str:
+    return text(dig(body, "metadata", "annotations", key))
+
+
+def _too_early(body: Body) -> Readiness | None:
+    return unseen(body) if body.get("status") else NO_STATUS
+
+
+def _report(body: Body, field: str) -> str:
+    value = dig(body, "status", field)
+    reasons = (text(dig(body, "status", key)) for key in ("message", "phaseReason", "reason", "error"))
+    state = f"no {field} yet" if value in (None, "") else f"{field} is {value}"
+    return ": ".join(filter(None, (state, next(filter(None, reasons), ""))))
+
+
+def _fewer(body: Body, field: str, wanted: int | None, word: str, absent: int | None = None) -> Readiness | None:
+    count = number(dig(body, "status", field))
+    count = absent if count is None else count
+    return waiting(f"{count} of {wanted} {word}") if count is not None and wanted and count < wanted else None
+
+
+# Gateway API
+
+
+def gateway(body: Body) -> Readiness:
+    before_v1 = holds(body, "Ready") and not condition(body, "Programmed")
+    state = needs("Ready" if before_v1 else "Programmed", if_present=["Accepted", "ResolvedRefs"])(body)
+    return next(conventions.of_parts(body), READY) if state.ready else state
+
+
+def route(body: Body) -> Readiness:
+    asked = mappings(dig(body, "spec", "parentRefs"))
+    reports = mappings(dig(body, "status", "parents"))
+    if not reports:
+        return NO_STATUS if asked else READY  # no controller looks at a route without parents
+    # A controller may leave behind its report on a parent that the route has since dropped.
+    names = [each.get("name") for each in asked]
+    relevant = [each for each in reports if dig(each, "parentRef", "name") in names]
+    for report in relevant or reports:
+        where = f"parent {dig(report, 'parentRef', 'name')}: "
+        if objection := next(conventions.of_conditions(body, report, where), None):
+            return objection
+        if is_stale(accepted := by_type(report).get("Accepted", {}), body):
+            return UNSEEN
+        if not accepted:
+            return waiting(f"{where}no Accepted condition yet")
+    reported = [dig(each, "parentRef", "name") for each in relevant]
+    # A parent in the core group is a mesh's, and not every mesh reports.
+    silent = [each for each in asked if each.get("name") not in reported and each.get("group") not in ("", "core")]
+    return waiting(f"parent {silent[0].get('name')} has not accepted it") if relevant and silent else READY
+
+
+# cert-manager
+
+
+def certificate_request(body: Body) -> Readiness:
+    """It is tried once, so these refusals are final."""
+    for name in ("Denied", "InvalidRequest"):
+        if holds(body, name):
+            return failed(describe(condition(body, name)))
+    ready = condition(body, "Ready")
+    return failed(explain(ready, "")) if ready.get("reason") in ("Failed", "Denied") else needs("Ready")(body)
+
+
+# Flux
+
+
+def helm_repository(body: Body) -> Readiness:
+    """One of type `oci` only holds an address, and keeps the `observedGeneration: -1` that its CRD gives it."""
+    return (if_reported(needs("Ready")) if dig(body, "spec", "type") == "oci" else needs("Ready"))(body)
+
+
+# Argo Rollouts
+
+
+def rollout(body: Body) -> Readiness:
+    if early := _too_early(body):
+        return early
+    template = number(_annotation(body, "rollout.argoproj.io/workload-generation"))
+    seen = number(dig(body, "status", "workloadObservedGeneration"))
+    if template is not None and seen is not None and seen != template:
+        return UNSEEN
+    progress, phase = condition(body, "Progressing"), dig(body, "status", "phase")
+    if dig(body, "status", "abort") is True or progress.get("reason") == "RolloutAborted":
+        return failed(text(dig(body, "status", "message")) or explain(progress, "aborted"))
+    # Neither is final: a missing Service may yet be created, and a late rollout goes on.
+    if holds(body, "InvalidSpec"):
+        return waiting(describe(condition(body, "InvalidSpec")))
+    if progress.get("reason") == "ProgressDeadlineExceeded":
+        return waiting(explain(progress, ""))
+    if pauses := [each.get("reason") for each in mappings(dig(body, "status", "pauseConditions"))]:
+        by_hand = all(_awaits_promotion(body, reason) for reason in pauses)
+        return on_hold("paused until it is promoted") if by_hand else waiting(f"paused: {pauses[0]}")
+    if dig(body, "status", "controllerPause"):
+        return waiting("resuming after a pause")
+    if phase:
+        return READY if phase == "Healthy" else waiting(_report(body, "phase"))
+    return _rollout_without_phase(body)
+
+
+def _awaits_promotion(body: Body, reason: object) -> bool:
+    """Whether the manifest asks for this pause, and for a person to end it."""
+    strategy = dig(body, "spec", "strategy")
+    if reason == "BlueGreenPause":
+        return dig(strategy, "blueGreen", "autoPromotionEnabled") is False
+    steps = dict(enumerate(mappings(dig(strategy, "canary", "steps"))))
+    pause = dig(steps.get(number(dig(body, "status", "currentStepIndex")) or 0), "pause")
+    return reason == "CanaryPauseStep" and isinstance(pause, dict) and pause.get("duration") is None
+
+
+def _rollout_without_phase(body: Body) -> Readiness:
+    """Controllers before 1.0 write only counts and hashes."""
+    state, strategy = body["status"], dig(body, "spec", "strategy")
+    wanted = number(dig(body, "spec", "replicas"))
+    for field, word in (("updatedReplicas", "updated"), ("availableReplicas", "available")):
+        if short := _fewer(body, field, 1 if wanted is None else wanted, word, absent=0):
+            return short
+    serving = (dig(state, "stableRS"), dig(state, "canary", "stableRS"), dig(state, "blueGreen", "activeSelector"))
+    if any(each and each != dig(state, "currentPodHash") for each in serving):
+        return waiting("not promoted yet")
+    old = (number(dig(state, "replicas")) or 0) - (number(dig(state, "updatedReplicas")) or 0)
+    old_ones_linger = dig(strategy, "blueGreen") or dig(strategy, "canary", "trafficRouting")
+    return waiting(f"{old} old still running") if old > 0 and not old_ones_linger else READY
+
+
+# Crossplane
+
+
+def is_managed_or_composite(body: Body) -> bool:
+    """Providers and users define these in groups of their own, so they are known by their fields."""
+    fields = ("forProvider", "compositionRef", "compositionSelector", "compositionUpdatePolicy", "crossplane")
+    return any(dig(body, "spec", field) is not None for field in fields)
+
+
+def composite_definition(body: Body) -> Readiness:
+    return needs("Established", *(["Offered"] if dig(body, "spec", "claimNames") else []))(body)
+
+
+def package_revision(body: Body) -> Readiness:
+    """Crossplane 2 splits `Healthy` in two."""
+    if condition(body, "RevisionHealthy"):
+        return needs("RevisionHealthy", if_present=["RuntimeHealthy"])(body)
+    return needs("Healthy")(body)
+
+
+# CloudNativePG
+
+
+def postgres_cluster(body: Body) -> Readiness:
+    if early := _too_early(body):
+        return early
+    phase = text(dig(body, "status", "phase"))
+    if phase == "Waiting for user action" and dig(body, "spec", "primaryUpdateStrategy") == "supervised":
+        return on_hold("paused until a supervised switchover")
+    if phase != "Cluster in healthy state":
+        # The sentence for an unrecoverable cluster differs between versions.
+        return Readiness(failed="unrecoverable" in phase, detail=_report(body, "phase"))
+    return _fewer(body, "readyInstances", number(dig(body, "spec", "instances")), "ready") or by_conditions(body)
+
+
+def postgres_object(body: Body) -> Readiness:
+    return _too_early(body) or (READY if dig(body, "status", "applied") is True else waiting(_report(body, "applied")))
+
+
+# Strimzi
+
+
+def kafka(body: Body) -> Readiness:
+    state = needs("Ready", never=["NotReady"])(body)
+    connector = dig(body, "status", "connectorStatus")
+    parts = [dig(connector, "connector"), *mappings(dig(connector, "tasks"))]
+    broken = any(dig(each, "state") == "FAILED" for each in parts)
+    return waiting("its connector or one of its tasks has failed") if state.ready and broken else state
+
+
+def kafka_rebalance(body: Body) -> Readiness:
+    if _annotation(body, "strimzi.io/rebalance-template") == "true":
+        return READY
+    automatic = _annotation(body, "strimzi.io/rebalance-auto-approval") == "true"
+    approved = automatic or _annotation(body, "strimzi.io/rebalance") == "approve"
+    if holds(body, "ProposalReady") and not approved:
+        return unseen(body) or on_hold("paused until its proposal is approved")
+    return needs("Ready", never=["NotReady", "PendingProposal", "ProposalReady", "Rebalancing", "Stopped"])(body)
+
+
+def pod_set(body: Body) -> Readiness:
+    wanted = number(dig(body, "status", "pods"))
+    return (
+        _too_early(body)
+        or _fewer(body, "currentPods", wanted, "updated", absent=0)
+        or _fewer(body, "readyPods", wanted, "ready", absent=0)
+        or READY
+    )
+
+
+# Elastic
+
+
+def elasticsearch(body: Body) -> Readiness:
+    if early := _too_early(body):
+        return early
+    if dig(body, "status", "phase") != "Ready":
+        return waiting(_report(body, "phase"))
+    nodes = sum(number(each.get("count")) or 0 for each in mappings(dig(body, "spec", "nodeSets")))
+    # Yellow means that a replica shard has no node. With one node, it never will.
+    well = ("green", "yellow") if nodes == 1 else ("green",)
+    if dig(body, "status", "health") not in well:
+        return waiting(_report(body, "health"))
+    return _fewer(body, "availableNodes", nodes, "available") or READY
+
+
+def elastic_application(body: Body) -> Readiness:
+    if early := _too_early(body):
+        return early
+    for field in ("associationStatus", "elasticsearchAssociationStatus", "kibanaAssociationStatus"):
+        if dig(body, "status", field) in ("Pending", "Failed"):
+            return waiting(_report(body, field))
+    health, expected = dig(body, "status", "health"), number(dig(body, "status", "expectedNodes"))
+    if health != "green" and (health or not expected):
+        return waiting(_report(body, "health"))
+    wanted = expected or number(dig(body, "spec", "count"))
+    return _fewer(body, "availableNodes", wanted, "available", absent=None if health else 0) or READY

@@ -1,0 +1,210 @@
+"""The readiness of a custom resource that has no row in the table of kinds, from what operators commonly write.
+
+Apart from the `Stalled` of kstatus, all of this is a guess. So it may say "not yet", and never says "failed".
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from kapplyx.core.model import Body
+from kapplyx.core.paths import dig
+from kapplyx.rules import status
+from kapplyx.rules.conditions import (
+    by_type,
+    describe,
+    holds,
+    is_current,
+    is_false,
+    is_stale,
+    is_true,
+    mappings,
+    number,
+    text,
+)
+from kapplyx.rules.status import READY, UNSEEN, Readiness, waiting
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+# Conditions that speak for the whole object, in lower case.
+_MUST_HOLD = _set("ready available healthy synced accepted programmed resolvedrefs reconciled established admitted")
+_MUST_NOT_HOLD = _set("degraded failed failure error errored invalid notready unhealthy conflicted partiallyinvalid")
+# Last words of conditions that may speak for only a part, such as `DatabaseReady`.
+_PART_IS_WELL = _MUST_HOLD | _set("succeeded successful success valid validated installed deployed applied provisioned")
+_OPTIONAL = _set("not no update updates upgrade upgrades new backup backups")
+_PARTS = ("parents", "ancestors", "listeners", "ingress")
+
+# Words in a phase, state or health. One that is in neither set says nothing.
+_GOOD = _set(
+    """ready running healthy available active succeeded successful successfully success complete completed
+    green bound established deployed synced reconciled provisioned online ok stable done"""
+)
+_BROKEN = _set(
+    """fail failed failing failure error errors errored invalid degraded unhealthy unavailable unready notready red
+    yellow crash crashed backoff rejected denied aborted stalled blocked lost broken unreachable unschedulable
+    unrecoverable missing timeout expired offline faulted inconclusive terminal"""
+)
+_BUSY = _set(
+    """pending progressing progress inprogress creating provisioning initializing initialising starting restarting
+    waiting queued submitted scheduling reconciling deploying installing updating upgrading scaling resizing applying
+    configuring preparing processing building syncing migrating restoring recovering importing cloning bootstrapping
+    rolling promoting finalizing finalising verifying validating retrying replacing stopping deleting terminating
+    unknown"""
+)
+_UNSETTLED = _BROKEN | _BUSY
+_SUMMARIES = ("phase", "state", "status", "health")
+_ERRORS = ("error", "errorMessage", "failureMessage", "failureReason")
+_NOT_THE_PRESENT = _set("last previous desired target backup")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+
+
+def paused(body: Body) -> Readiness | None:
+    for field, word in (("paused", "paused"), ("suspend", "suspended"), ("suspended", "suspended")):
+        if dig(body, "spec", field) is True:
+            return status.on_hold(f"{word} by spec.{field}")
+    return None
+
+
+def by_conventions(body: Body) -> Readiness:
+    if on_hold := paused(body):
+        return on_hold
+    state = status.by_conditions(body)
+    if not state.ready or not isinstance(body.get("status"), dict):
+        return state
+    return next(_objections(body, body["status"]), READY)
+
+
+def of_conditions(body: Body, part: Body, where: str = "") -> Iterator[Readiness]:
+    """What the well-known conditions in a status, or in one part of it, have against the object."""
+    known = {name.lower(): each for name, each in by_type(part).items()}
+    seen = any(is_current(each, body) for each in (part, *known.values()))
+    vouched = any(is_current(known.get(name, {}), body) for name in ("ready", "available"))
+    for name, each in known.items():
+        if name in _MUST_HOLD:
+            wrong = not is_true(each)
+        else:
+            wrong = name in _MUST_NOT_HOLD and is_true(each) and (name == "degraded" or not _is_over(each, part))
+        if not is_stale(each, body):
+            if wrong and each.get("severity") != "Info":
+                yield waiting(where + describe(each))
+        elif (wrong and not vouched) or (name in _MUST_HOLD and not seen):
+            yield UNSEEN
+
+
+def of_parts(body: Body) -> Iterator[Readiness]:
+    """What the conditions for each parent, ancestor or listener have against the object."""
+    for field in _PARTS:
+        for part in mappings(dig(body, "status", field)):
+            name = part.get("name") or dig(part, "parentRef", "name") or dig(part, "ancestorRef", "name")
+            yield from of_conditions(body, part, f"{field.removesuffix('s')} {name}: " if name else "")
+
+
+def _objections(body: Body, state: Body) -> Iterator[Readiness]:
+    """The clearest signs come first. The weaker ones count only if nothing says that all is well."""
+    yield from of_conditions(body, state)
+    yield from of_parts(body)
+    summaries = [each for field in _SUMMARIES for each in _summaries(field, state.get(field))]
+    yield from _unsettled(summaries, state)
+    if holds(body, "Ready") or state.get("ready") is True:
+        return
+    if state.get("ready") is False:
+        yield waiting("status.ready is false")
+    yield from _too_few(body, state)
+    if not any(_GOOD.intersection(_words(value)) for _, value in summaries):
+        yield from _weak_signs(body, state)
+
+
+def _weak_signs(body: Body, state: Body) -> Iterator[Readiness]:
+    current = {name: each for name, each in by_type(state).items() if not is_stale(each, body)}
+    progress = current.get("Progressing", {})
+    reason = text(progress.get("reason"))
+    if reason == "ProgressDeadlineExceeded" or (is_true(progress) and _is_unsettled(reason)):
+        yield waiting(describe(progress))
+    if not any(holds(body, name) for name in ("Available", "Healthy", "Succeeded", "Complete", "Completed")):
+        for name, each in current.items():
+            if _looks_wrong(name, each) and not (is_true(each) and _is_over(each, state)):
+                yield waiting(describe(each))
+        yield from _other_fields(state)
+
+
+def _is_over(found: Body, part: Body) -> bool:
+    """Some controllers never clear a condition. They add a later one, such as `Ready` after `Error`."""
+    since = text(found.get("lastTransitionTime"))
+    return bool(since) and any(
+        name.lower() in _GOOD and is_true(each) and text(each.get("lastTransitionTime")) > since
+        for name, each in by_type(part).items()
+    )
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def _is_unsettled(value: str) -> bool:
+    words = _words(value)
+    for before, word in zip(["", *words], words, strict=False):
+        if word in _GOOD and before == "not":
+            return True
+        # `ProvisioningSucceeded` is over, and `CompletedWithErrors` is not well.
+        over = word in _BUSY and words[-1] in _GOOD and words[0] not in ("waiting", "pending")
+        if word in _UNSETTLED and not over and before not in ("no", "not", "without"):
+            return True
+    return False
+
+
+def _summaries(field: str, value: Any) -> Iterator[tuple[str, str]]:
+    """A word or phrase that sums up the object. It may be one level down, as in `health.status`."""
+    if isinstance(value, str):
+        yield field, value
+    for inner in _SUMMARIES:
+        if found := text(dig(value, inner)):
+            yield f"{field}.{inner}", found
+
+
+def _unsettled(summaries: list[tuple[str, str]], state: Body) -> Iterator[Readiness]:
+    why = text(state.get("message")) or text(state.get("reason"))
+    for field, value in summaries:
+        if _is_unsettled(value):
+            yield waiting(f"{field} is {value}: {why}" if why else f"{field} is {value}")
+
+
+def _too_few(body: Body, state: Body) -> Iterator[Readiness]:
+    asked = (state.get("desiredReplicas"), dig(body, "spec", "replicas"), state.get("replicas"))
+    replicas = next((count for count in map(number, asked) if count is not None), 0)
+    nodes = number(state.get("desiredNumberScheduled")) or 0
+    may_hold_back = dig(body, "spec", "updateStrategy")  # as a partition does
+    for field, wanted, word in (
+        ("updatedReplicas", 0 if may_hold_back else replicas, "updated"),
+        ("readyReplicas", replicas, "ready"),
+        ("availableReplicas", replicas, "available"),
+        ("numberReady", nodes, "ready"),
+    ):
+        if (count := number(state.get(field))) is not None and count < wanted:
+            yield waiting(f"{count} of {wanted} {word}")
+
+
+def _looks_wrong(name: str, found: Body) -> bool:
+    words = _words(name)
+    if not words or found.get("severity") == "Info":
+        return False
+    if is_true(found):
+        # `Progressing=True` with a reason such as `NewReplicaSetAvailable` says that a rollout is over.
+        return _is_unsettled(name) and not _GOOD.intersection(_words(text(found.get("reason"))))
+    if words[-1] in _PART_IS_WELL and not _OPTIONAL.intersection(words):
+        return is_false(found) or len(words) == 1
+    reason = text(found.get("reason"))
+    blames = _is_unsettled(reason) and not _BROKEN.isdisjoint(_words(reason))
+    return is_false(found) and blames and not _is_unsettled(name)
+
+
+def _other_fields(state: Body) -> Iterator[Readiness]:
+    """Such as `clusterState` and `errorMessage`."""
+    for field, value in state.items():
+        words = _words(text(field))
+        if words and words[-1] in _SUMMARIES and not _NOT_THE_PRESENT.intersection(words):
+            yield from _unsettled(list(_summaries(field, value)), state)
+        elif field in _ERRORS and (message := text(value) or text(dig(value, "message"))):
+            yield waiting(f"{field}: {message}")

@@ -1,0 +1,278 @@
+"""Custom resources: the conventions, and the rows for well-known operators. The states follow their API types."""
+
+import random
+
+import pytest
+
+from kapplyx import Readiness, readiness_of
+from kapplyx.rules import kinds, status
+
+
+def body(name, conditions="", spec=None, annotations=None, **fields):
+    """Generation 2 of `Kind.group`."""
+    kind, _, group = name.partition(".")
+    state = {**part(conditions), **fields}
+    metadata = {"name": "a", "generation": 2, "annotations": annotations or {}}
+    made = {"apiVersion": f"{group}/v1", "kind": kind, "metadata": metadata, "spec": spec or {}}
+    return {**made, "status": state} if state else made
+
+
+def part(conditions, **fields):
+    """Conditions are `Type[=Status][:Reason][@observedGeneration]`, oldest first."""
+    found = []
+    for second, each in enumerate(conditions.split()):
+        each, _, seen = each.partition("@")
+        each, _, reason = each.partition(":")
+        name, _, value = each.partition("=")
+        found.append({"type": name, "status": value or "True", "lastTransitionTime": f"2026-01-01T00:00:0{second}Z"})
+        found[-1] |= ({"reason": reason} if reason else {}) | ({"observedGeneration": int(seen)} if seen else {})
+    return {"conditions": found, **fields} if found else fields
+
+
+def widget(*args, **fields):
+    return body("Widget.example.com", *args, **fields)
+
+
+def route(*parents, asked=("web",)):
+    reports = [part(conditions, parentRef={"name": name}) for name, conditions in parents]
+    return body(f"HTTPRoute.{GATEWAY}", spec={"parentRefs": [{"name": name} for name in asked]}, parents=reports)
+
+
+def rollout(*args, **fields):
+    return body("Rollout.argoproj.io", *args, **{"observedGeneration": "2", **fields})
+
+
+def paused_rollout(reason, **strategy):
+    pauses = [{"reason": reason}]
+    return rollout(spec={"strategy": strategy}, phase="Paused", pauseConditions=pauses, currentStepIndex=1)
+
+
+def search(nodes, **fields):
+    return body("Elasticsearch.elasticsearch.k8s.elastic.co", spec={"nodeSets": [{"count": nodes}]}, **fields)
+
+
+GATEWAY = "gateway.networking.k8s.io"
+BUCKET, MANAGED = "Bucket.s3.aws.upbound.io", {"forProvider": {}}
+POSTGRES, HEALTHY = "Cluster.postgresql.cnpg.io", "Cluster in healthy state"
+PROMETHEUS = "Prometheus.monitoring.coreos.com"
+REBALANCE = "KafkaRebalance.kafka.strimzi.io"
+RELEASE = "HelmRelease.helm.toolkit.fluxcd.io"
+REPOSITORY = "HelmRepository.source.toolkit.fluxcd.io"
+SCALED = "ScaledObject.keda.sh"
+XRD = "CompositeResourceDefinition.apiextensions.crossplane.io"
+COUNTS = {"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}
+
+READY = [
+    widget(),
+    widget(phase="Running"),
+    widget(phase="Sunny"),
+    widget(state="ProvisioningSucceeded"),
+    widget(status="Finished with no errors"),
+    widget(observedGeneration="5f7d9c"),
+    widget(lastRunStatus="Failed"),
+    widget("Available Degraded=False Progressing:NewReplicaSetAvailable"),
+    widget("Ready MetricsReady=False", readyReplicas=0, replicas=1),
+    widget("Ready@2 Accepted@1 Degraded@1"),
+    widget("UpgradeAvailable=False Warning=False:NoErrors"),
+    widget("Error Initializing Ready"),
+    widget("Ready=False Ready"),
+    widget("Provisioning Provisioned"),
+    widget(spec={"replicas": 0}, readyReplicas=0),
+    widget(spec={"replicas": 2, "updateStrategy": {"partition": 1}}, readyReplicas=2, updatedReplicas=1),
+    body(f"ReferenceGrant.{GATEWAY}"),
+    body(f"BackendTLSPolicy.{GATEWAY}"),
+    body(f"Gateway.{GATEWAY}", "Accepted@2 Programmed@2", listeners=[part("Programmed Conflicted=False")]),
+    route(("web", "Accepted@2 ResolvedRefs@2"), ("dropped", "Accepted=False@1")),
+    route(asked=()),
+    body("Certificate.cert-manager.io", "Ready@2"),
+    body("Order.acme.cert-manager.io", state="valid"),
+    body(RELEASE, "Ready@2 Released@2", observedGeneration=2),
+    body(REPOSITORY, spec={"type": "oci"}, observedGeneration=-1),
+    body("Alert.notification.toolkit.fluxcd.io"),
+    rollout("Healthy Paused=False", phase="Healthy"),
+    rollout(**COUNTS, stableRS="a", currentPodHash="a"),
+    body("AnalysisTemplate.argoproj.io"),
+    body("AnalysisRun.argoproj.io", phase="Successful"),
+    body("ExternalSecret.external-secrets.io", "Ready:SecretSynced"),
+    body(SCALED, "Ready Active=False Fallback=Unknown Paused=Unknown"),
+    body("TriggerAuthentication.keda.sh"),
+    body(BUCKET, "Ready Synced", MANAGED),
+    body("ProviderConfig.aws.upbound.io", users=2),
+    body("Composition.apiextensions.crossplane.io"),
+    body(XRD, "Established"),
+    body("Provider.pkg.crossplane.io", "Installed Healthy"),
+    body("ProviderRevision.pkg.crossplane.io", "RevisionHealthy RuntimeHealthy"),
+    body(PROMETHEUS, "Available@2 Reconciled@2"),
+    body("ServiceMonitor.monitoring.coreos.com"),
+    body(POSTGRES, "Ready", {"instances": 3}, phase=HEALTHY, readyInstances=3),
+    body("Database.postgresql.cnpg.io", applied=True),
+    body("Kafka.kafka.strimzi.io", "Warning Ready", observedGeneration=2),
+    body("KafkaNodePool.kafka.strimzi.io"),
+    body("Revision.serving.knative.dev", "Active=False Ready"),
+    search(3, phase="Ready", health="green", availableNodes=3),
+    search(1, phase="Ready", health="yellow", availableNodes=1),
+    body("Logstash.logstash.k8s.elastic.co", expectedNodes=1, availableNodes=1),
+]
+
+WAITING = [
+    (widget("Available=False", phase="Failed"), "Available is False"),
+    (widget("Ready Synced=False:Denied"), "Synced is False: Denied"),
+    (widget("Healthy=Unknown"), "Healthy is Unknown"),
+    (widget("Degraded Available"), "Degraded is True"),
+    (widget("Ready Error"), "Error is True"),
+    (widget("Available@1"), "not seen"),
+    (widget("Available=False@1", observedGeneration=2), "not seen"),
+    (widget("Available Progressing:Upgrading"), "Upgrading"),
+    (widget("DatabaseReady=False"), "DatabaseReady"),
+    (widget("Succeeded=Unknown"), "Succeeded"),
+    (widget("Bootstrap=False:DownloadFailed"), "DownloadFailed"),
+    (widget("Provisioning"), "Provisioning"),
+    (widget(observedGeneration="1"), "not seen"),
+    (widget(phase="Failed", message="no disk"), "phase is Failed: no disk"),
+    (widget(phase="NotReady"), "NotReady"),
+    (widget(phase="CompletedWithErrors"), "Errors"),
+    (widget(state="CREATE_IN_PROGRESS"), "state is"),
+    (widget(health={"status": "Degraded"}), "health.status is Degraded"),
+    (widget(clusterState="initializing"), "clusterState"),
+    (widget(errorMessage="no disk"), "no disk"),
+    (widget(ready=False), "ready is false"),
+    (widget(spec={"replicas": 3}, phase="Running", readyReplicas=1), "1 of 3 ready"),
+    (widget(ancestors=[part("Accepted=False", ancestorRef={"name": "web"})]), "ancestor web: Accepted"),
+    (body(f"GatewayClass.{GATEWAY}", "Accepted=Unknown:Pending"), "Pending"),
+    (body(f"Gateway.{GATEWAY}", "Accepted"), "no Programmed"),
+    (body(f"Gateway.{GATEWAY}", "Accepted@2 Programmed@1"), "not seen"),
+    (body(f"Gateway.{GATEWAY}", "Programmed", listeners=[part("Conflicted", name="tls")]), "listener tls"),
+    (route(("web", "Accepted ResolvedRefs=False:BackendNotFound")), "parent web: ResolvedRefs is False"),
+    (route(("web", "Accepted PartiallyInvalid")), "PartiallyInvalid"),
+    (route(("web", "Accepted@1")), "not seen"),
+    (route(("web", "Accepted"), asked=("web", "typo")), "parent typo"),
+    (body("Certificate.cert-manager.io", "Ready Issuing"), "Issuing"),
+    (body("Certificate.cert-manager.io", "Ready=False:Failed"), "Failed"),
+    (body("CertificateRequest.cert-manager.io", "Approved"), "no Ready"),
+    (body("Order.acme.cert-manager.io", state="ready"), "state is ready"),
+    (body(RELEASE, "Ready=False:InstallFailed@2", observedGeneration=-1), "InstallFailed"),
+    (body(REPOSITORY, observedGeneration=-1), "not seen"),
+    (rollout(phase="Healthy", observedGeneration="1"), "not seen"),
+    (rollout(phase="Progressing", message="more replicas"), "more replicas"),
+    (rollout("InvalidSpec", phase="Degraded"), "InvalidSpec"),
+    (rollout("Progressing=False:ProgressDeadlineExceeded", phase="Degraded"), "Deadline"),
+    (rollout(**COUNTS, stableRS="a", currentPodHash="b"), "not promoted"),
+    (paused_rollout("CanaryPauseStep", canary={"steps": [{"pause": {}}, {"pause": {"duration": "1m"}}]}), "paused"),
+    (paused_rollout("InconclusiveAnalysisRun"), "Inconclusive"),
+    (body("AnalysisRun.argoproj.io", phase="Running"), "Running"),
+    (body("ClusterExternalSecret.external-secrets.io", "Ready PartiallyReady"), "PartiallyReady"),
+    (body(SCALED, "Ready Fallback"), "Fallback"),
+    (body(BUCKET, "Synced", MANAGED), "no Ready"),
+    (body(BUCKET, "Ready Synced=False:ReconcileError", MANAGED), "ReconcileError"),
+    (body(XRD, "Established", {"claimNames": {"kind": "A"}}), "no Offered"),
+    (body("Provider.pkg.crossplane.io", "Installed"), "no Healthy"),
+    (body(PROMETHEUS, "Available=Degraded Reconciled"), "Available is Degraded"),
+    (body(PROMETHEUS, "Available Reconciled=False"), "Reconciled"),
+    (body(POSTGRES, "Ready", phase="Switchover in progress"), "Switchover"),
+    (body(POSTGRES, "Ready", {"instances": 3}, phase=HEALTHY, readyInstances=2), "2 of 3"),
+    (body("Backup.postgresql.cnpg.io", phase="running"), "running"),
+    (body("Database.postgresql.cnpg.io", applied=False, message="no role"), "no role"),
+    (body("Kafka.kafka.strimzi.io", "NotReady:Creating"), "Creating"),
+    (body("KafkaConnector.kafka.strimzi.io", "Ready", connectorStatus={"tasks": [{"state": "FAILED"}]}), "tasks"),
+    (body(REBALANCE, "Rebalancing"), "Rebalancing"),
+    (body("StrimziPodSet.core.strimzi.io", pods=3, currentPods=3), "0 of 3 ready"),
+    (body("Service.serving.knative.dev", "Ready=False:RevisionFailed"), "RevisionFailed"),
+    (search(3, phase="ApplyingChanges", health="green"), "ApplyingChanges"),
+    (search(3, phase="Ready", health="yellow"), "yellow"),
+    (search(3, phase="Ready", health="green", availableNodes=2), "2 of 3"),
+    (body("Kibana.kibana.k8s.elastic.co", health="green", associationStatus="Pending"), "Pending"),
+    (body("Beat.beat.k8s.elastic.co", health="red"), "red"),
+]
+
+FAILED = [
+    (body("CertificateRequest.cert-manager.io", "Denied"), "Denied"),
+    (body("CertificateRequest.cert-manager.io", "Ready=False:Failed"), "Failed"),
+    (body("Order.acme.cert-manager.io", state="errored", reason="rate limit"), "rate limit"),
+    (body(RELEASE, "Stalled:RetriesExceeded@2 Ready=False@2"), "RetriesExceeded"),
+    (rollout("Progressing=False:RolloutAborted", phase="Degraded", abort=True), "Aborted"),
+    (body("Experiment.argoproj.io", phase="Inconclusive"), "Inconclusive"),
+    (body(POSTGRES, phase="Cluster is unrecoverable and needs manual intervention"), "unrecoverable"),
+    (body("Backup.postgresql.cnpg.io", phase="failed", error="no bucket"), "no bucket"),
+]
+
+ON_HOLD = [
+    (widget("Ready=False", {"paused": True}), "spec.paused"),
+    (body(RELEASE, spec={"suspend": True}, observedGeneration=-1), "suspended"),
+    (rollout(spec={"paused": True}, phase="Paused"), "spec.paused"),
+    (paused_rollout("CanaryPauseStep", canary={"steps": [{"setWeight": 5}, {"pause": {}}]}), "promoted"),
+    (paused_rollout("BlueGreenPause", blueGreen={"autoPromotionEnabled": False}), "promoted"),
+    (body(SCALED, "Ready=Unknown", annotations={"autoscaling.keda.sh/paused-replicas": "0"}), "paused-replicas"),
+    (body(BUCKET, "Synced=False:ReconcilePaused", MANAGED, {"crossplane.io/paused": "true"}), "crossplane.io/paused"),
+    (body(POSTGRES, annotations={"cnpg.io/hibernation": "on"}), "hibernation"),
+    (body("Kafka.kafka.strimzi.io", annotations={"strimzi.io/pause-reconciliation": "true"}), "paused"),
+    (body(REBALANCE, "ProposalReady"), "approved"),
+]
+
+
+@pytest.mark.parametrize("state", READY)
+def test_a_healthy_object_is_ready_with_no_detail(state):
+    assert readiness_of(state) == Readiness(ready=True)
+
+
+@pytest.mark.parametrize(
+    ("state", "detail", "verdict"),
+    [
+        *((*case, (False, False)) for case in WAITING),
+        *((*case, (False, True)) for case in FAILED),
+        *((*case, (True, False)) for case in ON_HOLD),
+    ],
+)
+def test_any_other_verdict_says_why(state, detail, verdict):
+    found = readiness_of(state)
+    assert (found.ready, found.failed) == verdict
+    assert detail in found.detail
+
+
+def test_a_kind_that_always_gets_a_status_waits_for_one():
+    names = [f"{kind}.{group}" for group, kind in kinds.ADD_ONS]
+    spec = {"parentRefs": [{"name": "web"}]}
+    others = {name for name in names if readiness_of(body(name, spec=spec)) != status.NO_STATUS}
+    assert others == {"Alert.notification.toolkit.fluxcd.io", "Provider.notification.toolkit.fluxcd.io"}
+    assert readiness_of(body(BUCKET, spec=MANAGED)) == status.NO_STATUS
+
+
+JUNK = [None, True, False, -1, 0, 3, 1.5, float("nan"), float("inf"), "", "²", "9" * 5000, "True", "Failed", [], {}]
+JUNK += [[None], [[]], [{}], {1: 2}, {"type": []}, [{"type": {}, "name": [], "state": {"waiting": 1}}]]
+CONTAINER = {"name": "a", "image": "a:1", "state": {"running": {"startedAt": "1"}, "waiting": {"reason": "A"}}}
+BUILT_IN = widget(
+    "Ready Complete=False PodScheduled=False NamesAccepted",
+    {"replicas": 1, "containers": [CONTAINER], "updateStrategy": {"rollingUpdate": {"partition": 1}}},
+    containerStatuses=[CONTAINER],
+    observedGeneration=2,
+    **COUNTS,
+)
+BUILT_IN["metadata"]["managedFields"] = [{"time": "2", "fieldsV1": {"f:spec": {"f:a": {}}}}]
+ASKING = [
+    widget("Ready", annotations={"kapplyx/ready-when": value})
+    for value in ("condition=Ready", "status.conditions[*].type=Ready", "status.conditions[name=a].type=Ready")
+]
+
+
+def damaged(value, chance):
+    if chance.random() < 0.08:
+        return chance.choice(JUNK)
+    if isinstance(value, dict):
+        return {key: damaged(item, chance) for key, item in value.items() if chance.random() > 0.03}
+    return [damaged(item, chance) for item in value] if isinstance(value, list) else value
+
+
+def test_no_shape_raises_and_a_guess_never_fails():
+    chance = random.Random(1)
+    states = [*READY, *(state for state, _ in (*WAITING, *FAILED, *ON_HOLD)), *ASKING, *[BUILT_IN] * 30]
+    rows = [*kinds.TABLE, *kinds.ADD_ONS]
+    for _ in range(20_000):
+        state = chance.choice(states)
+        if state is BUILT_IN or chance.random() < 0.3:
+            group, kind = chance.choice(rows)
+            state = {**state, "apiVersion": f"{group}/v1".lstrip("/"), "kind": kind}
+        state = {key: damaged(value, chance) for key, value in state.items()}
+        found = readiness_of(state)
+        assert [type(each) for each in found] == [bool, bool, str], state
+        assert not (found.ready and found.failed) and (found.ready or found.detail), state
+        assert not (found.failed and state["kind"] == "Widget") or "Stalled" in str(state), state
+        assert isinstance(status.pod_state(state), str) and isinstance(status.has_finished(state), bool)
