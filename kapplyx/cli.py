@@ -388,10 +388,12 @@ def sync(
     options = shaping.options(common, given, history=history)
     if (seconds := parse_duration(interval)) < 1:
         raise InputError("--interval must be at least 1s")
-    followed = FollowedInput(given, terminal.emit)
-    cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
-    with signals.deferred(cluster.deadline):
-        loop.sync(cluster, followed, options, seconds, partial(streams.print_actions, terminal, as_json=as_json))
+    emit = partial(streams.print_actions, terminal, as_json=as_json)
+    with streams.logging_fatal_errors(terminal, as_json=as_json):
+        followed = FollowedInput(given, emit)
+        cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
+        with signals.deferred(cluster.deadline):
+            loop.sync(cluster, followed, options, seconds, emit)
     return Exit.OK
 
 

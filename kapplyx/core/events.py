@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from kapplyx.core.errors import InputError, KapplyxError, Source
 from kapplyx.core.model import Action, Ref, Report
 
 
@@ -19,8 +20,12 @@ class Warn(Message):
     pass
 
 
+@dataclass(frozen=True, slots=True)
 class Error(Message):
     """Something that went wrong in a command that goes on, as `sync` does."""
+
+    source: Source | None = None
+    """The place in the input that the text starts by naming."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +61,13 @@ class Finished:
 
 Event = Message | Started | Advanced | Written | Finished
 Emit = Callable[[Event], None]
+
+
+def errors_of(error: KapplyxError) -> list[Error]:
+    """One for each problem."""
+    if isinstance(error, InputError):
+        return [Error(str(problem), problem.source) for problem in error.problems]
+    return [Error(str(error))]
 
 
 def ignore(event: Event) -> None:

@@ -1,11 +1,13 @@
 """One flushed line for each event of `watch`, and for each action of `sync`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from kapplyx.core.events import Event, Finished
-from kapplyx.core.model import Action, WatchEvent
+from kapplyx.core.errors import KapplyxError
+from kapplyx.core.events import Error, Event, Finished, errors_of
+from kapplyx.core.model import Action, Ref, Result, WatchEvent
 from kapplyx.core.paths import format_path, without
 from kapplyx.output import results
 from kapplyx.output.terminal import Terminal
@@ -45,9 +47,11 @@ def print_events(
 def print_actions(terminal: Terminal, event: Event, *, as_json: bool) -> None:
     """What `sync` makes of an event: each result but `unchanged`, as each of its runs ends."""
     terminal.emit(event)
+    if as_json and isinstance(event, Error):
+        _print_error(terminal, event)
     finished = event.report.results if isinstance(event, Finished) else ()
     for result in (each for each in finished if each.action != Action.UNCHANGED):
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = _now()
         if as_json:
             terminal.out.raw(json.dumps({"time": now, **results.as_json(result)}) + "\n")
             continue
@@ -58,3 +62,26 @@ def print_actions(terminal: Terminal, event: Event, *, as_json: bool) -> None:
         details = "; ".join(filter(None, [", ".join(paths), result.error, *result.warnings]))
         action = (result.action, results.STYLES[result.action])
         terminal.out.line((now, "dim"), f" {result.ref} ", action, results.aside(notes), details and f": {details}")
+
+
+@contextmanager
+def logging_fatal_errors(terminal: Terminal, *, as_json: bool) -> Iterator[None]:
+    """An error that ends `sync` is in its JSON like any other."""
+    try:
+        yield
+    except KapplyxError as error:
+        for event in errors_of(error) if as_json else ():
+            _print_error(terminal, event)
+        raise
+
+
+def _print_error(terminal: Terminal, error: Error) -> None:
+    """As a failed result that is about no object, so that every line has the same keys."""
+    text = error.text.removeprefix(f"{error.source}: ") if error.source else error.text
+    result = Result(action=Action.FAILED, ref=Ref("", "", "", ""), api_version="", source=error.source, error=text)
+    line = {"time": _now(), **results.as_json(result), "apiVersion": None, "kind": None, "name": None}
+    terminal.out.raw(json.dumps(line) + "\n")
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

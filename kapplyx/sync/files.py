@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kapplyx.core.errors import InputError, Problem, Source
-from kapplyx.core.events import Emit, Error, Note, Warn
+from kapplyx.core.events import Emit, Note, Warn, errors_of
 from kapplyx.core.options import Options
 from kapplyx.manifests.gaps import with_gaps
 from kapplyx.manifests.loading import Loaded, load_sources
@@ -52,8 +52,8 @@ class FollowedInput:
 
     def reject(self, error: InputError) -> None:
         self.broken = True
-        for problem in error.problems:
-            self._emit(Error(str(problem)))
+        for event in errors_of(error):
+            self._emit(event)
         self._emit(Note("The last good input stays in force, and nothing is pruned."))
 
     def _load(self) -> Loaded:

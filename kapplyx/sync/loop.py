@@ -10,7 +10,7 @@ from kapplyx import compare
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import TICK, backoff
 from kapplyx.core.errors import InputError, KapplyxError
-from kapplyx.core.events import Advanced, Emit, Error, Event, Finished, Note
+from kapplyx.core.events import Advanced, Emit, Event, Finished, Note, errors_of
 from kapplyx.core.model import WRITES, Action, Body, Collection, Ref, Report, Result, WatchEvent
 from kapplyx.core.options import Options, Recording
 from kapplyx.core.paths import dig, format_path, is_terminating
@@ -94,8 +94,8 @@ class _Syncer:
                 else:
                     self._repair(now)
             except KapplyxError as error:
-                if not self._cluster.deadline.reason:
-                    self._emit(Error(str(error)))
+                for event in () if self._cluster.deadline.reason else errors_of(error):
+                    self._emit(event)
                 self._retry_later()
             if full:
                 next_pass = time.monotonic() + self._until_pass()
