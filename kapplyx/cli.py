@@ -57,6 +57,7 @@ from kapplyx.release import run as release
 from kapplyx.sandbox import binaries, lifecycle, namespaces, plane
 from kapplyx.sync import loop
 from kapplyx.sync.files import FollowedInput
+from kapplyx.sync.vitals import Vitals
 
 
 class Exit(IntEnum):
@@ -389,11 +390,12 @@ def sync(
     if (seconds := parse_duration(interval)) < 1:
         raise InputError("--interval must be at least 1s")
     emit = partial(streams.print_actions, terminal, as_json=as_json)
+    vitals = Vitals(options.timeout)
     with streams.logging_fatal_errors(terminal, as_json=as_json):
         followed = FollowedInput(given, emit)
         cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
         with signals.deferred(cluster.deadline):
-            loop.sync(cluster, followed, options, seconds, emit)
+            loop.sync(cluster, followed, options, seconds, emit, vitals)
     return Exit.OK
 
 

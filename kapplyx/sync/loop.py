@@ -1,7 +1,7 @@
 """Apply, then keep it so: repair what the watches report, follow the files, and do a full pass now and then."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -11,18 +11,20 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import TICK, backoff
 from kapplyx.core.errors import InputError, KapplyxError
 from kapplyx.core.events import Advanced, Emit, Event, Finished, Note, errors_of
-from kapplyx.core.model import WRITES, Action, Body, Collection, Ref, Report, Result, WatchEvent
-from kapplyx.core.options import Options, Recording
-from kapplyx.core.paths import dig, format_path, is_terminating
+from kapplyx.core.model import WRITES, Action, Body, Collection, Manifest, Ref, Report, Result, WatchEvent
+from kapplyx.core.options import Options
+from kapplyx.core.paths import format_path, is_terminating
 from kapplyx.core.plan import Plan, Step
 from kapplyx.release.plan import build_plan
 from kapplyx.release.run import execute
-from kapplyx.release.turn import Turn, in_turn
-from kapplyx.rules import generated_names, kinds, managed_fields, status
+from kapplyx.release.turn import Turn
+from kapplyx.rules import managed_fields
 from kapplyx.sync.backoff import Expectations, Fights
 from kapplyx.sync.cache import Informer
 from kapplyx.sync.files import FollowedInput
-from kapplyx.sync.replica import Replica
+from kapplyx.sync.once import RunOnce
+from kapplyx.sync.replica import HeldOff, Replica, StartOver
+from kapplyx.sync.vitals import Vitals
 
 FILE_POLL = 0.4
 LOOK_AGAIN = 5.0
@@ -30,15 +32,10 @@ LOOK_AGAIN = 5.0
 NEVER = float("inf")
 
 
-def sync(cluster: Cluster, given: FollowedInput, options: Options, interval: float, emit: Emit) -> None:
+def sync(cluster: Cluster, given: FollowedInput, options: Options, interval: float, emit: Emit, vitals: Vitals) -> None:
     """Runs until the cluster's deadline. Only its first pass can raise."""
-    _Syncer(
-        cluster, given, replace(options, command="sync", await_deletions=False, honour_pause=True), interval, emit
-    ).run()
-
-
-class _HeldOff(Exception):
-    pass
+    options = replace(options, command="sync", await_deletions=False, honour_pause=True)
+    _Syncer(cluster, given, options, interval, emit, vitals).run()
 
 
 class _Settled(NamedTuple):
@@ -49,31 +46,32 @@ class _Settled(NamedTuple):
 
 
 class _Syncer:
-    def __init__(self, cluster: Cluster, given: FollowedInput, options: Options, interval: float, emit: Emit) -> None:
+    def __init__(
+        self, cluster: Cluster, given: FollowedInput, options: Options, interval: float, emit: Emit, vitals: Vitals
+    ) -> None:
         self._cluster = cluster
         self._input = given
         self._options = options
         self._interval = interval
         self._emit = emit
+        self._vitals = vitals
         self._started = time.monotonic()
         # Each watch is renewed when a pass is due, so that nothing is sent in between.
         self._informer = Informer(cluster, emit, self._until_pass)
         self._expectations = Expectations()
         self._fights = Fights()
-        self._good = given.manifests
+        self._good: Sequence[Manifest] = given.manifests
         self._plan = Plan((), options)
         self._wanted: dict[Ref, Step] = {}
         self._settled: dict[Ref, _Settled] = {}
         self._suspect: set[Ref] = set()
-        self._spent: dict[Ref, str] = {}
-        """The content of each run-once object that has been run, by its name or prefix."""
-        self._replica = Replica()
-        self._held_off: str | None = None
+        self._once = RunOnce()
+        self._replica = Replica(cluster, options, emit, vitals)
         self._failures = 0
         self._retry_at = NEVER
 
     def run(self) -> None:
-        self._pass(full=True)
+        self._attempt(partial(self._pass, full=True))
         self._emit(Note(f"Watching {len(self._wanted)} objects, with a full pass every {self._interval:g}s"))
         next_pass, next_poll = time.monotonic() + self._until_pass(), 0.0
         while not self._cluster.deadline.reason:
@@ -82,83 +80,71 @@ class _Syncer:
                     self._saw(item, before)
                 else:
                     self._relisted(collection, item.version)
+            self._vitals.beat()
             now, edited = time.monotonic(), False
             if now >= next_poll:
                 next_poll, edited = now + FILE_POLL, self._input.edited()
             full = now >= next_pass
             if full or edited:
                 self._input.reload()
+                self._vitals.broken |= self._input.broken
+            due = full or now >= self._retry_at or (edited and not self._input.broken)
             try:
-                if full or now >= self._retry_at or (edited and not self._input.broken):
-                    self._pass(full=full)
-                else:
-                    self._repair(now)
+                self._attempt(partial(self._pass, full=full) if due else partial(self._repair, now))
             except KapplyxError as error:
                 for event in () if self._cluster.deadline.reason else errors_of(error):
                     self._emit(event)
                 self._retry_later()
+            self._vitals.broken = self._input.broken
             if full:
                 next_pass = time.monotonic() + self._until_pass()
 
     def _until_pass(self) -> float:
         return self._interval - (time.monotonic() - self._started) % self._interval
 
+    def _attempt(self, action: Callable[[], None]) -> None:
+        try:
+            action()
+        except HeldOff:
+            self._retry_at = time.monotonic() + LOOK_AGAIN
+        except StartOver:
+            self._settled.clear()
+            self._retry_at = 0.0
+
     def _pass(self, *, full: bool) -> None:
         """Apply from fresh reads: everything if `full`, or else what is new, edited or failed."""
+        broken = self._input.broken
+        offered = self._good if broken else self._input.manifests
 
         def work(cluster: Cluster, turn: Turn | None) -> Report:
-            self._replan(cluster)
+            self._replan(cluster, offered)
             now = time.monotonic()
             left = {ref: each.uid for ref, each in self._settled.items() if not full or self._fights.holds(ref, now)}
-            left |= {ref: None for ref, step in self._wanted.items() if self._is_spent(step)}
-            self._retry_at = NEVER
             try:
-                return self._execute(cluster, turn, self._plan.leaving(left), destructive=not self._input.broken)
+                return self._execute(cluster, turn, self._plan, left, destructive=not broken)
             finally:
                 self._informer.cover({each.target.collection for each in self._wanted.values()})
 
-        offered = self._good if self._input.broken else self._input.manifests
-        report = self._in_turn(work, self._replica.recording(offered))
-        if report:
-            self._replica.applied(offered, report)
-        if self._retry_at == NEVER:
-            self._failures = 0
-
-    def _in_turn(self, work: Callable[[Cluster, Turn | None], Report], recording: Recording) -> Report | None:
-        """None if the set is to be left alone for now."""
-        turns: list[Turn] = []
-
-        def unless_held_off(cluster: Cluster, turn: Turn | None) -> Report:
-            turns.extend([turn] if turn else [])
-            if turn and (reason := self._replica.why_hold_off(turn, is_new=recording == Recording.ALWAYS)):
-                raise _HeldOff(reason)
-            return work(cluster, turn)
-
         try:
-            report = in_turn(self._cluster, replace(self._options, recording=recording), self._emit, unless_held_off)
-        except _HeldOff as reason:
-            if str(reason) != self._held_off:
-                self._emit(Note(str(reason)))
-            self._held_off, self._retry_at = str(reason), time.monotonic() + LOOK_AGAIN
-            return None
-        self._held_off = None
-        if turns and not turns[-1].error:
-            self._replica.saw(turns[-1])
-        if not report.ok:
+            report = self._replica.make_pass(offered, work, broken=broken)
+        except (HeldOff, KapplyxError) as error:
+            self._vitals.count_pass("held_off" if isinstance(error, HeldOff) else "failed")
+            raise
+        self._vitals.count_pass("succeeded" if report.ok else "failed")
+        if report.ok:
+            self._failures, self._retry_at = 0, NEVER
+        else:
             self._retry_later()
-        return report
 
-    def _replan(self, cluster: Cluster) -> None:
+    def _replan(self, cluster: Cluster, manifests: Sequence[Manifest]) -> None:
         try:
-            self._plan = build_plan(
-                cluster, self._good if self._input.broken else self._input.manifests, self._options, self._emit
-            )
+            self._plan = build_plan(cluster, manifests, self._options, self._emit)
         except InputError as error:
-            if self._input.manifests is self._good:
+            if manifests is self._good:
                 raise
             self._input.reject(error)
-            self._plan = build_plan(cluster, self._good, self._options, self._emit)
-        self._good = self._good if self._input.broken else self._input.manifests
+            raise StartOver from None
+        self._good = manifests
         self._plan = replace(self._plan, options=self._input.with_gaps(self._options))
         before, self._wanted = self._wanted, {each.ref: each for each in self._plan.steps}
         for ref, old in before.items():
@@ -167,8 +153,8 @@ class _Syncer:
                 self._suspect.discard(ref)
                 self._expectations.forget(ref)
                 self._fights.forget(ref)
-        lineages = {each.lineage for each in self._plan.steps} | {each.target.ref for each in self._plan.unplanned}
-        self._spent = {ref: content for ref, content in self._spent.items() if ref in lineages}
+        self._once.keep_to(self._plan)
+        self._vitals.wanted = len(self._wanted)
 
     def _repair(self, now: float) -> None:
         """Apply the objects that the watches made suspect, from the cache."""
@@ -178,27 +164,36 @@ class _Syncer:
         if not due:
             return
         self._suspect -= due
-        plan = self._plan.only(lambda step: step.ref in due and not self._is_spent(step))
+        plan = self._plan.only(lambda step: step.ref in due and not self._once.is_spent(step))
         known = {step.ref: self._informer.get(step.target.collection, step.ref) for step in plan.steps}
         for ref in known:
             self._settled.pop(ref, None)
         plan = replace(plan, unplanned=(), known=known)
-        report = self._in_turn(partial(self._execute, plan=plan, destructive=False), Recording.NEVER)
-        for result in report.results if report else ():
+        work = partial(self._execute, plan=plan, left={}, destructive=False)
+        report = self._replica.repair(work, broken=self._input.broken)
+        if not report.ok:
+            self._retry_later()
+        for result in report.results:
             if result.action in WRITES:
                 self._count_repair(result, known[result.ref])
 
-    def _execute(self, cluster: Cluster, turn: Turn | None, plan: Plan, *, destructive: bool) -> Report:
+    def _execute(
+        self, cluster: Cluster, turn: Turn | None, plan: Plan, left: dict[Ref, str | None], *, destructive: bool
+    ) -> Report:
         versions: dict[Ref, str | None] = {}
 
         def hear(event: Event) -> None:
             if isinstance(event, Advanced):
                 versions[event.ref] = event.version
             elif isinstance(event, Finished):
+                self._vitals.count_actions(event.report)
                 for result in event.report.results:
                     self._remember(result, versions.get(result.ref))
             self._emit(event)
 
+        if turn:
+            self._once.inherit(plan, partial(self._replica.peers.have_applied, turn))
+        plan = plan.leaving(left | {step.ref: None for step in plan.steps if self._once.is_spent(step)})
         if not destructive:
             plan = replace(plan, options=replace(plan.options, prune=False, max_prune=None, keep_incarnations=None))
         return execute(cluster, plan, hear, turn)
@@ -210,8 +205,7 @@ class _Syncer:
             self._settled[step.ref] = _Settled(result.uid, version)
             if result.action in WRITES and version:
                 self._expectations.wrote(step.ref, version, time.monotonic())
-            if _runs_once(step):
-                self._spent[step.lineage] = generated_names.content_hash(step.body)
+            self._once.ran(step)
 
     def _saw(self, event: WatchEvent, before: Body | None) -> None:
         ref, version = event.ref, event.object["metadata"]["resourceVersion"]
@@ -219,11 +213,11 @@ class _Syncer:
             return
         self._expectations.saw(ref, version)
         settled = self._settled.get(ref)
+        self._once.saw(self._wanted[ref], event, settled.uid if settled else None)
         if event.type == "deleted":
             self._suspect.add(ref)
-            cut_off = not (event.delete_state_unknown or status.has_finished(event.object))
-            if cut_off and settled and settled.uid == event.uid:
-                self._spent.pop(self._wanted[ref].lineage, None)
+            if settled and settled.uid == event.uid:
+                self._settled[ref] = settled._replace(uid=None)
         elif is_terminating(event.object):
             self._suspect.discard(ref)  # its delete will come
         elif settled and version == settled.version:
@@ -247,15 +241,6 @@ class _Syncer:
             what = f"changing {format_path(paths[0])} back" if paths else "deleting it"
             self._emit(Note(f"{ref}: {rival} keeps {what}; backing off for {hold:g}s"))
 
-    def _is_spent(self, step: Step) -> bool:
-        return step.lineage in self._spent and self._spent[step.lineage] == generated_names.content_hash(step.body)
-
     def _retry_later(self) -> None:
         self._retry_at = time.monotonic() + backoff(self._failures, first=1, cap=60)
         self._failures += 1
-
-
-def _runs_once(step: Step) -> bool:
-    """The cluster or a cleaner removes these when they finish. Creating them again would be a loop."""
-    expires = dig(step.body, "spec", "ttlSecondsAfterFinished") is not None
-    return kinds.of(step.body).runs_to_completion and (expires or step.prefix is not None)

@@ -1,0 +1,61 @@
+"""What other `sync` processes have applied since this one's last pass, as far as the set's history tells."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+
+from kapplyx.core.errors import Failure
+from kapplyx.core.model import Manifest
+from kapplyx.release import archive
+from kapplyx.release.turn import Turn
+from kapplyx.rules import revisions
+from kapplyx.rules.revisions import Revision, Status
+
+Fingerprint = frozenset[bytes]
+"""An input's content, whatever its files are called."""
+
+
+def fingerprint(manifests: Iterable[Manifest]) -> Fingerprint:
+    return frozenset(hashlib.sha256(json.dumps(each.body, sort_keys=True).encode()).digest() for each in manifests)
+
+
+def history(turn: Turn) -> list[Revision]:
+    with suppress(Failure):
+        return revisions.listed_in(turn.record)
+    return []
+
+
+class Peers:
+    def __init__(self) -> None:
+        self._seen: set[tuple[int, str]] = set()
+        self._inputs: dict[tuple[int, str], Fingerprint] = {}
+
+    def caught_up(self, listed: Iterable[Revision]) -> None:
+        self._seen = set(map(_key, listed))
+        self._inputs.clear()
+
+    def unseen(self, turn: Turn) -> list[Revision]:
+        """Oldest first."""
+        return [each for each in history(turn) if each.command == "sync" and _key(each) not in self._seen]
+
+    def input_of(self, turn: Turn, revision: Revision) -> Fingerprint | None:
+        """None if it cannot be read."""
+        if _key(revision) not in self._inputs:
+            with suppress(Failure):
+                self._inputs[_key(revision)] = fingerprint(archive.load(turn.unguarded, turn.set, revision).manifests)
+        return self._inputs.get(_key(revision))
+
+    def have_applied(self, turn: Turn, manifest: Manifest) -> bool:
+        """Whether it is in a revision that succeeded, and in every later one."""
+        for revision in reversed(self.unseen(turn)):
+            if not fingerprint([manifest]) <= (self.input_of(turn, revision) or set()):
+                return False
+            if revision.status == Status.SUCCEEDED:
+                return True
+        return False
+
+
+def _key(revision: Revision) -> tuple[int, str]:
+    """Numbers start again when a record is deleted."""
+    return revision.revision, revision.time
