@@ -376,6 +376,9 @@ def sync(
     shaping: Shaping,
     interval: Annotated[str, Option(metavar="DURATION", help="The time between full passes.")] = "5m",
     history: HistorySize = HISTORY,
+    health_addr: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Serve /healthz, /readyz and Prometheus /metrics.")
+    ] = None,
 ) -> int:
     """Apply, then repair drift and follow the files until stopped.
 
@@ -391,7 +394,11 @@ def sync(
         raise InputError("--interval must be at least 1s")
     emit = partial(streams.print_actions, terminal, as_json=as_json)
     vitals = Vitals(options.timeout)
-    with streams.logging_fatal_errors(terminal, as_json=as_json):
+    with streams.logging_fatal_errors(terminal, as_json=as_json), ExitStack() as stack:
+        if health_addr is not None:
+            from kapplyx.sync import health
+
+            stack.enter_context(health.serving(health_addr, vitals, emit))
         followed = FollowedInput(given, emit)
         cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
         with signals.deferred(cluster.deadline):
