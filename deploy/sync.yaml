@@ -1,5 +1,5 @@
 # Runs `kapplyx sync` in the namespace "shop", on the files of the ConfigMap "kapplyx-manifests".
-# Before use: build an image and name it below, and list the kinds of your manifests in the Role.
+# Before use: build an image with kapplyx[metrics] and name it below, and list your manifests' kinds in the Role.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -12,13 +12,21 @@ metadata:
   name: kapplyx-sync
   namespace: shop
 rules:
-  # The kinds that are synced. Drop "delete" along with --prune. The set's record is a ConfigMap.
+  # The kinds that are synced. Drop "delete" along with --prune.
   - apiGroups: [""]
     resources: [configmaps, services]
     verbs: [get, list, watch, create, update, delete]
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, update, delete]
+  # The set's record, which holds its lock. This stays even if no ConfigMap is synced.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create, update]
+  # The set's history. This covers every Secret of the namespace: to do without, pass --history 0.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -40,9 +48,10 @@ metadata:
   name: kapplyx-sync
   namespace: shop
 spec:
-  replicas: 1
+  replicas: 2  # they take turns at the set's lock, so keep --set
   strategy:
-    type: Recreate  # there is no leader election, so two must not run at once
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels: {app: kapplyx-sync}
   template:
@@ -58,7 +67,20 @@ spec:
         - name: sync
           image: registry.example.com/kapplyx:0.1.0
           command: [kapplyx]
-          args: [sync, -f, /manifests, --set, shop, --prune, -o, json]
+          args: [sync, -f, /manifests, --set, shop, --prune, -o, json, --health-addr, ":8080"]
+          ports:
+            - {name: health, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            timeoutSeconds: 5
           resources:
             requests: {cpu: 20m, memory: 96Mi}
             limits: {memory: 256Mi}

@@ -1,9 +1,11 @@
 import json
+import re
 import signal
 import tempfile
 from pathlib import Path
 
 import pytest
+import urllib3
 
 from kapplyx import load_manifests
 from kapplyx.core.deadline import Deadline
@@ -114,6 +116,11 @@ def test_a_broken_or_empty_file_leaves_the_last_good_input_in_force(kube, proxy,
     kx.write(o.config_map(data={"a": "2"}), name="in/app.yaml")
     eventually(lambda: value(kube) == "2")
     assert not [line for line in actions(process) if "pruned" in line]
+    created, _, broken, *_ = process.events(3)
+    assert list(broken) == list(created) and broken["action"] == "failed"
+    assert {key for key, value in broken.items() if value} == {"time", "action", "source", "error"}
+    assert broken["source"].startswith(str(file.parent))
+    process.says(f"error: {broken['source']}: {broken['error']}")
 
 
 def test_a_failed_object_is_retried_and_holds_up_no_other(kube, kx, unique):
@@ -182,15 +189,26 @@ def test_the_shipped_manifest_is_valid_and_its_role_is_enough(kube, kx, use_conf
     assert "warning" not in kx("apply", "-f", shipped).err
     use_config(shop.config(user={"token": shop.kubectl("create", "token", "kapplyx-sync").strip()}))
     file = kx.write(SETTINGS, o.service(), o.deployment(), name="in/app.yaml")
-    args = load_manifests(shipped)[-1].body["spec"]["template"]["spec"]["containers"][0]["args"]
-    process = kx.start(*(file.parent if arg == "/manifests" else arg for arg in args))
+    (container,) = load_manifests(shipped)[-1].body["spec"]["template"]["spec"]["containers"]
+    here = {"/manifests": file.parent, f":{container['ports'][0]['containerPort']}": "127.0.0.1:0"}
+    assert here.keys() <= set(container["args"])
+    process = kx.start(*(here.get(arg, arg) for arg in container["args"]), "--history", "2")
     process.says("Watching")
     shop.delete(o.service())
     process.events(4)
     kx.write(o.config_map(data={"a": "2"}), o.service(), name="in/app.yaml")
     process.events(6)
     assert actions(process)[3:] == ["web created", "settings replaced", "web pruned"]
-    assert "cannot" not in "".join(process.err)
+    kx.write(o.config_map(data={"a": "3"}), o.service(), name="in/app.yaml")
+    process.events(7)
+    address = re.search(r"health and metrics on (\S+)", "".join(process.err))[1]
+    for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+        assert urllib3.request("GET", f"http://{address}{container[probe]['httpGet']['path']}").status == 200
+    assert not re.search("warning|error", process.finish(signal.SIGTERM).err)
+    assert [(each["revision"], each["restorable"]) for each in kx.history("--set", "shop")] == [(2, True), (3, True)]
+    assert len(shop.list(o.secret())) == 2
+    assert "warning" not in kx("rollback", "--set", "shop").err
+    assert value(shop) == "2"
 
 
 SET = ("--set", "shop", "--prune")
