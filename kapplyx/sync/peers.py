@@ -14,6 +14,7 @@ from kapplyx.rules.revisions import Revision, Status
 
 Fingerprint = frozenset[bytes]
 """An input's content, whatever its files are called."""
+_Key = tuple[int, str, tuple[str, ...]]
 
 
 def fingerprint(manifests: Iterable[Manifest]) -> Fingerprint:
@@ -28,8 +29,8 @@ def history(turn: Turn) -> list[Revision]:
 
 class Peers:
     def __init__(self) -> None:
-        self._seen: set[tuple[int, str]] = set()
-        self._inputs: dict[tuple[int, str], Fingerprint] = {}
+        self._seen: set[_Key] = set()
+        self._inputs: dict[_Key, Fingerprint] = {}
 
     def caught_up(self, listed: Iterable[Revision]) -> None:
         self._seen = set(map(_key, listed))
@@ -56,6 +57,6 @@ class Peers:
         return False
 
 
-def _key(revision: Revision) -> tuple[int, str]:
-    """Numbers start again when a record is deleted."""
-    return revision.revision, revision.time
+def _key(revision: Revision) -> _Key:
+    """Numbers start again when a record is deleted. The Secrets' names are random."""
+    return revision.revision, revision.time, tuple(revision.secrets)
