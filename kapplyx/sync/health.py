@@ -38,7 +38,7 @@ def serving(address: str, vitals: Vitals, emit: Emit) -> Iterator[None]:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"cannot listen on --health-addr {address}: {reason}") from None
     with server:
-        threading.Thread(target=server.serve_forever, args=(TICK * 4,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(TICK,), daemon=True).start()
         try:
             emit(Note(f"Serving health and metrics on {address.rpartition(':')[0]}:{server.server_address[1]}"))
             yield

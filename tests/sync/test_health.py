@@ -3,6 +3,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 
 import pytest
@@ -13,7 +14,6 @@ from kapplyx.sync import health, vitals
 from kapplyx.sync.vitals import Vitals
 from tests.support import objects as o
 from tests.support.kube import eventually
-from tests.support.proxy import HANG
 
 
 def client(log):
@@ -50,11 +50,13 @@ def test_probes_and_metrics_follow_the_input(kube, kx):
 
 
 def test_it_is_alive_but_not_ready_until_its_first_pass_has_ended(proxy, syncing):
-    proxy.once(lambda each: "kapplyx.set" in each.path, HANG)
+    answer = threading.Event()
+    proxy.once(lambda each: "kapplyx.set" in each.path, lambda: answer.wait(20) and None)
     with served(syncing(o.config_map()).vitals) as get:
         eventually(lambda: not proxy.armed)
         assert (get("/healthz")[0], get("/readyz")) == (200, (503, "the first pass has not ended\n"))
-    proxy.close()
+        answer.set()
+        eventually(lambda: get("/readyz")[0] == 200)
 
 
 def test_a_paused_set_is_ready_and_a_loop_that_stops_is_dead(kube, kx, syncing, monkeypatch):

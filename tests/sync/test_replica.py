@@ -4,7 +4,6 @@ import json
 
 from kapplyx.rules.lease import Holder
 from kapplyx.sync import replica
-from tests.support import kubelet
 from tests.support import objects as o
 from tests.support.kube import eventually
 
@@ -71,10 +70,9 @@ def test_a_lagging_replica_does_not_apply_files_that_are_superseded(kube, syncin
 def test_a_job_that_one_replica_ran_is_not_run_by_a_lagging_or_a_new_one(kube, syncing):
     new = settings("2"), o.job(ttlSecondsAfterFinished=0), o.generated(o.job("seed", ttlSecondsAfterFinished=0))
     slow, fast = syncing(settings("1")).says("Watching"), syncing(*new).says("Watching")
-    for job in kube.list(o.job()):
-        kubelet.finish(kube, o.job(job["metadata"]["name"]))
-    eventually(lambda: not kube.list(o.job()))
     fast.stop()
+    for job in kube.list(o.job()):
+        kube.delete(o.job(job["metadata"]["name"]))  # as their time to live would
     slow.publish(*new)
     slow.says("settings unchanged")
     assert "job" not in "".join(slow.log + syncing(*new).says("Watching").log)
