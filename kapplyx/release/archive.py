@@ -41,7 +41,9 @@ def room(cluster: Cluster, applyset: ApplySet) -> float:
 
 def store(cluster: Cluster, applyset: ApplySet, record: Body, parts: Mapping[str, bytes]) -> dict[str, str | None]:
     """Returns the uids."""
-    owner = {"apiVersion": "v1", "kind": "ConfigMap", **{key: record["metadata"][key] for key in ("name", "uid")}}
+    owner = {key: record[key] for key in ("apiVersion", "kind")} | {
+        key: record["metadata"][key] for key in ("name", "uid")
+    }
 
     def create(name: str) -> str | None:
         target = _target(applyset, name)

@@ -47,6 +47,7 @@ def roll_back_to(cluster: Cluster, number: int | None, options: Options, emit: E
             emit(Warn("nothing is pruned, because that revision's run could not list the set's other members"))
         again = replace(
             options,
+            command="rollback",
             rollback_to=revision.revision,
             history=min(max(options.history, len(listed)), MOST_HISTORY) if keep_as_many else options.history,
             exact=stored.exact,

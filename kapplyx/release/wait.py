@@ -21,8 +21,8 @@ from kapplyx.release import diagnose
 from kapplyx.release.journal import Journal
 from kapplyx.rules import kinds, status
 from kapplyx.rules.kinds import Stage
-from kapplyx.rules.status import Readiness
-from kapplyx.rules.verdict import NO_STATUS, judge
+from kapplyx.rules.status import NO_STATUS, Readiness
+from kapplyx.rules.verdict import judge
 
 POLL = 1.0
 """Seconds between two reads where there is no watch, and between two searches for causes."""

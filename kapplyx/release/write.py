@@ -10,16 +10,15 @@ from kapplyx.core.errors import ApiError, Failure, Unanswered
 from kapplyx.core.events import Advanced
 from kapplyx.core.model import Action, Body, Ref
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
-from kapplyx.core.paths import dig
+from kapplyx.core.paths import dig, without
 from kapplyx.core.plan import Phase, Plan, Step
 from kapplyx.core.pool import as_finished
 from kapplyx.release.journal import Journal
 from kapplyx.release.predict import bears_on, predict, read_under_any_version, starts_afresh
 from kapplyx.release.prefetch import read_ahead
 from kapplyx.replace import create_or_replace, plainly_unchanged
-from kapplyx.rules import kinds, server_errors
+from kapplyx.rules import kinds, server_errors, status
 from kapplyx.rules.kinds import CRD, NAMESPACE, Stage
-from kapplyx.rules.readiness import readiness_of
 from kapplyx.rules.verdict import judge
 
 CATCH_UP = 10
@@ -116,7 +115,7 @@ class Writer:
             if need in self._written and starts_afresh(self._written[need]):
                 return Outcome.from_change(predict(step, None, need))
         live = self._live.get(step.ref)
-        if live is None or (step.ref.group_kind == CRD and not readiness_of(live).ready):
+        if live is None or (step.ref.group_kind == CRD and not status.definition(live).ready):
             return None
         change = plainly_unchanged(step, live)
         return Outcome.from_change(change) if change else None
@@ -172,11 +171,11 @@ class Writer:
 
     def _establish(self, outcome: Outcome, crd: Body) -> Body:
         """Wait until the CRD's kind can be used, by us and by whoever runs next."""
-        if not outcome.writes and readiness_of(crd).ready:
+        if not outcome.writes and status.definition(crd).ready:
             return crd
         for attempt in self._cluster.deadline.attempts(ESTABLISH, cap=0.5):
             crd = (attempt and self._cluster.get(outcome.target)) or crd
-            state = judge(outcome, crd)
+            state = judge(outcome, without(crd, ("metadata", "annotations")))  # they may waive only the wait
             if state.failed:
                 raise Failure(state.detail)
             defined = discovery.defined_by(crd)

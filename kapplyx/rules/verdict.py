@@ -2,12 +2,10 @@
 
 from kapplyx.core.model import Body
 from kapplyx.core.outcome import Outcome
-from kapplyx.core.paths import annotation, dig, with_value, without
-from kapplyx.rules import kinds, status
+from kapplyx.core.paths import dig, with_value, without
+from kapplyx.rules import annotations, kinds, status
 from kapplyx.rules.readiness import readiness_of
 from kapplyx.rules.status import Readiness
-
-NO_STATUS = status.waiting("its controller has written no status")
 
 
 def judge(applied: Outcome, live: Body) -> Readiness:
@@ -19,7 +17,7 @@ def judge(applied: Outcome, live: Body) -> Readiness:
     if state.failed and _predates_write(applied, live):
         return status.waiting(f"its status is still that of the version before ({state.detail})")
     if not state.failed and _lacks_status(applied, live):
-        return NO_STATUS
+        return status.NO_STATUS
     return state
 
 
@@ -35,8 +33,6 @@ def _predates_write(applied: Outcome, live: Body) -> bool:
 
 
 def _lacks_status(applied: Outcome, live: Body) -> bool:
-    decided_by_user = (
-        annotation(live, "kapplyx/ready-when") or (annotation(live, "kapplyx/wait") or "").lower() == "false"
-    )
+    decided_by_user = annotations.ready_when(live) or not annotations.is_awaited(live)
     expects_one = applied.target.resource.has_status and kinds.is_custom(applied.ref.group)
     return expects_one and not live.get("status") and not decided_by_user

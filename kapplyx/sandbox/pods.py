@@ -2,8 +2,8 @@
 
 from kapplyx.core.model import Body
 from kapplyx.core.paths import annotation, dig, is_terminating
+from kapplyx.rules.annotations import SIMULATE
 
-SIMULATE = "kapplyx/simulate"
 _RESTARTS = 6  # as many as a Job allows by default
 
 

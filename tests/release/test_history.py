@@ -61,7 +61,8 @@ def test_rollback_brings_back_removes_and_keeps_what_controllers_wrote(kube, kx,
     assert (ran.json["summary"], ran.json["revision"]) == ({"created": 1, "replaced": 2, "pruned": 2}, 4)
     kx.diff(*first, *PRUNE, "-n", unique, code=0)
     assert kube.get(o.deployment())["metadata"]["annotations"]["example.com/seen"] == "yes"
-    assert kx.history(*SET, "-n", unique)[-1]["note"] == "rollback to 1"
+    latest = kx.history(*SET, "-n", unique)[-1]
+    assert (latest["command"], latest["note"]) == ("rollback", "rollback to 1")
     assert "no revision 9; the set has 1, 2, 3, 4" in kx("rollback", *SET, "-n", unique, "--to", "9", code=2).err
 
 
