@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
+# Modules are compiled as they are first used, which is far quicker than compiling all of the kubernetes package.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test quick lint bench picture compiled
@@ -25,11 +27,11 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# As pip does on installing. Where PYTHONDONTWRITEBYTECODE is set, each run would compile kapplyx anew.
+# So that no benchmark or test pays for it.
 compiled: .venv/installed
 	$(BIN)/python -m compileall -q kapplyx
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[sandbox,dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[sandbox,dev]'
 	touch $@

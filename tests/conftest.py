@@ -48,9 +48,9 @@ def shared_plane(binaries):
 
 @pytest.fixture
 def plane(request, binaries):
-    """The shared control plane, or a new one for a test that is marked `own_plane`."""
-    if request.node.get_closest_marker("own_plane"):
-        with lifecycle.started(binaries) as kubeconfig:
+    """The shared control plane, or a new one for a test that is marked `own_plane`, perhaps with `nodes`."""
+    if marker := request.node.get_closest_marker("own_plane"):
+        with lifecycle.started(binaries, **marker.kwargs) as kubeconfig:
             yield kubeconfig
     else:
         yield request.getfixturevalue("shared_plane")

@@ -2,6 +2,7 @@ import pytest
 
 from tests.support import kubelet
 from tests.support import objects as o
+from tests.support.kube import eventually
 
 WAIT = ("--wait", "--timeout", "5m", "-o", "json")
 
@@ -73,3 +74,96 @@ def test_a_custom_resource_is_awaited_by_its_conditions(kube, kx, unique):
     process.says("Why")
     condition("Ready", "True")
     assert process.finish(seconds=20).code == 0
+
+
+STUCK = {"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": {"exitCode": 1}}}
+
+
+def crash(kube, pod):
+    container = {"name": "app", "image": "app:1", "imageID": "", "ready": False, "restartCount": 3, **STUCK}
+    kubelet.report(kube, pod, "Pending", containerStatuses=[container])
+
+
+@pytest.mark.parametrize("strategy", ["RollingUpdate", "Recreate"])
+def test_an_old_progress_deadline_does_not_fail_the_next_release(kube, proxy, kx, strategy):
+    """The controller's first word on the new generation is played here, since it is soon corrected."""
+    spec = {"progressDeadlineSeconds": 1, "strategy": {"type": strategy}}
+    kx.apply(o.deployment(image="bad:1", spec=spec), "--wait", code=3)
+    stale = kube.get(o.deployment())["status"]
+
+    def first_list():
+        live = kube.get(o.deployment())
+        live["status"] = {**stale, "observedGeneration": live["metadata"]["generation"]}
+        version = {"resourceVersion": live["metadata"]["resourceVersion"]}
+        return 200, {}, {"kind": "DeploymentList", "metadata": version, "items": [live]}
+
+    proxy.once(lambda each: "fieldSelector" in each.query and not each.is_watch, first_list)
+    good = o.deployment(spec={**spec, "progressDeadlineSeconds": 600})
+    process = kx.start("apply", good, "--atomic")
+    process.says("still that of the version before")
+    eventually(
+        lambda: (
+            [kubelet.report(kube, pod, "Running") for pod in kube.list(o.pod())] and process.popen.poll() is not None
+        )
+    )
+    assert process.finish().code == 0
+
+
+@pytest.mark.parametrize(("phase", "code"), [("Succeeded", 0), ("Failed", 3)])
+@pytest.mark.parametrize("verbs", [["*"], ["get", "create", "list"]])
+def test_a_job_that_has_gone_before_the_wait_counts_as_it_ended(kube, proxy, kx, phase, code, verbs):
+    def run_to_its_end():
+        kubelet.finish(kube, job, phase)
+        eventually(lambda: not kube.get(job) and {"Completed", "BackoffLimitExceeded"} & reasons())
+
+    def reasons():
+        return {each["reason"] for each in kube.list(o.make("v1", "Event", "any"))}
+
+    job = o.job(ttlSecondsAfterFinished=0)
+    kube.grant("deployer", verbs, ["jobs"] if verbs == ["*"] else ["*"])
+    proxy.once(lambda each: "fieldSelector" in each.query, run_to_its_end)
+    error = kx.apply(job, "--wait", "--as", "deployer", code=code).result["error"]
+    assert code == 0 or "BackoffLimitExceeded" in error
+
+
+@pytest.mark.parametrize("rights", [(), ("--as", "deployer")], ids=["by its class", "by its events"])
+def test_what_is_idle_as_its_manifest_asks_is_ready_with_a_note(kube, kx, unique, rights):
+    late = {"provisioner": "example.com/none", "volumeBindingMode": "WaitForFirstConsumer"}
+    kube.create(o.make("storage.k8s.io/v1", "StorageClass", unique, **late))
+    kube.grant("deployer", ["*"])
+    given = o.deployment(spec={"paused": True}), o.job(suspend=True), o.claim(unique)
+    assert kx.apply(*given, "--atomic", "--timeout", "30s", *rights).err.count("counts as ready") == 3
+
+
+def test_a_new_custom_object_gets_a_moment_for_its_first_status(kube, proxy, kx, unique, monkeypatch):
+    kube.define(o.crd(unique, status=True))
+    broken = {"status": {"phase": "Failed", "conditions": [{"type": "Available", "status": "False"}]}}
+    proxy.once(lambda each: each.is_watch, lambda: kube.patch(o.widget(unique), broken, sub="status") and None)
+    kx.apply(o.widget(unique), "--wait", "--timeout", "1s", code=3)
+    monkeypatch.setattr("kapplyx.release.wait.FIRST_STATUS", 0.3)
+    ran = kx.apply(o.widget(unique, "ignored"), "--wait")
+    assert "no controller has written its status" in ran.result["warnings"][0] and "Waiting" not in ran.err
+    assert not kx.apply(o.widget(unique, "free", annotations={"kapplyx/wait": "false"}), "--wait").result["warnings"]
+
+
+def test_the_cause_is_shown_while_waiting(kube, kx):
+    process = kx.start("apply", o.deployment(), o.deployment("refused", serviceAccountName="missing"), *WAIT)
+    crash(kube, kubelet.pods(kube, "web")[0])
+    process.says("container app: CrashLoopBackOff")
+    process.says('serviceaccount "missing" not found')
+    assert process.popen.poll() is None and "has not seen" not in "".join(process.err)
+
+
+@pytest.mark.parametrize("may_read_secrets", [True, False])
+def test_the_log_is_shown_masked_before_the_rollback(kube, proxy, kx, may_read_secrets):
+    kube.create(o.secret(value="not-in-the-input"))
+    kube.grant("deployer", ["*"], ["*"] if may_read_secrets else ["deployments", "replicasets", "pods", "pods/log"])
+    proxy.always(lambda each: each.path.endswith("/log"), (200, {}, b"connecting\nbad password not-in-the-input\n"))
+    web = o.deployment(container={"envFrom": [{"secretRef": {"name": "login"}}]})
+    process = kx.start("apply", web, "--atomic", "--fail-fast", "--as", "deployer")
+    crash(kube, kubelet.pods(kube, "web")[0])
+    ran = process.finish(seconds=15)
+    shown = "  | connecting\n  | bad password ***\n" if may_read_secrets else "is not shown"
+    assert ran.code == 3 and ran.err.index(shown) < ran.err.index("Rolling back") and "not-in-the-input" not in ran.err
+    (asked,) = (each.query for each in proxy.log if each.path.endswith("/log"))
+    assert (asked["tailLines"], asked["previous"]) == ("20", "true")

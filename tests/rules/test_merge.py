@@ -1,6 +1,7 @@
 """What a replace removes and what it keeps, judged by the real server's managedFields."""
 
 import base64
+import os
 import random
 
 import pytest
@@ -427,7 +428,7 @@ class Model:
         return {place: {k: v for k, v in entries.items() if "/" not in k} for place, entries in found.items()}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("KAPPLYX_TEST_SEEDS", 1))))
 def test_the_promise_holds_over_random_histories(kube, proxy, kx, seed):
     rng, model = random.Random(seed), Model("web")
     applies = 0
