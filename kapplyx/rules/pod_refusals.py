@@ -1,0 +1,84 @@
+"""Read the server's refusal of a trial Pod: whether the controller's Pods will meet it too, once the run is over."""
+
+import re
+from collections.abc import Set
+from dataclasses import dataclass
+
+from kapplyx.core.errors import ApiError, Denied, Forbidden, Invalid
+from kapplyx.rules import server_errors
+from kapplyx.rules.pod_policies import quota_name
+
+_SUBJECT = re.compile(r'^\S+ "[^"]*" is (?:forbidden|invalid): ')
+_NO_RIGHT = re.compile(r'User ".*" cannot create resource ')
+_NO_ACCOUNT = re.compile(r"error looking up service account ")
+_QUOTA = re.compile(r"(?:failed|exceeded) quota: ([^:,]+)")
+_EXCEEDED = re.compile(r"exceeded quota: .*, requested: (\S+), used: \S+, limited: (\S+)")
+_LIMIT_RANGE = re.compile(r"(?:usage|ratio) per \w+ is |must be less than or equal to \S+ limit")
+_QUANTITY = re.compile(r"([0-9.]+(?:e-?[0-9]+)?)([numkKMGTPE]?)(i?)")
+_POWERS = {"n": -3, "u": -2, "m": -1, "": 0, "k": 1, "K": 1, "M": 2, "G": 3, "T": 4, "P": 5, "E": 6}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pending:
+    """What the run changes about the admission of one workload's Pods. A dry run sees none of it."""
+
+    pod_security: bool = False
+    webhooks: bool = False
+    """Webhooks or admission policies, or something that they may look at."""
+    limit_ranges: bool = False
+    defaults: Set[str] = frozenset()
+    """What the input's LimitRanges supply."""
+    quotas: Set[str] = frozenset()
+    """By name."""
+    usage: bool = False
+    """Whether the Pods that use up a quota now may have gone when these are needed."""
+
+
+def reason(refusal: ApiError) -> str:
+    """The server's words, less the name of a Pod that will never exist."""
+    return _SUBJECT.sub("", str(refusal))
+
+
+def is_unauthorized(refusal: ApiError) -> bool:
+    """Admission answers 403 too, and so do authorizers in words of their own, which do not name the new Pod."""
+    return isinstance(refusal, Forbidden) and (
+        bool(_NO_RIGHT.match(reason(refusal))) or not _SUBJECT.match(str(refusal))
+    )
+
+
+def is_verdict(refusal: ApiError) -> bool:
+    """Whether it is about the Pod, and not about us or the moment."""
+    about_us = is_unauthorized(refusal) or server_errors.is_early(refusal)
+    return isinstance(refusal, Denied | Forbidden | Invalid) and not about_us
+
+
+def lacks_account(refusal: ApiError) -> bool:
+    return bool(_NO_ACCOUNT.match(reason(refusal))) and not server_errors.is_early(refusal)
+
+
+def will_stand(refusal: ApiError, pending: Pending) -> bool:
+    text = reason(refusal)
+    if isinstance(refusal, Denied):
+        return not (pending.webhooks or pending.limit_ranges)
+    if text.startswith("violates PodSecurity"):
+        return not pending.pod_security
+    if not (quota := _QUOTA.match(text)):
+        return not (pending.limit_ranges and _LIMIT_RANGE.search(text))
+    if quota[1] in pending.quotas:
+        return False
+    if exceeded := _EXCEEDED.match(text):
+        requested, limited = map(_amounts, exceeded.groups())
+        never_fits = any(amount > limited.get(name, amount) for name, amount in requested.items())
+        return not pending.limit_ranges and (never_fits or not pending.usage)
+    lacking = {quota_name(name) for name in re.findall(r"(\S+) for: ", text)}
+    return not (pending.limit_ranges and lacking <= pending.defaults)
+
+
+def _amounts(text: str) -> dict[str, float]:
+    """Of `pods=1,requests.memory=1Gi`."""
+    pairs = (each.partition("=") for each in text.split(","))
+    return {
+        name: float(found[1]) * (1024.0 if found[3] else 1000.0) ** _POWERS[found[2]]
+        for name, _, amount in pairs
+        if (found := _QUANTITY.fullmatch(amount))
+    }
