@@ -26,6 +26,7 @@ from kapplyx.commandline.flags import (
     KubeVersion,
     Labels,
     Nodes,
+    PreflightMode,
     Recreate,
     ReportFile,
     Rerun,
@@ -45,7 +46,7 @@ from kapplyx.commandline.flags import (
 )
 from kapplyx.core.errors import ClusterError, Failure, InputError
 from kapplyx.core.model import WRITES, Report
-from kapplyx.core.options import HISTORY, Options
+from kapplyx.core.options import HISTORY, Options, Preflight
 from kapplyx.manifests.gaps import with_gaps
 from kapplyx.manifests.loading import Loaded, load_sources
 from kapplyx.manifests.sources import Input
@@ -100,6 +101,7 @@ def apply(
     wait: Wait = False,
     atomic: Atomic = False,
     fail_fast: Annotated[bool, Option("--fail-fast", help="End the wait once a new Pod is stuck.")] = False,
+    preflight: PreflightMode = None,
     rerun: Rerun = False,
     report: ReportFile = None,
     in_sandbox: Annotated[bool, Option("--sandbox", help="Apply to a throwaway control plane.")] = False,
@@ -125,6 +127,7 @@ def apply(
         atomic=atomic,
         fail_fast=fail_fast,
         simulated=in_sandbox,
+        preflight=preflight or (Preflight.WARN if dry_run or atomic or in_sandbox else Preflight.OFF),
         rerun=rerun,
         details=view.needs_details,
         **revising.values(from_ci=True),
@@ -151,7 +154,13 @@ def apply(
 @app.command()
 @grouped
 def diff(
-    common: Common, files: Files, labels: Labels, shaping: Shaping, rerun: Rerun = False, report: ReportFile = None
+    common: Common,
+    files: Files,
+    labels: Labels,
+    shaping: Shaping,
+    preflight: PreflightMode = None,
+    rerun: Rerun = False,
+    report: ReportFile = None,
 ) -> int:
     """Show what apply would change. Exits 1 if that is anything.
 
@@ -163,7 +172,9 @@ def diff(
     terminal = Terminal()
     view = common.view(terminal, report, dry_run=True, changes=True, unchanged=False)
     given = files.input(common, labels.selector(terminal))
-    options = shaping.options(common, given, dry_run=True, rerun=rerun, details=view.needs_details)
+    options = shaping.options(
+        common, given, dry_run=True, preflight=preflight or Preflight.WARN, rerun=rerun, details=view.needs_details
+    )
     manifests, occupied = _load(given, terminal)
     options = with_gaps(options, given, occupied)
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)

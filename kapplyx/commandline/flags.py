@@ -14,7 +14,7 @@ from typer import Option
 
 from kapplyx.cluster.client import CONCURRENCY, Cluster, connect
 from kapplyx.core.errors import InputError
-from kapplyx.core.options import HISTORY, Options, ReadAhead, Validation
+from kapplyx.core.options import HISTORY, Options, Preflight, ReadAhead, Validation
 from kapplyx.core.paths import patterns
 from kapplyx.core.version import __version__
 from kapplyx.manifests.checks import is_namespace
@@ -67,6 +67,10 @@ HistorySize = Annotated[int, Option(metavar="N", help="Revisions of the set to k
 ShowDiff = Annotated[bool, Option("--diff", help="Show what changes in each object.")]
 Wait = Annotated[bool, Option("--wait", help="Wait until every object is ready.")]
 Atomic = Annotated[bool, Option("--atomic", help="Dry-run, apply, wait, and roll back on failure.")]
+PreflightMode = Annotated[
+    Preflight | None,
+    Option(help="Check that Pods could start. Default: warn for diff, --dry-run, --atomic and --sandbox, else off."),
+]
 Recreate = Annotated[bool, Option("--recreate", help="Delete and create what cannot be changed in place.")]
 Timeout = Annotated[str, Option(metavar="DURATION", help="One deadline for the run; 0 for none.")]
 ReportFile = Annotated[str | None, Option(metavar="FILE", help="Write Markdown (.md) or JUnit (.xml) results.")]

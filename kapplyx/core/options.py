@@ -29,6 +29,12 @@ class ReadAhead(StrEnum):
     NEVER = "never"
 
 
+class Preflight(StrEnum):
+    OFF = "off"
+    WARN = "warn"
+    FAIL = "fail"
+
+
 class Recording(Enum):
     """When a run that writes adds a revision to its set's history."""
 
@@ -71,6 +77,7 @@ class Options:
     simulated: bool = False
     """Whether the cluster's nodes are simulated, so that nothing which needs a running container can work."""
     atomic: bool = False
+    preflight: Preflight = Preflight.OFF
     timeout: float | None = 300
     rerun: bool = False
     keep_incarnations: int | None = None

@@ -38,6 +38,15 @@ def check_limits(cluster: Cluster, plan: Plan, turn: Turn) -> None:
                     raise InputError(problems)
 
 
+def would_prune(cluster: Cluster, plan: Plan, turn: Turn | None, trial: Journal) -> set[Ref]:
+    """What `prune` would delete after the dry run in `trial`. It only reads."""
+    with suppress(Failure):  # `prune` will meet the same failure, and delete nothing
+        if plan.options.prune and turn and turn.record:
+            applied = [trial.outcomes[step.target] for step in plan.steps]
+            return {each.ref for each in _find(cluster, plan, turn.set, turn.set.scope(turn.record), applied).targets}
+    return set()
+
+
 def prune(cluster: Cluster, plan: Plan, turn: Turn, scope: Scope, journal: Journal) -> None:
     """Delete the members that the plan does not want, and narrow the record to where the rest are."""
     applied = [journal.outcomes[step.target] for step in plan.steps]

@@ -6,19 +6,19 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Failure, KapplyxError, OtherSet
 from kapplyx.core.events import Emit, Note, Started
 from kapplyx.core.model import Action, Manifest, Ref, Report
-from kapplyx.core.options import Options, ReadAhead
+from kapplyx.core.options import Options, Preflight, ReadAhead
 from kapplyx.core.outcome import Change, Outcome, State
 from kapplyx.core.paths import is_terminating
 from kapplyx.core.plan import DeleteTarget, Plan
 from kapplyx.core.pool import CUT_SHORT
-from kapplyx.release import applyset, prune
+from kapplyx.release import applyset, preflight, prune
 from kapplyx.release.applyset import ApplySet, Scope
 from kapplyx.release.journal import Journal
 from kapplyx.release.lock import Overtaken
@@ -67,11 +67,22 @@ class _Run:
         self._turn = turn
         self._scope = Scope()
         self._new_record: list[DeleteTarget] = []
+        self._findings: preflight.Findings = {}
 
     def execute(self) -> None:
+        try:
+            self._apply()
+            if self._options.dry_run:
+                pruned = {each.ref for each in self._journal.outcomes.values() if each.action == Action.PRUNED}
+                self._findings = preflight.check(self._cluster, self._plan, self._journal, lambda: pruned)
+        finally:
+            preflight.attach(self._findings, self._journal)
+
+    def _apply(self) -> None:
         undoable = self._options.atomic and not self._options.dry_run
         self._open(self._journal)
-        decided = self._check() if undoable else {}
+        checked = undoable or (not self._options.dry_run and preflight.needs_dry_run(self._plan))
+        decided = self._check() if checked else {}
         if decided is None:
             return
         try:
@@ -93,15 +104,23 @@ class _Run:
         journal.record(*(Outcome.failure(each, each.error) for each in self._plan.unplanned))
 
     def _check(self) -> dict[Ref, Change] | None:
-        """Dry-run everything, and return what was decided. If anything fails, report that and return None."""
+        """Dry-run everything, and return what was decided. If a failure stops the run, report that and return None."""
         trial = Journal(self._journal.emit)
         self._open(trial)
         self._write(trial, {}, dry_run=True)
-        if trial.ok:
-            return {outcome.ref: outcome.change for outcome in trial.outcomes.values() if outcome.change}
+        failed = "preflight" if trial.ok else "the dry run"
+        pruned = partial(prune.would_prune, self._cluster, self._plan, self._turn, trial)
+        self._findings = preflight.check(self._cluster, self._plan, trial, pruned)
+        atomic, strict = self._options.atomic, self._options.preflight == Preflight.FAIL
+        if trial.ok or not (atomic or strict):
+            if self._options.wait:
+                preflight.announce(self._findings, self._journal)
+            # Only --atomic keeps the states of every change, and one without them cannot be carried out.
+            changes = (outcome.change for outcome in trial.outcomes.values() if outcome.ok)
+            return {change.step.ref: change for change in changes if change and (atomic or change.live)}
         for outcome in trial.outcomes.values():
             if outcome.ok and outcome.action != Action.UNCHANGED:
-                reason = "--atomic writes nothing, because the dry run failed"
+                reason = f"{'--preflight fail' if strict else '--atomic'} writes nothing, because {failed} failed"
                 self._journal.record(Outcome(outcome.target, outcome.source, State.SKIPPED, reason=reason))
             else:
                 self._journal.record(outcome)
