@@ -72,7 +72,9 @@ def _rewrite(args: list[str], command: Any) -> Iterator[str]:
             switches[option.name] = name if value is None or _switch(name, value) else None
         else:
             value = _value(name, pending, options) if value is None else value
-            if not option.multiple and given.setdefault(option.name, value) != value:
+            # Of several values meant for Helm, the check of the last one says so.
+            for_helm = name == "--set" and "=" in value
+            if not (option.multiple or for_helm) and given.setdefault(option.name, value) != value:
                 raise InputError(f"{name} is given twice, as {given[option.name]!r} and as {value!r}")
             if not value.strip():
                 raise InputError(f"{name} is blank; is a variable unset?")

@@ -183,6 +183,10 @@ class Result:
     kept: tuple[KeptField, ...] = ()
     warnings: tuple[str, ...] = ()
     error: str | None = None
+    wave: int | None = None
+    """None if the input has no waves."""
+    hook: tuple[str, ...] = ()
+    """The events that it is a hook for."""
 
 
 @dataclass(frozen=True, slots=True)

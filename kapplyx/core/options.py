@@ -45,6 +45,16 @@ class Recording(Enum):
     """For a repair of drift."""
 
 
+class Hooks(Enum):
+    """What becomes of objects with hook annotations."""
+
+    RUN = auto()
+    LEAVE = auto()
+    """For a rollback, and for a repair of drift."""
+    ORDINARY = auto()
+    """For `delete`, and for a program that applies one object."""
+
+
 class Gaps(NamedTuple):
     """Where the input may be incomplete."""
 
@@ -79,6 +89,8 @@ class Options:
     atomic: bool = False
     preflight: Preflight = Preflight.OFF
     timeout: float | None = 300
+    hooks: Hooks = Hooks.RUN
+    create_namespace: bool = False
     rerun: bool = False
     keep_incarnations: int | None = None
     await_deletions: bool = True
@@ -95,6 +107,11 @@ class Options:
     """Also list the fields of created objects and the kept fields of unchanged ones, for a report."""
 
     def __post_init__(self) -> None:
+        if "=" in (self.set_name or ""):
+            raise InputError(
+                "--set names a set of objects, and is not Helm's --set; "
+                "give values to helm: helm template NAME CHART --set KEY=VALUE | kapplyx apply -f - --set NAME"
+            )
         if self.set_name is not None and not _SET_NAME.fullmatch(self.set_name):
             raise InputError(
                 f"{self.set_name!r} is not a set name: at most 63 lower-case letters, digits and inner '-'"

@@ -23,6 +23,15 @@ class Policy(NamedTuple):
     details: bool
 
 
+class Hook(NamedTuple):
+    annotation: str
+    """The one that makes it a hook, with its value."""
+    events: frozenset[str] = frozenset()
+    """Those that kapplyx runs it for, such as `pre-upgrade`."""
+    weight: int = 0
+    policies: frozenset[str] = frozenset()
+
+
 @dataclass(frozen=True, slots=True, repr=False)
 class Step:
     """One object to write: its address, and its manifest as it is sent."""
@@ -39,6 +48,13 @@ class Step:
     """The metadata of all live objects with that prefix."""
     expired: tuple[Body, ...] = ()
     """Those of them that `keep_incarnations` has no room for."""
+    wave: int | None = None
+    """None if the input has no waves."""
+    hook: Hook | None = None
+    reads: tuple["Step", ...] = ()
+    """The ConfigMaps and Secrets whose change restarts its Pods."""
+    is_assumed: bool = False
+    """Whether it is a Namespace that is not in the input, and so no member of the set."""
 
     @property
     def ref(self) -> Ref:
@@ -73,6 +89,8 @@ class Plan:
     unplanned: tuple[Unplanned, ...] = ()
     manifests: Sequence[Manifest] = ()
     """The input, for the history."""
+    hooks: tuple[Step, ...] = ()
+    """They are in no phase, since only the run can tell which are due."""
     known: Mapping[Ref, Body | None] = field(default_factory=dict)
     """Live objects that need not be read: None for one that is absent."""
     left: tuple[Step, ...] = ()
@@ -85,7 +103,7 @@ class Plan:
 
     @property
     def wanted(self) -> list[Step]:
-        return [*self.steps, *self.left]
+        return [step for step in (*self.steps, *self.left) if not step.is_assumed]
 
     @property
     def lineages(self) -> set[Ref]:
@@ -116,6 +134,7 @@ class DeleteTarget(NamedTuple):
     target: Target
     uid: str
     source: Source | None = None
+    wave: int = 0
 
     @classmethod
     def of(cls, resource: Resource, live: Body, source: Source | None = None) -> Self:

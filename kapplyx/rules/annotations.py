@@ -15,6 +15,11 @@ from kapplyx.rules.conditions import text
 READY_WHEN = "kapplyx/ready-when"
 WAIT = "kapplyx/wait"
 SIMULATE = "kapplyx/simulate"
+WAVE = "kapplyx/wave"
+CREATE_ONLY = "kapplyx/create-only"
+RESTART_ON_CHANGE = "kapplyx/restart-on-change"
+CONFIG_VERSION = "kapplyx/config-version"
+"""We write this one, on a Pod template."""
 
 Finding = tuple[Path, str]
 
@@ -45,6 +50,19 @@ def is_awaited(body: Body) -> bool:
     return _value(body, WAIT).lower() != "false"
 
 
+def wave(body: Body) -> int | None:
+    value = _value(body, WAVE)
+    return int(value) if _is_integer(value) else None
+
+
+def is_on(body: Body, key: str) -> bool:
+    return _value(body, key).lower() == "true"
+
+
+def _is_integer(value: str) -> bool:
+    return bool(re.fullmatch(r"\s*[-+]?[0-9]{1,9}\s*", value))
+
+
 def _value(body: Body, key: str) -> str:
     return text(dig(body, "metadata", "annotations", key))
 
@@ -73,6 +91,9 @@ def _is_boolean(value: str) -> bool:
 _KEYS = {
     READY_WHEN: _Key(_parse_ready_when, "PATH=VALUE as in status.phase=Running, or condition=TYPE[=False]"),
     WAIT: _Key(_is_boolean),
+    WAVE: _Key(_is_integer, 'an integer, such as "-1"'),
+    CREATE_ONLY: _Key(_is_boolean),
+    RESTART_ON_CHANGE: _Key(_is_boolean),
     SIMULATE: _Key(lambda value: value == "crash", '"crash"', on_pod_template=True),
     PAUSED: _Key(_is_boolean, only_warns=True),
     "kapplyx/prune": _Key(lambda value: any(_is_boolean(each.strip()) for each in value.split(",")), only_warns=True),
@@ -110,7 +131,7 @@ def _annotations(body: Body, template: tuple[str, ...]) -> Iterator[tuple[tuple[
     for place in [(), template] if runs_pods else [()]:
         entries = dig(body, *place, "metadata", "annotations")
         for name, value in entries.items() if isinstance(entries, dict) else ():
-            if text(name).startswith(_PREFIX) and name not in (DIGEST, INCARNATION):
+            if text(name).startswith(_PREFIX) and name not in (CONFIG_VERSION, DIGEST, INCARNATION):
                 yield place, name, "" if value is None else str(value)
 
 

@@ -14,6 +14,8 @@ def judge(applied: Outcome, live: Body) -> Readiness:
     if kinds.of(live).runs_to_completion and status.has_finished(live):
         return readiness_of(without(live, ("metadata", "deletionTimestamp")))  # a cleaner may be quick
     state = readiness_of(live)
+    if state.ready and applied.change and applied.change.step.hook and kinds.of(live).runs_to_completion:
+        return status.waiting("it has not run to its end")
     if state.failed and _predates_write(applied, live):
         return status.waiting(f"its status is still that of the version before ({state.detail})")
     if not state.failed and _lacks_status(applied, live):

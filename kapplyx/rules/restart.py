@@ -1,0 +1,50 @@
+"""`kapplyx/restart-on-change`: a stamp in the Pod template that changes when the configuration does."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from kapplyx.core.model import Body, Ref
+from kapplyx.core.paths import dig, with_value
+from kapplyx.core.plan import Step
+from kapplyx.rules import annotations, kinds, order
+
+_CONTENT = ("data", "binaryData")
+
+
+def is_wanted(manifest: Body) -> bool:
+    """A Job's or a Pod's template cannot change."""
+    wanted = annotations.is_on(manifest, annotations.RESTART_ON_CHANGE)
+    return wanted and kinds.pod_spec(manifest) is not None and not kinds.of(manifest).runs_to_completion
+
+
+def with_sources(step: Step, configuration: Mapping[Ref, Step]) -> Step:
+    """Tell a workload which ConfigMaps and Secrets of the input it reads."""
+    if not is_wanted(step.body):
+        return step
+    used = sorted(set(order.dependencies(step.target, step.body, optional=True)))
+    return replace(step, reads=tuple(configuration[ref] for ref in used if ref in configuration))
+
+
+def stamped(manifest: Body, stamp: str) -> Body:
+    template = kinds.of(manifest).pod_template or ("spec", "template")
+    return with_value(manifest, (*template, "metadata", "annotations", annotations.CONFIG_VERSION), stamp)
+
+
+def version_of(source: Step, content: Body | None, uid: str | None) -> str:
+    """`content` is the object as it is, or will be, in the cluster. Keys that only controllers write do not count.
+
+    A Secret's uid is the salt. It is random, and unknown to whoever can read only the workload, so guessing
+    a value gets them nowhere.
+    """
+    values = [{key: dig(content, name, key) for key in source.body.get(name) or {}} for name in _CONTENT]
+    return _digest([source.ref, uid if kinds.of(source.ref).secret else None, values])
+
+
+def stamp_of(versions: Iterable[str]) -> str:
+    return _digest(list(versions))[:16]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
