@@ -32,7 +32,7 @@ from kapplyx.core.model import DIGEST, PART_OF, PAUSED, Action, Body, Collection
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
 from kapplyx.core.paths import annotation, dig, is_paused, is_terminating, label, with_value
 from kapplyx.core.plan import DeleteTarget, Step
-from kapplyx.rules import clashes, dropped, kinds, managed_fields, merge, recreate, server_errors
+from kapplyx.rules import annotations, clashes, dropped, kinds, managed_fields, merge, recreate, server_errors
 
 
 def create_or_replace(
@@ -59,6 +59,8 @@ def decide(step: Step, live: Body | None, preview: ServerPreview) -> Change:
         warning = f'it is annotated {PAUSED}: "true"'
         return Change(step, Action.SKIPPED, CheckedBy.NOBODY, live, warnings=(warning,))
     _check_set(step, live)
+    if any(annotations.is_on(body, annotations.CREATE_ONLY) for body in (step.body, live)):
+        return _left_as_it_is(step, live, preview)
     if change := plainly_unchanged(step, live):
         return change
     try:
@@ -129,6 +131,18 @@ def replacement_body(
     return _onto(live, body), kept
 
 
+def _left_as_it_is(step: Step, live: Body, preview: ServerPreview) -> Change:
+    """A create-only object that exists. Only its joining a set is written."""
+    ours = label(step.body, PART_OF)
+    if not ours or (ours == label(live, PART_OF) and managed_fields.owns_membership(live)):
+        return Change(step, Action.UNCHANGED, CheckedBy.DIGEST, live)
+    body = with_value(live, ("metadata", "labels", PART_OF), ours)
+    owners = managed_fields.folded(live, step.body, managed_fields.claims(live, step.body))
+    body = with_value(body, ("metadata", "managedFields"), owners)
+    changes = compare.differences(live, preview.update(step, body))
+    return Change(step, Action.REPLACED, CheckedBy.SERVER, live, body, tuple(changes))
+
+
 def _onto(live: Body, body: Body) -> Body:
     """The uid and resourceVersion tie a PUT to exactly this state of this object."""
     metadata = {**body["metadata"], **{key: live["metadata"][key] for key in ("uid", "resourceVersion")}}
@@ -171,7 +185,10 @@ def _limits(step: Step, live: Body, kept: list[KeptField], *, writing: bool) -> 
     entries = live["metadata"].get("managedFields") or []
     warnings = []
     if writing and any(entry.get("manager") == "helm" for entry in entries):
-        warnings.append("taking it over from Helm, whose upgrade or uninstall may still change or delete it")
+        warnings.append(
+            "taking it over from Helm. Do not run helm uninstall, which deletes the app; retire Helm's record "
+            "with: kubectl delete secret -n NAMESPACE -l owner=helm,name=RELEASE"
+        )
     if kept and not entries and not step.policy.exact:
         warnings.append(
             "the server has no record of who wrote its fields, so those not in the manifest are kept; "
