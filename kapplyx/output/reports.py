@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from kapplyx.core.errors import InputError, Problem
 from kapplyx.core.model import Action, Report, Result
 from kapplyx.output.diff import change_lines
-from kapplyx.output.results import summary
+from kapplyx.output.results import aside, placement, summary
 from kapplyx.output.terminal import Terminal, plain, printable
 
 MARKDOWN_LIMIT = 60_000
@@ -60,7 +60,7 @@ def markdown(report: Report, dry_run: bool) -> str:
     for count, result in enumerate(shown):
         where = f" in {_code(result.ref.namespace)}" if result.ref.namespace else ""
         origin = f", from {_code(str(result.source))}" if result.source else ""
-        entry = f"\n**{result.action}** {_code(str(result.ref))}{where}{origin}\n"
+        entry = f"\n**{result.action}** {_code(str(result.ref))}{where}{origin}{aside(placement(result))}\n"
         if lines := _details(result):
             fence = _backticks("\n".join(lines), 3)
             entry += "\n".join(["", f"{fence}diff", *lines, fence, ""])

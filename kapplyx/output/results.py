@@ -44,6 +44,11 @@ def _names(results: Sequence[Result]) -> str:
     return ", ".join(str(each.ref) for each in results[:3]) + (f" and {len(results) - 3} more" if results[3:] else "")
 
 
+def placement(result: Result) -> list[str]:
+    """Where it stands in the order, if that is more than its kind says."""
+    return [f"{', '.join(result.hook)} hook"] if result.hook else [] if result.wave is None else [f"wave {result.wave}"]
+
+
 def aside(notes: Sequence[str]) -> str:
     return f" ({', '.join(notes)})" if notes else ""
 
@@ -66,6 +71,8 @@ def as_json(result: Result) -> Body:
         "kept": [kept._asdict() for kept in result.kept],
         "warnings": result.warnings,
         "error": result.error,
+        **({} if result.wave is None else {"wave": result.wave}),
+        **({"hook": result.hook} if result.hook else {}),
     }
 
 
@@ -94,7 +101,8 @@ def print_text(
         for result in results:
             if result.action == Action.UNCHANGED and not unchanged:
                 continue
-            notes = [f"namespace {result.ref.namespace}"] * (namesakes[str(result.ref)] > 1) + ["dry run"] * dry_run
+            notes = [f"namespace {result.ref.namespace}"] * (namesakes[str(result.ref)] > 1)
+            notes += [*placement(result), *["dry run"] * dry_run]
             yield (
                 f"{result.ref} ",
                 (result.action, STYLES[result.action]),

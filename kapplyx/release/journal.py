@@ -27,6 +27,7 @@ class Journal:
         self.revision: int | None = None
         self.rollback: Literal["complete", "partial"] | None = None
         self._emit = emit
+        self._special = {step.target: step for step in steps if step.hook or step.wave is not None}
         self._show_secrets = show_secrets
         self._secrets = {} if show_secrets else {each.target: each.body for each in steps if kinds.of(each.ref).secret}
         self._input = Masker(*self._secrets.values(), names=(f"{each.ref.namespace} {each.ref}" for each in steps))
@@ -80,7 +81,11 @@ class Journal:
         errors += [mask(outcome.reason)] if outcome.state == State.SKIPPED else []
         errors += map(mask, outcome.diagnosis)
         errors += [NOT_ROLLED_BACK + shorten(mask(str(outcome.rollback_error)))] if outcome.rollback_error else []
-        spared = [f"not deleted, because {outcome.reason}"] if outcome.state == State.SPARED else []
+        step = self._special.get(outcome.target)
+        hook = step.hook if step else None
+        spared = (
+            [f"not {'run' if hook else 'deleted'}, because {outcome.reason}"] if outcome.state == State.SPARED else []
+        )
         action = Action.ROLLED_BACK if outcome.rolled_back else _SHOWN_AS.get(outcome.state, outcome.action)
         assert action
         return Result(
@@ -93,6 +98,8 @@ class Journal:
             kept=outcome.change.kept if outcome.change else (),
             warnings=tuple(map(mask, dict.fromkeys((*outcome.warnings, *spared)))),
             error="\n".join(errors) or None,
+            wave=step.wave if step else None,
+            hook=tuple(sorted(hook.events, reverse=True)) if hook else (),
         )
 
     def _own_secrets(self, outcome: Outcome) -> list[Body | None]:
