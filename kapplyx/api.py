@@ -9,7 +9,7 @@ from kapplyx.cluster import client
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.events import ignore
 from kapplyx.core.model import Body, Manifest, Result, WatchEvent
-from kapplyx.core.options import Options
+from kapplyx.core.options import Hooks, Options
 from kapplyx.core.paths import patterns
 from kapplyx.manifests import checks, loading
 from kapplyx.manifests.sources import Input
@@ -72,7 +72,7 @@ def create_or_replace(
         for _, message in blanks:
             warnings.warn(message, stacklevel=2)
         manifest = Manifest(body, Source("<object>"))
-    options = Options(dry_run=dry_run, exact=exact, keep=patterns(*keep), details=True)
+    options = Options(dry_run=dry_run, exact=exact, keep=patterns(*keep), details=True, hooks=Hooks.ORDINARY)
     (result,) = run.apply(cluster._inner, [manifest], options, ignore).results
     return result
 

@@ -1,5 +1,6 @@
 """Delete chosen objects, in the reverse of the order in which they are created."""
 
+import math
 from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
@@ -12,8 +13,8 @@ from kapplyx.core.outcome import Outcome
 from kapplyx.core.plan import DeleteTarget
 from kapplyx.core.pool import as_finished, gather
 from kapplyx.release.journal import Journal
-from kapplyx.rules import kinds, order
-from kapplyx.rules.kinds import CRD, NAMESPACE
+from kapplyx.rules import annotations, kinds, order
+from kapplyx.rules.kinds import CRD, NAMESPACE, Stage
 from kapplyx.rules.protection import why_protected
 
 
@@ -53,7 +54,7 @@ def delete_in_order(
             journal.record(outcome)
 
     unanswered = Unanswered("no answer from the server; it may or may not have been deleted")
-    for stage in order.teardown(targets, lambda each: each.ref):
+    for stage in _in_order(targets):
         journal.record(*(Outcome.failure(each, unanswered) for each in stage))
         for_each(delete, stage)
         if not dry_run:
@@ -61,6 +62,15 @@ def delete_in_order(
             if wait:
                 for_each(await_gone, stage)
     return all(journal.outcomes[each.target].ok for each in targets)
+
+
+def _in_order(targets: Sequence[DeleteTarget]) -> list[list[DeleteTarget]]:
+    """The waves in reverse. A Namespace or CRD takes its contents along, so it goes last whatever its wave."""
+    waves: dict[float, list[DeleteTarget]] = {}
+    for each in targets:
+        waves.setdefault(-math.inf if kinds.of(each.ref).stage == Stage.DEFINITIONS else each.wave, []).append(each)
+    ordered = (order.teardown(waves[number], lambda each: each.ref) for number in sorted(waves, reverse=True))
+    return [stage for stages in ordered for stage in stages]
 
 
 def _denied(cluster: Cluster, refused: DeleteTarget, denial: Denied) -> Outcome:
@@ -164,7 +174,7 @@ def filter_deletable(
         if reason := why_protected(live):
             spared.append(Outcome.spared(DeleteTarget.of(resource, live), reason))
         else:
-            targets.append(DeleteTarget.of(resource, live))
+            targets.append(DeleteTarget.of(resource, live)._replace(wave=annotations.wave(live) or 0))
     for target in list(targets):
         if reason := why_not_deletable(cluster, target, [*targets, *also_going], wanted):
             targets.remove(target)

@@ -9,7 +9,7 @@ from kapplyx.cluster.request import JSON
 from kapplyx.core.errors import Failure
 from kapplyx.core.events import Emit, Note, Warn
 from kapplyx.core.model import INCARNATION, Body, Manifest, Ref, Report
-from kapplyx.core.options import MOST_HISTORY, Options
+from kapplyx.core.options import MOST_HISTORY, Hooks, Options
 from kapplyx.core.paths import annotation, dig, is_terminating, with_value
 from kapplyx.core.plan import Step
 from kapplyx.release import archive
@@ -19,6 +19,7 @@ from kapplyx.release.recorder import as_ended
 from kapplyx.release.run import execute
 from kapplyx.release.turn import Turn, in_turn
 from kapplyx.rules import kinds, revisions
+from kapplyx.rules.hooks import hook_of
 from kapplyx.rules.lease import Holder
 from kapplyx.rules.readiness import readiness_of
 from kapplyx.rules.revisions import Revision, SetStatus, Status, StoredInput
@@ -48,6 +49,7 @@ def roll_back_to(cluster: Cluster, number: int | None, options: Options, emit: E
         again = replace(
             options,
             command="rollback",
+            hooks=Hooks.LEAVE,
             rollback_to=revision.revision,
             history=min(max(options.history, len(listed)), MOST_HISTORY) if keep_as_many else options.history,
             exact=stored.exact,
@@ -79,7 +81,7 @@ def set_status(cluster: Cluster, options: Options) -> SetStatus:
             stored = archive.load(cluster, applyset, good[-1])
             for each in _placed(stored):
                 there = each.ref in members or each.ref._replace(namespace="") in members
-                if not (there or each.generated or kinds.of(each.ref).runs_to_completion):
+                if not (there or each.generated or hook_of(each.body) or kinds.of(each.ref).runs_to_completion):
                     members[each.ref] = Readiness(failed=True, detail="it is missing, or has left the set")
     holder = Holder.of(record)
     return SetStatus(applyset.name, applyset.record.namespace, listed[-1] if listed else None, holder, members)
@@ -89,6 +91,7 @@ def _current(members: list[Body], latest: Revision | None) -> list[Body]:
     """Of a generated Job or Pod only the newest incarnation counts, and none after a rollback, which ran none."""
     newest: dict[Ref, Body] = {}
     ordinary = []
+    members = [live for live in members if not hook_of(live)]
     for live in sorted(members, key=lambda live: (annotation(live, INCARNATION) or "").zfill(20)):
         prefix = live["metadata"].get("generateName")
         if not (prefix and annotation(live, INCARNATION) and kinds.of(live).runs_to_completion):

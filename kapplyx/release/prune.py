@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import Failure, InputError, Problem
 from kapplyx.core.events import Warn
-from kapplyx.core.model import PAUSED, Action, Ref, Target
+from kapplyx.core.model import PAUSED, Action, Body, Ref, Target
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import is_paused, is_terminating
 from kapplyx.core.plan import DeleteTarget, Plan
@@ -17,6 +17,7 @@ from kapplyx.release.journal import Journal
 from kapplyx.release.predict import starts_afresh
 from kapplyx.release.turn import Turn
 from kapplyx.rules import kinds, order, status
+from kapplyx.rules.hooks import hook_of
 
 _NAMED = 5
 
@@ -25,6 +26,8 @@ class _Unwanted(NamedTuple):
     targets: list[DeleteTarget]
     spared: list[Outcome]
     found: Members
+    hooks: list[Ref]
+    """Members that an earlier release made of what are now hooks of the input."""
 
 
 def check_limits(cluster: Cluster, plan: Plan, turn: Turn) -> None:
@@ -50,7 +53,7 @@ def would_prune(cluster: Cluster, plan: Plan, turn: Turn | None, trial: Journal)
 def prune(cluster: Cluster, plan: Plan, turn: Turn, scope: Scope, journal: Journal) -> None:
     """Delete the members that the plan does not want, and narrow the record to where the rest are."""
     applied = [journal.outcomes[step.target] for step in plan.steps]
-    targets, spared, found = _find(cluster, plan, turn.set, scope, applied)
+    targets, spared, found, hooks = _find(cluster, plan, turn.set, scope, applied)
     if problems := _objections(plan, targets):
         raise Failure(str(problems[0]))
     for doubt in plan.options.gaps.doubts if targets else ():
@@ -61,7 +64,7 @@ def prune(cluster: Cluster, plan: Plan, turn: Turn, scope: Scope, journal: Journ
     deleted = delete_in_order(cluster, targets, Action.PRUNED, journal, dry_run=plan.options.dry_run)
     journal.record(*spared, *found.failures)
     if deleted and not found.failures and not plan.options.dry_run:
-        turn.narrow(Scope.of([*wanted, *doubtful, *(outcome.ref for outcome in spared)]))
+        turn.narrow(Scope.of([*wanted, *doubtful, *hooks, *(outcome.ref for outcome in spared)]))
 
 
 def warn_of_doubtful(refs: Sequence[Ref], journal: Journal) -> None:
@@ -82,6 +85,9 @@ def _find(cluster: Cluster, plan: Plan, applyset: ApplySet, scope: Scope, applie
     # By uid as well, since one object may be served under two groups.
     uids = {*plan.left_uids, *(outcome.uid for outcome in applied)}
     uids.update(old["metadata"]["uid"] for step in steps for old in step.incarnations)
+    hooks = {step.ref for step in plan.hooks} & {Ref.of(live) for _, live in found.members}
+    wanted |= hooks
+    uids.update(old["metadata"]["uid"] for step in plan.hooks for old in step.incarnations)
     # A dry run still sees what a real one would have deleted along with its Namespace or CRD.
     emptied = {outcome.ref for outcome in applied if plan.options.dry_run and starts_afresh(outcome)}
     unwanted = [
@@ -92,12 +98,19 @@ def _find(cluster: Cluster, plan: Plan, applyset: ApplySet, scope: Scope, applie
         and not is_terminating(live)
         and emptied.isdisjoint(order.containers(Target.of(resource, live)))
     ]
-    paused = [each for each in unwanted if plan.options.honour_pause and is_paused(each[1])]
+    reasons = [_why_left_alone(live, plan) for _, live in unwanted]
     targets, spared = filter_deletable(
-        cluster, [each for each in unwanted if each not in paused], wanted | {applyset.record.ref}
+        cluster, [each for each, why in zip(unwanted, reasons, strict=True) if not why], wanted | {applyset.record.ref}
     )
-    spared += [Outcome.spared(DeleteTarget.of(*each), f'it is annotated {PAUSED}: "true"') for each in paused]
-    return _Unwanted(targets, spared, found)
+    spared += [Outcome.spared(DeleteTarget.of(*each), why) for each, why in zip(unwanted, reasons, strict=True) if why]
+    return _Unwanted(targets, spared, found, sorted(hooks))
+
+
+def _why_left_alone(live: Body, plan: Plan) -> str | None:
+    if plan.options.honour_pause and is_paused(live):
+        return f'it is annotated {PAUSED}: "true"'
+    # A chart may render a hook only on install, or not at all with --no-hooks.
+    return f"it is annotated {hook.annotation}" if (hook := hook_of(live)) else None
 
 
 def _objections(plan: Plan, targets: Sequence[DeleteTarget]) -> list[Problem]:

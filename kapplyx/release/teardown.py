@@ -8,7 +8,7 @@ from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Failure, NoSuchKind
 from kapplyx.core.events import Emit, Note
 from kapplyx.core.model import Action, Body, Manifest, Report
-from kapplyx.core.options import Options
+from kapplyx.core.options import Hooks, Options
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.plan import DeleteTarget, Step
 from kapplyx.core.pool import gather
@@ -22,7 +22,7 @@ from kapplyx.release.turn import Turn, in_turn
 
 def delete_manifests(cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit) -> Report:
     cluster = cluster.within(Deadline(options.timeout, cluster.deadline))
-    plan = build_plan(cluster, manifests, options, emit)
+    plan = build_plan(cluster, manifests, replace(options, hooks=Hooks.ORDINARY), emit)
 
     def find(step: Step) -> list[DeleteTarget] | Outcome:
         named = Step(step.target._replace(name=step.lineage.name), step.body, step.source, step.policy, ())
@@ -30,7 +30,11 @@ def delete_manifests(cluster: Cluster, manifests: Sequence[Manifest], options: O
             found = step.incarnations if step.prefix else [cluster.get(step.target)]
         except Failure as error:
             return Outcome.failure(named, error)
-        targets = [DeleteTarget.of(step.target.resource, live, step.source) for live in found if live]
+        targets = [
+            DeleteTarget.of(step.target.resource, live, step.source)._replace(wave=step.wave or 0)
+            for live in found
+            if live
+        ]
         return targets or Outcome.done(named, Action.ABSENT)
 
     with Journal(emit, plan.steps, show_secrets=options.show_secrets, context=cluster.context) as journal:
