@@ -214,6 +214,9 @@ class Shaping:
         int | None, Option(metavar="N", min=0, help="Write nothing if more than N objects would be pruned.")
     ] = None
     adopt: Annotated[bool, Option("--adopt", help="Take over objects that belong to another set.")] = False
+    create_namespace: Annotated[
+        bool, Option("--create-namespace", help="Create the namespaces that the input assumes.")
+    ] = False
     keep_incarnations: Annotated[
         int | None, Option(metavar="N", min=1, help="Delete all but the newest N objects of each generateName.")
     ] = None
@@ -229,6 +232,7 @@ class Shaping:
             prune=self.prune,
             max_prune=self.max_prune,
             adopt=self.adopt,
+            create_namespace=self.create_namespace,
             keep_incarnations=self.keep_incarnations,
             exact=self.exact,
             keep=patterns(*self.keep or ()),

@@ -1,23 +1,25 @@
 """Turn manifests into a plan. Each gets an address, a name, its set's label, and its place in the order."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
+from itertools import compress
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
-from kapplyx.core.errors import ApiError, Failure, InputError, NoSuchKind, NotFound, Problem
+from kapplyx.core.errors import ApiError, Failure, InputError, NoSuchKind, NotFound, Problem, Source
 from kapplyx.core.events import Emit, Warn
 from kapplyx.core.model import INCARNATION, Body, Collection, Manifest, Ref, Resource, Target
-from kapplyx.core.options import Options
+from kapplyx.core.options import Hooks, Options
 from kapplyx.core.paths import dig, with_value, without
-from kapplyx.core.plan import Phase, Plan, Policy, Step, Unplanned
+from kapplyx.core.plan import Plan, Policy, Step, Unplanned
 from kapplyx.core.pool import gather
 from kapplyx.manifests.checks import distinct
 from kapplyx.release.applyset import ApplySet
-from kapplyx.rules import generated_names, kinds, order
-from kapplyx.rules.kinds import CRD
+from kapplyx.rules import generated_names, hooks, kinds, order, restart, waves
+from kapplyx.rules.kinds import CONFIG_MAP, CRD, NAMESPACE, NAMESPACES, SECRET
 from kapplyx.rules.normalize import prepare, without_nulls
 
 
@@ -26,12 +28,32 @@ def build_plan(cluster: Cluster, manifests: Sequence[Manifest], options: Options
     steps, unknown = _addressed(cluster, manifests, options, emit)
     applyset = ApplySet.of(cluster, options)
     steps, nameless = _named(cluster, steps, applyset.id if applyset else None, options)
+    due = tuple(step for step in steps if step.hook)
+    steps = [step for step in steps if not step.hook]
     if applyset:
         steps = [applyset.as_member(step) for step in steps]
-    phases = [Phase(tuple(stage)) for stage in order.stages(steps, lambda step: step.ref)]
-    if phases and options.wait:
-        phases[-1] = phases[-1]._replace(awaited=True)
-    return Plan(tuple(phases), options, (*unknown, *nameless), manifests)
+    configuration = {step.ref: step for step in steps if step.ref.group_kind in (CONFIG_MAP, SECRET)}
+    steps = [restart.with_sources(step, configuration) for step in steps]
+    if options.create_namespace:
+        steps[:0] = _missing_namespaces(cluster, [*steps, *due], applyset, options)
+    return Plan(waves.in_phases(steps, wait=options.wait), options, (*unknown, *nameless), manifests, due)
+
+
+def _missing_namespaces(
+    cluster: Cluster, steps: Sequence[Step], applyset: ApplySet | None, options: Options
+) -> list[Step]:
+    def is_missing(target: Target) -> bool:
+        with suppress(ApiError):  # whoever may not look has been given a namespace
+            return cluster.get(target) is None
+        return False
+
+    used = {step.ref.namespace for step in steps if not step.hook or step.hook.events}
+    used |= {applyset.home.name} if applyset else set()
+    defined = {step.ref.name for step in steps if step.ref.group_kind == NAMESPACE}
+    assumed = [Target(NAMESPACES, "", name) for name in sorted(used - defined - {""})]
+    missing = compress(assumed, gather(is_missing, assumed, cluster.concurrency, cluster.deadline))
+    made = (_step(Manifest(each.stub(), Source("<--create-namespace>")), NAMESPACES, options) for each in missing)
+    return [replace(step, is_assumed=True) for step in made]
 
 
 def _addressed(
@@ -112,7 +134,8 @@ def _place(manifest: Manifest, resource: Resource, default_namespace: str) -> Ma
 def _step(manifest: Manifest, resource: Resource, options: Options) -> Step:
     ref = manifest.ref
     # A generated name is stored data, and covers the nulls too, so there they stay until `_name` has chosen it.
-    body, keep = prepare(manifest.body if manifest.generated else without_nulls(manifest.body), options.keep)
+    body = manifest.body if manifest.generated else without_nulls(manifest.body)
+    body, keep = prepare(restart.stamped(body, "") if restart.is_wanted(body) else body, options.keep)
     target = Target(resource, ref.namespace, ref.name)
     policy = Policy(
         keep=keep,
@@ -125,7 +148,8 @@ def _step(manifest: Manifest, resource: Resource, options: Options) -> Step:
         details=options.details,
     )
     needs = tuple(order.dependencies(target, body))
-    return Step(target, body, manifest.source, policy, needs, ref.name if manifest.generated else None)
+    hook = None if options.hooks == Hooks.ORDINARY else hooks.hook_of(body)
+    return Step(target, body, manifest.source, policy, needs, ref.name if manifest.generated else None, hook=hook)
 
 
 def _named(

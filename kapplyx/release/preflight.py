@@ -87,7 +87,10 @@ class _Check:
         self._cluster = cluster
         self._trial = trial
         self._pruned = pruned
-        self._input = {step.ref: step for step in plan.wanted}
+        self._input = {
+            step.ref: step
+            for step in (*plan.steps, *plan.left, *(each for each in plan.hooks if each.hook and each.hook.events))
+        }
         self._done = {step.ref: did for step in plan.steps if (did := trial.outcomes[step.target]).ok}
         self._written = {ref: did for ref, did in self._done.items() if did.writes}
         self._absent = {ref for ref, did in self._written.items() if did.action == Action.CREATED}

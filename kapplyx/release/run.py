@@ -16,10 +16,11 @@ from kapplyx.core.model import Action, Manifest, Ref, Report
 from kapplyx.core.options import Options, Preflight, ReadAhead
 from kapplyx.core.outcome import Change, Outcome, State
 from kapplyx.core.paths import is_terminating
-from kapplyx.core.plan import DeleteTarget, Plan
+from kapplyx.core.plan import DeleteTarget, Phase, Plan, Step
 from kapplyx.core.pool import CUT_SHORT
 from kapplyx.release import applyset, preflight, prune
 from kapplyx.release.applyset import ApplySet, Scope
+from kapplyx.release.hooks import HookRunner
 from kapplyx.release.journal import Journal
 from kapplyx.release.lock import Overtaken
 from kapplyx.release.plan import build_plan
@@ -27,6 +28,8 @@ from kapplyx.release.rollback import roll_back
 from kapplyx.release.turn import Turn, in_turn
 from kapplyx.release.wait import wait_until_ready
 from kapplyx.release.write import Writer
+from kapplyx.rules import admission, kinds
+from kapplyx.rules.kinds import Stage
 
 
 def apply(cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit) -> Report:
@@ -46,7 +49,9 @@ def execute(cluster: Cluster, plan: Plan, emit: Emit, turn: Turn | None = None) 
         prune.check_limits(cluster, plan, turn)
         if turn.record:  # a POST that finds its object there would have taken the lock for nothing
             plan = replace(plan, options=replace(plan.options, read_ahead=ReadAhead.ALWAYS))
-    with Journal(emit, plan.steps, show_secrets=plan.options.show_secrets, context=cluster.context) as journal:
+    with Journal(
+        emit, [*plan.steps, *plan.hooks], show_secrets=plan.options.show_secrets, context=cluster.context
+    ) as journal:
         try:
             _Run(cluster, plan, journal, turn).execute()
         except KapplyxError:
@@ -68,6 +73,7 @@ class _Run:
         self._scope = Scope()
         self._new_record: list[DeleteTarget] = []
         self._findings: preflight.Findings = {}
+        self._hooks = HookRunner(cluster, plan, journal, turn)
 
     def execute(self) -> None:
         try:
@@ -75,13 +81,20 @@ class _Run:
             if self._options.dry_run:
                 pruned = {each.ref for each in self._journal.outcomes.values() if each.action == Action.PRUNED}
                 self._findings = preflight.check(self._cluster, self._plan, self._journal, lambda: pruned)
+                if self._hooks.runnable and self._journal.ok:
+                    self._hooks.decide(self._journal, prunes=bool(pruned))
+                    self._hooks.foretell()
         finally:
             preflight.attach(self._findings, self._journal)
 
     def _apply(self) -> None:
         undoable = self._options.atomic and not self._options.dry_run
+        self._hooks.open(early=True)
         self._open(self._journal)
-        checked = undoable or (not self._options.dry_run and preflight.needs_dry_run(self._plan))
+        self._hooks.open(early=False)
+        checked = undoable or (
+            not self._options.dry_run and (self._hooks.runnable or preflight.needs_dry_run(self._plan))
+        )
         decided = self._check() if checked else {}
         if decided is None:
             return
@@ -109,18 +122,24 @@ class _Run:
         self._open(trial)
         self._write(trial, {}, dry_run=True)
         failed = "preflight" if trial.ok else "the dry run"
-        pruned = partial(prune.would_prune, self._cluster, self._plan, self._turn, trial)
+        pruned = cache(partial(prune.would_prune, self._cluster, self._plan, self._turn, trial))
         self._findings = preflight.check(self._cluster, self._plan, trial, pruned)
         atomic, strict = self._options.atomic, self._options.preflight == Preflight.FAIL
-        if trial.ok or not (atomic or strict):
+        if self._hooks.runnable and trial.ok:
+            changing = any(each.writes for each in trial.outcomes.values())
+            self._hooks.decide(trial, prunes=not changing and bool(pruned()))
+        if trial.ok or not (atomic or strict or self._hooks.runnable):
             if self._options.wait:
                 preflight.announce(self._findings, self._journal)
             # Only --atomic keeps the states of every change, and one without them cannot be carried out.
             changes = (outcome.change for outcome in trial.outcomes.values() if outcome.ok)
-            return {change.step.ref: change for change in changes if change and (atomic or change.live)}
+            return {
+                change.step.ref: change for change in changes if change and (atomic or change.live or self._hooks.event)
+            }
+        strictness = "--preflight fail" if strict else "--atomic" if atomic else "a release with hooks"
         for outcome in trial.outcomes.values():
             if outcome.ok and outcome.action != Action.UNCHANGED:
-                reason = f"{'--preflight fail' if strict else '--atomic'} writes nothing, because {failed} failed"
+                reason = f"{strictness} writes nothing, because {failed} failed"
                 self._journal.record(Outcome(outcome.target, outcome.source, State.SKIPPED, reason=reason))
             else:
                 self._journal.record(outcome)
@@ -129,16 +148,57 @@ class _Run:
     def _write(self, journal: Journal, decided: Mapping[Ref, Change], *, dry_run: bool) -> None:
         writer = Writer(self._cluster, self._plan, journal, decided, dry_run=dry_run)
         journal.emit(Started("Checking" if dry_run else "Applying", len(self._plan.steps)))
+        if dry_run:
+            writer.assume_written([step for step in self._hooks.runnable if _is_pre_hook(step)])
+        elif self._turn and self._hooks.event:
+            self._turn.will_run_hooks(self._hooks.event)
+        if not dry_run:
+            for when in ("post", "pre"):
+                self._hooks.skip(when, "an earlier part of the release did not succeed")
         if self._turn and not self._record_scope(self._turn, writer, journal, dry_run=dry_run):
             return
-        for phases in self._plan.between_waits():
-            writer.write(phases)
-            if phases[-1].awaited and not dry_run and journal.ok:
-                waited = wait_until_ready(self._cluster, self._options, journal)
-                if waited and self._turn:  # whoever has had the set meanwhile is the newer run
-                    self._turn.may_restart = False
+        if not dry_run and self._hooks.due("pre") and not self._run_pre_hooks(writer, decided):
+            return
+        finished = self._write_waves(writer, journal, dry_run=dry_run)
+        _warn_of_unjudged(self._plan, journal)
         if self._turn:
             self._name_other_sets(self._turn.set, journal)
+        if finished and not dry_run:
+            self._hooks.run("post")
+
+    def _run_pre_hooks(self, writer: Writer, decided: Mapping[Ref, Change]) -> bool:
+        """Before them come only the Namespaces and CRDs that are new, which they may need."""
+        definitions = [step for step in self._plan.steps if kinds.of(step.ref).stage == Stage.DEFINITIONS]
+        new = [step for step in definitions if step.ref in decided and decided[step.ref].action == Action.CREATED]
+        writer.write([Phase(tuple(new))])
+        failed = next((step for step in new if not self._journal.outcomes[step.target].ok), None)
+        failed = failed or self._hooks.run("pre")
+        if failed:
+            self._skip_the_rest(writer, self._journal, f"{'the hook ' if failed.hook else ''}{failed.ref} failed")
+        writer.forget_reads()
+        return not failed
+
+    def _write_waves(self, writer: Writer, journal: Journal, *, dry_run: bool) -> bool:
+        """Says whether all went well."""
+        waves = [phases for phases in self._plan.between_waits() if any(phase.steps for phase in phases)]
+        for phases in waves:
+            steps = [step for phase in phases for step in phase.steps]
+            writer.write(phases)
+            awaited = self._options.wait or phases is not waves[-1]
+            if awaited and not dry_run and self._went_well(steps, journal):
+                if wait_until_ready(self._cluster, steps, self._options, journal) and self._turn:
+                    self._turn.may_restart = False  # whoever has had the set meanwhile is the newer run
+                writer.forget_reads()
+            if not self._went_well(steps, journal):
+                self._skip_the_rest(writer, journal, "not all that comes before its wave has succeeded")
+                return False
+        return not self._plan.unplanned
+
+    def _went_well(self, steps: Sequence[Step], journal: Journal) -> bool:
+        return not self._plan.unplanned and all(journal.outcomes[step.target].ok for step in steps)
+
+    def _skip_the_rest(self, writer: Writer, journal: Journal, reason: str) -> None:
+        journal.record(*(Outcome.skipped(step, reason) for step in self._plan.steps if not writer.has_tried(step)))
 
     def _record_scope(self, turn: Turn, writer: Writer, journal: Journal, *, dry_run: bool) -> bool:
         """The record must list a kind before any object of it is written, and needs a namespace to live in."""
@@ -157,7 +217,7 @@ class _Run:
                     self._new_record = [DeleteTarget.of(turn.set.record.resource, turn.record)]
         except Failure as error:
             reason = f"the set {turn.set.name} cannot be recorded: {error}"
-            journal.record(*(Outcome.skipped(step, reason) for step in self._plan.steps if not writer.has_tried(step)))
+            self._skip_the_rest(writer, journal, reason)
             if not self._plan.steps:
                 journal.record(Outcome.failure(turn.set.record, Failure(reason)))
             return False
@@ -197,3 +257,20 @@ class _Run:
         if self._turn and self._new_record and self._journal.rollback != "partial":
             with suppress(KapplyxError):  # a record with no members does no harm
                 self._turn.delete_record(cluster.deadline)
+
+
+def _is_pre_hook(step: Step) -> bool:
+    return step.hook is not None and any(event.startswith("pre-") for event in step.hook.events)
+
+
+def _warn_of_unjudged(plan: Plan, journal: Journal) -> None:
+    """An object that is created before a webhook of the same input gets neither its checks nor its defaults."""
+    steps = plan.steps
+    for position, configuration in enumerate(steps):
+        if admission.webhooks_of(configuration) and journal.outcomes[configuration.target].action == Action.CREATED:
+            for step in steps[:position]:
+                outcome = journal.outcomes[step.target]
+                name = next(admission.would_judge(configuration, step.target), None)
+                if name and outcome.action == Action.CREATED and step.wave == configuration.wave:
+                    advice = "to have it judged, give it a later kapplyx/wave"
+                    journal.record(outcome.warned(f"it is created before the webhook {name} of this input; {advice}"))

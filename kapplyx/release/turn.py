@@ -18,7 +18,7 @@ from kapplyx.core.events import Emit, Warn
 from kapplyx.core.model import Body, Report
 from kapplyx.core.options import Options, Recording
 from kapplyx.core.outcome import Outcome
-from kapplyx.core.paths import dig, with_value
+from kapplyx.core.paths import dig, with_value, without
 from kapplyx.core.plan import Plan
 from kapplyx.release import archive
 from kapplyx.release.applyset import ApplySet, Scope
@@ -33,6 +33,7 @@ RELEASE_TIME = 20
 RELEASE_TIME_WHEN_INTERRUPTED = 3
 
 _LAST_RUN = ("data", "last-run")
+_UNFINISHED_HOOKS = ("data", "unfinished-hooks")
 
 
 def in_turn(cluster: Cluster, options: Options, emit: Emit, work: Callable[[Cluster, "Turn | None"], Report]) -> Report:
@@ -88,6 +89,24 @@ class Turn:
         value: str | None = dig(self.record, *_LAST_RUN)
         return value
 
+    @property
+    def unfinished_hooks(self) -> str | None:
+        """`install` or `upgrade`, if a run that was due to run its hooks did not succeed."""
+        value: str | None = dig(self.record, *_UNFINISHED_HOOKS)
+        return value
+
+    @property
+    def has_succeeded(self) -> bool:
+        """Whether an earlier run of the set has. With no history to tell, a set that exists has."""
+        with suppress(Failure):
+            if listed := revisions.listed_in(self.record):
+                return any(each.status == Status.SUCCEEDED for each in listed)
+        return self.record is not None
+
+    def will_run_hooks(self, event: str) -> None:
+        """This goes onto the record with the lock, and comes off again only when a run succeeds."""
+        self._edits.append(lambda record: with_value(record, _UNFINISHED_HOOKS, event))
+
     def begin(self, *, lock_at_once: bool) -> None:
         try:
             if self._options.dry_run:
@@ -136,7 +155,7 @@ class Turn:
         if not self.record:
             # Unlocked, since whoever may create it need not have the right to update it, and so to unlock it.
             try:
-                self._lock.record = self.unguarded.create(self.set.record, self.set.with_scope(None, scope))
+                self._lock.record = self.unguarded.create(self.set.record, self._edit(self.set.with_scope(None, scope)))
             except Conflict:
                 raise Stale from None
             self._is_new = True
@@ -154,6 +173,8 @@ class Turn:
     def finish(self, journal: Journal, *, aborted: bool) -> None:
         """Mark the revision and release the lock."""
         succeeded = journal.ok and not aborted
+        if succeeded and self._options.recording != Recording.NEVER:
+            self._edits.append(lambda record: without(record, _UNFINISHED_HOOKS))
         try:
             if succeeded and self._needs_revision():
                 self._open(recorded=True)

@@ -1,7 +1,7 @@
 """Wait until applied objects are ready, one fails, or the deadline passes."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +17,7 @@ from kapplyx.core.model import Body, Collection, Ref, WatchEvent
 from kapplyx.core.options import Options
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import dig
+from kapplyx.core.plan import Step
 from kapplyx.release import diagnose
 from kapplyx.release.journal import Journal
 from kapplyx.rules import kinds, status
@@ -54,9 +55,9 @@ class _Cause(NamedTuple):
     found: Readiness | None
 
 
-def wait_until_ready(cluster: Cluster, options: Options, journal: Journal) -> bool:
-    """Wait for all that the journal holds, and record why anything is not ready. Says whether it had to wait."""
-    applied = [outcome for outcome in journal.outcomes.values() if outcome.after]
+def wait_until_ready(cluster: Cluster, steps: Sequence[Step], options: Options, journal: Journal) -> bool:
+    """Wait for these, and record why anything is not ready. Says whether it had to wait."""
+    applied = [outcome for step in steps if (outcome := journal.outcomes[step.target]).after]
     if options.simulated:
         applied = _without_those_that_need_containers(applied, journal)
     wait = _Wait(cluster, options, journal)

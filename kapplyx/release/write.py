@@ -17,7 +17,7 @@ from kapplyx.release.journal import Journal
 from kapplyx.release.predict import bears_on, predict, read_under_any_version, starts_afresh
 from kapplyx.release.prefetch import read_ahead
 from kapplyx.replace import create_or_replace, plainly_unchanged
-from kapplyx.rules import kinds, server_errors, status
+from kapplyx.rules import admission, kinds, restart, server_errors, status
 from kapplyx.rules.kinds import CRD, NAMESPACE, Stage
 from kapplyx.rules.verdict import judge
 
@@ -26,6 +26,8 @@ CATCH_UP = 10
 SETTLE = 3
 """Seconds for the server's own caches to show a dependency that this run has just written."""
 ESTABLISH = 60
+WEBHOOK_START = 60
+"""Seconds for a webhook that the same input installs to begin answering."""
 
 
 class Writer:
@@ -45,6 +47,19 @@ class Writer:
         self._tried: set[Ref] = set()
         self._written: dict[Ref, Outcome] = {}
         self._broken: set[Ref] = set()
+        self._sources = {source.ref for step in plan.steps for source in step.reads}
+        self._versions: dict[Ref, str] = {}
+        """Of the ConfigMaps and Secrets whose change restarts something."""
+        self._waits = any(phase.awaited for phase in plan.phases)
+        self._has_paused = False
+
+    def assume_written(self, steps: Sequence[Step]) -> None:
+        """For a dry run: these would have been created before anything else."""
+        self._written |= {step.ref: Outcome.done(step, Action.CREATED) for step in steps}
+
+    def forget_reads(self) -> None:
+        """After a wait or a hook, which may have taken minutes."""
+        self._has_paused = True
 
     def has_tried(self, step: Step) -> bool:
         return step.ref in self._tried
@@ -92,6 +107,11 @@ class Writer:
     def _write_phase(self, steps: list[Step]) -> None:
         todo = []
         for step in steps:
+            try:
+                step = self._stamped(step) if step.reads else step
+            except Failure as unreadable:
+                self._record(Outcome.failure(step, unreadable))
+                continue
             if outcome := self._without_requests(step):
                 self._record(outcome)
             else:
@@ -107,6 +127,14 @@ class Writer:
                     self._record(Outcome.failure(step, Unanswered(error)))
             if not self._dry_run:
                 self._journal.emit_writes(step.target for step in todo)
+
+    def _stamped(self, step: Step) -> Step:
+        for source in step.reads:
+            if source.ref not in self._versions:  # this run does not touch it, or has failed to
+                live = self._cluster.get(source.target)
+                self._versions[source.ref] = restart.version_of(source, live, dig(live, "metadata", "uid"))
+        stamp = restart.stamp_of(self._versions[source.ref] for source in step.reads)
+        return replace(step, body=restart.stamped(step.body, stamp))
 
     def _without_requests(self, step: Step) -> Outcome | None:
         if need := next((need for need in step.needs if need in self._broken), None):
@@ -124,7 +152,7 @@ class Writer:
         if reason := self._cluster.deadline.reason:
             return Outcome.skipped(step, reason)
         live, earlier = self._live.get(step.ref), self._decided.get(step.ref)
-        decided = earlier if earlier and self._still_holds(earlier) else None
+        decided = earlier if earlier and self._still_holds(earlier, step) else None
         if step.ref in self._by_name or (earlier and earlier.live and not decided):
             with suppress(Failure):  # the POST will tell
                 live = self._cluster.get(step.target)
@@ -138,12 +166,14 @@ class Writer:
                 outcome = outcome.failed(error)
         return outcome
 
-    def _still_holds(self, change: Change) -> bool:
+    def _still_holds(self, change: Change, step: Step) -> bool:
         """A replace notices by itself if the object has changed since, but not if its CRD has."""
         return (
             change.action in (Action.REPLACED, Action.UNCHANGED)
             and change.checked_by != CheckedBy.NOBODY
-            and not self._fresh_needs(change.step)
+            and not self._has_paused
+            and (not step.reads or change.step.body == step.body)
+            and not self._fresh_needs(step)
         )
 
     def _fresh_needs(self, step: Step) -> list[Ref]:
@@ -155,12 +185,17 @@ class Writer:
         if self._dry_run:
             need = server_errors.blamed(outcome.error, fresh)
             return self._predict(step, outcome, need) if need else outcome
-        patience = CATCH_UP if server_errors.is_early(outcome.error) else SETTLE
+
+        def patience(error: Failure | None) -> float:
+            if admission.is_starting(error, self._plan.wanted if error else ()):
+                return WEBHOOK_START
+            return CATCH_UP if server_errors.is_early(error) else SETTLE if server_errors.blamed(error, fresh) else 0
+
         with suppress(Failure):
-            for attempt in self._cluster.deadline.attempts(patience):
+            for attempt in self._cluster.deadline.attempts(patience(outcome.error)):
                 if attempt:
                     outcome = create_or_replace(self._cluster, step, outcome.before)
-                if not (server_errors.is_early(outcome.error) or server_errors.blamed(outcome.error, fresh)):
+                if not patience(outcome.error):
                     break
         return outcome
 
@@ -191,7 +226,11 @@ class Writer:
             self._broken.add(ref)
         elif outcome.writes:
             self._written[ref] = outcome.without_states()
+        if ref in self._sources and outcome.ok and outcome.change:
+            content = outcome.change.body if outcome.writes else outcome.change.live
+            uid = None if self._dry_run and outcome.action != Action.REPLACED and outcome.writes else outcome.uid
+            self._versions[ref] = restart.version_of(outcome.change.step, content, uid)
         # A Secret's live values are needed to mask what is said about it. What was read ahead is in memory anyway.
-        needed = options.wait or options.atomic or was_read_ahead or kinds.of(ref).secret
+        needed = self._waits or self._plan.hooks or options.atomic or was_read_ahead or kinds.of(ref).secret
         self._journal.record(outcome if needed else outcome.without_states())
         self._journal.emit(Advanced(ref, dig(outcome.after, "metadata", "resourceVersion")))

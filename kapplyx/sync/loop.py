@@ -12,7 +12,7 @@ from kapplyx.core.deadline import TICK, backoff
 from kapplyx.core.errors import InputError, KapplyxError
 from kapplyx.core.events import Advanced, Emit, Event, Finished, Note, errors_of
 from kapplyx.core.model import WRITES, Action, Body, Collection, Manifest, Ref, Report, Result, WatchEvent
-from kapplyx.core.options import Options
+from kapplyx.core.options import Hooks, Options
 from kapplyx.core.paths import format_path, is_terminating
 from kapplyx.core.plan import Plan, Step
 from kapplyx.release.plan import build_plan
@@ -67,6 +67,8 @@ class _Syncer:
         self._suspect: set[Ref] = set()
         self._once = RunOnce()
         self._replica = Replica(cluster, options, emit, vitals)
+        self._released: list[Body] | None = None
+        """The input of the last pass that succeeded. Keeping the cluster to it runs no hooks."""
         self._failures = 0
         self._retry_at = NEVER
 
@@ -121,7 +123,9 @@ class _Syncer:
             now = time.monotonic()
             left = {ref: each.uid for ref, each in self._settled.items() if not full or self._fights.holds(ref, now)}
             try:
-                return self._execute(cluster, turn, self._plan, left, destructive=not broken)
+                is_released = self._released == [each.body for each in offered]
+                plan = _without_hooks(self._plan) if is_released or broken else self._plan
+                return self._execute(cluster, turn, plan, left, destructive=not broken)
             finally:
                 self._informer.cover({each.target.collection for each in self._wanted.values()})
 
@@ -132,7 +136,7 @@ class _Syncer:
             raise
         self._vitals.count_pass("succeeded" if report.ok else "failed")
         if report.ok:
-            self._failures, self._retry_at = 0, NEVER
+            self._failures, self._retry_at, self._released = 0, NEVER, [each.body for each in offered]
         else:
             self._retry_later()
 
@@ -148,7 +152,7 @@ class _Syncer:
         self._plan = replace(self._plan, options=self._input.with_gaps(self._options))
         before, self._wanted = self._wanted, {each.ref: each for each in self._plan.steps}
         for ref, old in before.items():
-            if ref not in self._wanted or not compare.same(old.body, self._wanted[ref].body):
+            if ref not in self._wanted or not compare.same(_content(old), _content(self._wanted[ref])):
                 self._settled.pop(ref, None)
                 self._suspect.discard(ref)
                 self._expectations.forget(ref)
@@ -168,7 +172,7 @@ class _Syncer:
         known = {step.ref: self._informer.get(step.target.collection, step.ref) for step in plan.steps}
         for ref in known:
             self._settled.pop(ref, None)
-        plan = replace(plan, unplanned=(), known=known)
+        plan = _without_hooks(replace(plan, unplanned=(), known=known))
         work = partial(self._execute, plan=plan, left={}, destructive=False)
         report = self._replica.repair(work, broken=self._input.broken)
         if not report.ok:
@@ -244,3 +248,12 @@ class _Syncer:
     def _retry_later(self) -> None:
         self._retry_at = time.monotonic() + backoff(self._failures, first=1, cap=60)
         self._failures += 1
+
+
+def _content(step: Step) -> list[Body]:
+    """All that decides what is sent for it."""
+    return [step.body, *(source.body for source in step.reads)]
+
+
+def _without_hooks(plan: Plan) -> Plan:
+    return replace(plan, options=replace(plan.options, hooks=Hooks.LEAVE))

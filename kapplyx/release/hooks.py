@@ -1,0 +1,128 @@
+"""Run Helm's hooks as Helm does: one at a time, each to its end, and deleted as its policy says."""
+
+from collections.abc import Sequence
+
+from kapplyx.cluster.client import Cluster, wait_until_deleted
+from kapplyx.core.errors import Failure
+from kapplyx.core.events import Note, Written
+from kapplyx.core.model import Action, Body
+from kapplyx.core.options import Hooks
+from kapplyx.core.outcome import CheckedBy, Outcome
+from kapplyx.core.paths import dig
+from kapplyx.core.plan import DeleteTarget, Phase, Plan, Step
+from kapplyx.release.journal import Journal
+from kapplyx.release.turn import Turn
+from kapplyx.release.wait import wait_until_ready
+from kapplyx.release.write import Writer
+from kapplyx.replace import creation
+from kapplyx.rules import hooks, kinds, status
+from kapplyx.rules.kinds import CRD, Stage
+from kapplyx.rules.protection import why_protected
+
+
+class HookRunner:
+    def __init__(self, cluster: Cluster, plan: Plan, journal: Journal, turn: Turn | None) -> None:
+        self._cluster = cluster
+        self._plan = plan
+        self._journal = journal
+        self._turn = turn
+        self._listed = plan.hooks if plan.options.hooks == Hooks.RUN else ()
+        self.runnable = [step for step in self._listed if step.hook and step.hook.events]
+        self.event: str | None = None
+        """`install` or `upgrade`, once the hooks have been found due."""
+
+    def open(self, *, early: bool) -> None:
+        """Give the hooks their places in the results: pre hooks before the other objects, and the rest after."""
+        for step in sorted(self._listed, key=lambda step: (step.hook and step.hook.weight, step.target.name)):
+            assert step.hook
+            if any(event.startswith("pre-") for event in step.hook.events) == early:
+                never = Outcome.spared(step, f"it is annotated {step.hook.annotation}")
+                self._journal.record(Outcome.done(step, Action.UNCHANGED) if step.hook.events else never)
+
+    def decide(self, trial: Journal, *, prunes: bool) -> None:
+        """From a dry run of the other objects: are the hooks due, and for which event?"""
+        outcomes = [trial.outcomes[step.target] for step in self._plan.steps]
+        unfinished = self._turn.unfinished_hooks if self._turn else None
+        changes = prunes or any(each.writes for each in outcomes)
+        # A Namespace or CRD is often there before the app is.
+        existed = any(each.uid for each in outcomes if kinds.of(each.ref).stage != Stage.DEFINITIONS)
+        released = bool(existed or self._plan.left or (self._turn and self._turn.has_succeeded))
+        event = unfinished or (hooks.UPGRADE if released else hooks.INSTALL)
+        if self._steps_of(event) and (changes or unfinished or self._any_left_unfinished(event)):
+            self.event = event
+
+    def due(self, when: str) -> list[Step]:
+        return hooks.for_event(self.runnable, f"{when}-{self.event}")
+
+    def foretell(self) -> None:
+        for step in self._steps_of(self.event):
+            self._journal.record(Outcome.from_change(creation(step, CheckedBy.NOBODY)))
+
+    def skip(self, when: str, reason: str) -> None:
+        self._journal.record(*(Outcome.skipped(step, reason) for step in self.due(when)))
+
+    def run(self, when: str) -> Step | None:
+        """Returns the one that failed."""
+        steps = self.due(when)
+        for count, step in enumerate(steps):
+            self._journal.emit(Note(f"Running the {when}-{self.event} hook {step.ref}"))
+            if not self._run_one(step):
+                reason = f"the hook {step.ref} failed"
+                self._journal.record(*(Outcome.skipped(later, reason) for later in steps[count + 1 :]))
+                if not self._cluster.deadline.reason:
+                    self._clean_up([step], hooks.FAILED)
+                    self._clean_up(steps[:count], hooks.SUCCEEDED)
+                return step
+        self._clean_up(steps[::-1], hooks.SUCCEEDED)
+        return None
+
+    def _steps_of(self, event: str | None) -> list[Step]:
+        return [*hooks.for_event(self.runnable, f"pre-{event}"), *hooks.for_event(self.runnable, f"post-{event}")]
+
+    def _any_left_unfinished(self, event: str) -> bool:
+        """With no set to remember it, a Job or Pod that is still there says how it went."""
+        jobs = [] if self._turn else [step for step in self._steps_of(event) if kinds.of(step.ref).runs_to_completion]
+        found = [live for step in jobs if (live := self._cluster.get(step.target))]
+        return any(not status.has_finished(live) or kinds.of(live).readiness(live).failed for live in found)
+
+    def _run_one(self, step: Step) -> bool:
+        try:
+            self._cluster.deadline.check()
+            self._make_way(step)
+        except Failure as error:
+            self._journal.record(Outcome.failure(step, error))
+            return False
+        Writer(self._cluster, self._plan, self._journal, {}, dry_run=False).write([Phase((step,))])
+        if self._journal.outcomes[step.target].ok and kinds.of(step.ref).runs_to_completion:
+            wait_until_ready(self._cluster, [step], self._plan.options, self._journal)
+        return self._journal.outcomes[step.target].ok
+
+    def _make_way(self, step: Step) -> None:
+        """What cannot be deleted is replaced in place, like any object. A Job would then not run."""
+        assert step.hook
+        if not (live := self._cluster.get(step.target)):
+            return
+        if hooks.BEFORE_CREATION in step.hook.policies and _is_disposable(live):
+            self._delete(DeleteTarget.of(step.target.resource, live))
+        elif kinds.of(live).runs_to_completion:
+            raise Failure(f"an earlier one is in the way; delete it, or give it the policy {hooks.BEFORE_CREATION}")
+
+    def _clean_up(self, steps: Sequence[Step], policy: str) -> None:
+        for step in steps:
+            outcome = self._journal.outcomes[step.target]
+            made = outcome.action == Action.CREATED and step.ref.group_kind != CRD and not why_protected(step.body)
+            if step.hook and policy in step.hook.policies and outcome.after and (made or _is_disposable(outcome.after)):
+                try:
+                    self._delete(DeleteTarget(step.target, dig(outcome.after, "metadata", "uid")))
+                except Failure as error:
+                    self._journal.record(outcome.warned(f"it could not be deleted afterwards: {error}"))
+
+    def _delete(self, hook: DeleteTarget) -> None:
+        self._cluster.delete(hook.target, hook.uid)
+        self._journal.emit(Written(((hook.ref, Action.DELETED),)))
+        wait_until_deleted(self._cluster, hook)
+
+
+def _is_disposable(live: Body) -> bool:
+    """Helm would delete a claim or Namespace too, and an ordinary object that happens to have the name."""
+    return hooks.hook_of(live) is not None and not kinds.of(live).holds_data and not why_protected(live)
