@@ -61,7 +61,10 @@ def wait_until_free(cluster: Cluster, applyset: ApplySet, emit: Emit) -> Body | 
                 emit(Note(f"Taking over: the holder has been silent for {holder.lease:g}s"))
                 break
     except Cancelled as halted:
-        raise Cancelled(f"{halted}: the set {applyset.name} is held by {seen}" if seen else str(halted)) from None
+        name = f"the set {applyset.name}"
+        raise Cancelled(
+            f"{halted}: {name} is held by {seen}" if seen else f"{name} cannot be recorded: {halted}"
+        ) from None
     return record
 
 

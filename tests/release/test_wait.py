@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 
 from tests.support import kubelet
@@ -101,11 +103,14 @@ def test_an_old_progress_deadline_does_not_fail_the_next_release(kube, proxy, kx
     good = o.deployment(spec={**spec, "progressDeadlineSeconds": 600})
     process = kx.start("apply", good, "--atomic")
     process.says("still that of the version before")
-    eventually(
-        lambda: (
-            [kubelet.report(kube, pod, "Running") for pod in kube.list(o.pod())] and process.popen.poll() is not None
-        )
-    )
+
+    def is_done():
+        for pod in kube.list(o.pod()):
+            with suppress(AssertionError):  # an old one has just gone
+                kubelet.report(kube, pod, "Running")
+        return process.popen.poll() is not None
+
+    eventually(is_done)
     assert process.finish().code == 0
 
 

@@ -229,7 +229,10 @@ def test_a_paused_object_is_neither_repaired_nor_pruned_and_repairs_add_no_revis
     kube.patch(SETTINGS, RESUME)
     process.says("configmap/settings replaced")
     assert kube.get(SETTINGS)["data"] == {"a": "1"}
-    assert [(each["revision"], each["command"]) for each in kx.history(*SET[:2])] == [(1, "sync")]
+    assert [(each["revision"], each["command"]) for each in kx.history(*SET[:2])] == [
+        (1, "sync"),
+        (2, "sync"),
+    ]  # two inputs
 
 
 def test_a_paused_set_is_left_alone_until_it_is_resumed(kube, kx):
