@@ -158,6 +158,7 @@ def diff(
     files: Files,
     labels: Labels,
     shaping: Shaping,
+    read_only: Annotated[bool, Option("--read-only", help="Send only GETs, so that the view role is enough.")] = False,
     preflight: PreflightMode = None,
     rerun: Rerun = False,
     report: ReportFile = None,
@@ -173,7 +174,13 @@ def diff(
     view = common.view(terminal, report, dry_run=True, changes=True, unchanged=False)
     given = files.input(common, labels.selector(terminal))
     options = shaping.options(
-        common, given, dry_run=True, preflight=preflight or Preflight.WARN, rerun=rerun, details=view.needs_details
+        common,
+        given,
+        dry_run=True,
+        read_only=read_only,
+        preflight=preflight or Preflight.WARN,
+        rerun=rerun,
+        details=view.needs_details,
     )
     manifests, occupied = _load(given, terminal)
     options = with_gaps(options, given, occupied)

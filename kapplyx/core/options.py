@@ -69,6 +69,8 @@ class Options:
     """The flags of `apply` have the same names."""
 
     dry_run: bool = False
+    read_only: bool = False
+    """For a dry run: send only GETs, and work out locally what the server would store."""
     exact: bool = False
     keep: tuple[Pattern, ...] = ()
     validate: Validation = Validation.STRICT
