@@ -53,7 +53,7 @@ from kapplyx.manifests.sources import Input
 from kapplyx.output import reports, sandboxes, sets, streams, tables
 from kapplyx.output.terminal import Terminal
 from kapplyx.query import Predicates
-from kapplyx.release import history, teardown
+from kapplyx.release import history, review, teardown
 from kapplyx.release import run as release
 from kapplyx.sandbox import binaries, lifecycle, namespaces, plane
 from kapplyx.sync import loop
@@ -104,6 +104,7 @@ def apply(
     preflight: PreflightMode = None,
     rerun: Rerun = False,
     report: ReportFile = None,
+    plan: Annotated[str | None, Option(metavar="FILE", help="Write only if it would do just what diff saved.")] = None,
     in_sandbox: Annotated[bool, Option("--sandbox", help="Apply to a throwaway control plane.")] = False,
     kube_version: KubeVersion = None,
     nodes: Nodes = None,
@@ -138,6 +139,7 @@ def apply(
         raise InputError(f"{'--kube-version' if kube_version else '--nodes'} needs --sandbox")
     manifests, occupied = _load(given, terminal)
     options = with_gaps(options, given, occupied)
+    reviewed = review.load(plan) if plan else None
     with ExitStack() as stack:
         if in_sandbox:
             programs = binaries.locate(kube_version, terminal.emit)
@@ -148,6 +150,8 @@ def apply(
         if in_sandbox:
             namespaces.create_assumed(cluster, manifests, terminal.emit)
         with signals.deferred(cluster.deadline):
+            if reviewed:
+                return _exit_code(review.apply(cluster, manifests, options, reviewed, view.emit))
             return _exit_code(release.apply(cluster, manifests, options, view.emit))
 
 
@@ -159,6 +163,7 @@ def diff(
     labels: Labels,
     shaping: Shaping,
     read_only: Annotated[bool, Option("--read-only", help="Send only GETs, so that the view role is enough.")] = False,
+    save_plan: Annotated[str | None, Option(metavar="FILE", help="Record what is shown, for apply --plan.")] = None,
     preflight: PreflightMode = None,
     rerun: Rerun = False,
     report: ReportFile = None,
@@ -172,6 +177,8 @@ def diff(
     """
     terminal = Terminal()
     view = common.view(terminal, report, dry_run=True, changes=True, unchanged=False)
+    if save_plan and common.show_secrets:
+        raise InputError("--save-plan takes no --show-secrets, since a plan holds no Secret value")
     given = files.input(common, labels.selector(terminal))
     options = shaping.options(
         common,
@@ -187,6 +194,8 @@ def diff(
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
     with signals.deferred(cluster.deadline):
         found = release.apply(cluster, manifests, options, view.emit)
+        if save_plan and found.ok:
+            review.save(cluster, manifests, options, found, save_plan)
     return _exit_code(found) or (Exit.FOUND if any(each.action in WRITES for each in found.results) else Exit.OK)
 
 

@@ -1,0 +1,149 @@
+"""Save what a diff showed, and later apply only if that is still just what would happen."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from kapplyx.cluster.client import Cluster
+from kapplyx.core.errors import ApiError, Failure, InputError, Problem, Source
+from kapplyx.core.events import Emit, Finished, Note, ignore
+from kapplyx.core.model import Action, Manifest, Report, Result, Target
+from kapplyx.core.options import Options, Preflight
+from kapplyx.core.paths import dig
+from kapplyx.core.plan import Plan
+from kapplyx.release import run
+from kapplyx.release.applyset import ApplySet
+from kapplyx.release.plan import build_plan
+from kapplyx.release.turn import Turn, in_turn
+from kapplyx.rules import managed_fields, saved_plan
+from kapplyx.rules.annotations import CONFIG_VERSION
+from kapplyx.rules.kinds import NAMESPACES
+from kapplyx.rules.saved_plan import SavedPlan, name_of
+
+_REPLICAS = ("spec", "replicas")
+
+
+def save(cluster: Cluster, manifests: Sequence[Manifest], options: Options, report: Report, file: str) -> None:
+    salt, namespace = saved_plan.new_salt(), options.set_namespace or cluster.namespace
+    hashes, secrets = saved_plan.hash_input(manifests, salt)
+    unread = [each for each in report.results if each.action == Action.SKIPPED and each.source and not each.hook]
+    plan = SavedPlan(
+        server=cluster.server,
+        namespace=namespace,
+        namespace_uid=_uid(cluster, namespace),
+        set=_set(cluster, options),
+        read_only=options.read_only,
+        salt=salt,
+        input=hashes,
+        secrets=secrets,
+        intents=saved_plan.intents_of(report, manifests, salt),
+        unread=[name_of(each.ref) for each in unread if options.read_only],
+    )
+    try:
+        Path(file).write_text(saved_plan.dumps(plan), encoding="utf-8")
+    except OSError as error:
+        raise InputError([Problem(f"cannot write the plan: {error.strerror}", Source(file))]) from None
+
+
+def load(file: str) -> SavedPlan:
+    try:
+        return saved_plan.loads(Path(file).read_bytes(), file)
+    except OSError as error:
+        raise InputError([Problem(f"cannot read it: {error.strerror}", Source(file))]) from None
+
+
+def apply(cluster: Cluster, manifests: Sequence[Manifest], options: Options, saved: SavedPlan, emit: Emit) -> Report:
+    """The check is within the run's turn, so no other run of the set comes between it and the writes."""
+
+    def work(cluster: Cluster, turn: Turn | None) -> Report:
+        plan = build_plan(cluster, manifests, options, emit)
+        # Made in the same way as the review, or the two could differ with nothing changed.
+        as_reviewed = replace(options, dry_run=True, read_only=saved.read_only, show_secrets=False)
+        trial = run.apply(cluster, manifests, replace(as_reviewed, preflight=Preflight.OFF), ignore)
+        causes = _other_premises(cluster, manifests, options, saved)
+        stale = _stale_objects(cluster, plan, trial, saved)
+        causes += [f"{name}: {cause}" for name, cause in stale.items() if name not in _names(trial)]
+        if causes or stale or not trial.ok:
+            return _refusal(trial, causes, stale, emit)
+        if saved.unread:
+            emit(Note(f"The review could not read {', '.join(saved.unread)}, of which it covers only the input"))
+        return run.execute(cluster, plan, emit, turn)
+
+    return in_turn(cluster, options, emit, work)
+
+
+def _other_premises(cluster: Cluster, manifests: Sequence[Manifest], options: Options, saved: SavedPlan) -> list[str]:
+    causes = []
+    uid = saved.namespace_uid and _uid(cluster, saved.namespace)
+    if (uid != saved.namespace_uid) if uid else (cluster.server != saved.server):
+        causes.append(f"it is for another cluster ({saved.server}), or the namespace {saved.namespace} is a new one")
+    if _set(cluster, options) != saved.set:
+        causes.append(f"it is for the set {saved.set}" if saved.set else "it is for no set")
+    hashes, secrets = saved_plan.hash_input(manifests, saved.salt)
+    if differing := [name for name in {**hashes, **saved.input} if hashes.get(name, "") != saved.input.get(name, "")]:
+        more = f" and {len(differing) - 5} more" if differing[5:] else ""
+        causes.append(f"the input differs in {', '.join(differing[:5])}{more}")
+    if secrets != saved.secrets:
+        causes.append("a Secret of the input differs")
+    return causes
+
+
+def _stale_objects(cluster: Cluster, plan: Plan, trial: Report, saved: SavedPlan) -> dict[str, str]:
+    # Through JSON, as the saved ones have been.
+    made = replace(saved, intents=saved_plan.intents_of(trial, plan.manifests, saved.salt))
+    actual = saved_plan.loads(saved_plan.dumps(made).encode(), "").intents
+    targets = {name_of(step.ref): step.target for step in plan.steps}
+    # What follows from a change to an unread Secret could not be reviewed either.
+    unreviewed = {*saved.unread, *(name_of(step.ref) for step in plan.hooks if saved.unread)}
+    ignoring = [f"[{json.dumps(CONFIG_VERSION)}]"] if saved.unread else []
+    stale = {}
+    for name in (name for name in {**actual, **saved.intents} if name not in unreviewed):
+        pair = saved.intents.get(name), actual.get(name)
+        cause = saved_plan.difference(*pair, ignoring=ignoring)
+        if cause and name in targets and _is_autoscaled(cluster, targets[name]):
+            cause = saved_plan.difference(*pair, ignoring=[*ignoring, ".".join(_REPLICAS)])
+        if cause:
+            stale[name] = cause
+    return stale
+
+
+def _is_autoscaled(cluster: Cluster, target: Target) -> bool:
+    """A person's `kubectl scale` may be a kill switch."""
+    live = cluster.get(target)
+    writers = managed_fields.writers(live, _REPLICAS) if live and dig(live, *_REPLICAS) is not None else set()
+    return bool(writers) and not any(each == "kapplyx" or each.startswith("kubectl") for each in writers)
+
+
+def _refusal(trial: Report, causes: list[str], stale: dict[str, str], emit: Emit) -> Report:
+    reason = "; ".join(["nothing is written, because the plan no longer holds", *causes])
+    if not trial.results:
+        raise Failure(reason)
+
+    def refused(result: Result) -> Result:
+        if result.error:
+            return result
+        if cause := stale.get(name_of(result.ref)):
+            return replace(result, action=Action.FAILED, error="; ".join([f"not as reviewed: {cause}", *causes]))
+        return replace(result, action=Action.SKIPPED, changes=(), error=reason)
+
+    report = replace(trial, results=tuple(map(refused, trial.results)))
+    emit(Finished(report, aborted=False))
+    return report
+
+
+def _names(report: Report) -> set[str]:
+    return {name_of(each.ref) for each in report.results}
+
+
+def _set(cluster: Cluster, options: Options) -> str | None:
+    applyset = ApplySet.of(cluster, options)
+    return f"{applyset.name} (namespace {applyset.home.name})" if applyset else None
+
+
+def _uid(cluster: Cluster, namespace: str) -> str | None:
+    with suppress(ApiError):
+        uid: str | None = dig(cluster.get(Target(NAMESPACES, "", namespace)), "metadata", "uid")
+        return uid
+    return None

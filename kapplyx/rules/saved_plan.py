@@ -1,0 +1,120 @@
+"""What a diff showed, as a file that is safe to keep as a CI artifact. docs/plans.md describes the format."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from kapplyx.core.errors import InputError, Problem, Source
+from kapplyx.core.model import WRITES, Action, Manifest, Ref, Report, Result
+from kapplyx.core.paths import format_path
+from kapplyx.rules import kinds
+
+KIND = "kapplyx-plan"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Intent:
+    """What is to happen to one object."""
+
+    action: str
+    uid: str | None
+    """Hashed, because a Secret's uid is the salt of the restart stamps that `changes` may hold."""
+    changes: Mapping[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavedPlan:
+    server: str
+    namespace: str
+    namespace_uid: str | None
+    """It tells clusters apart better than their addresses do."""
+    set: str | None
+    read_only: bool
+    salt: str
+    input: Mapping[str, str | None]
+    """A hash of each manifest, or None for a Secret."""
+    secrets: str | None
+    """One slow hash of them all."""
+    intents: Mapping[str, Intent]
+    unread: Sequence[str]
+    """Objects of the input that the review had no right to read."""
+
+
+def name_of(ref: Ref) -> str:
+    return f"{ref} (namespace {ref.namespace})" if ref.namespace else str(ref)
+
+
+def new_salt() -> str:
+    return secrets.token_hex(16)
+
+
+def hash_input(manifests: Sequence[Manifest], salt: str) -> tuple[dict[str, str | None], str | None]:
+    hashes: dict[str, str | None] = {}
+    hidden = []
+    for each in manifests:
+        text, is_secret = json.dumps(each.body, sort_keys=True), kinds.of(each.ref).secret
+        hidden += [text] * is_secret
+        hashes[name_of(each.ref)] = None if is_secret else hashlib.sha256(text.encode()).hexdigest()
+    if not hidden:
+        return hashes, None
+    slow = hashlib.scrypt("\n".join(sorted(hidden)).encode(), salt=salt.encode(), n=2**16, r=8, p=2, maxmem=2**27)
+    return hashes, slow.hex()
+
+
+def intents_of(report: Report, manifests: Sequence[Manifest], salt: str) -> dict[str, Intent]:
+    """The writes. The report's Secret values are masked already."""
+    prefixes = [each.ref for each in manifests if each.generated and kinds.of(each.ref).secret]
+    found = {}
+    for result in (each for each in report.results if each.action in WRITES):
+        # A generated name is a fast hash of the content.
+        ref = next((p for p in prefixes if p[:3] == result.ref[:3] and result.ref.name.startswith(p.name)), result.ref)
+        uid = result.uid and hashlib.sha256(f"{salt}{result.uid}".encode()).hexdigest()[:32]
+        found[name_of(ref)] = Intent(str(result.action), uid, _changes(result))
+    return found
+
+
+def _changes(result: Result) -> dict[str, Mapping[str, Any]]:
+    """The input's hash says all about a created object."""
+    changes = () if result.action == Action.CREATED else result.changes
+    return {format_path(each.path): {"op": each.op, "old": each.old, "new": each.new} for each in changes}
+
+
+def difference(reviewed: Intent | None, actual: Intent | None, *, ignoring: Sequence[str] = ()) -> str | None:
+    """How what would happen to an object now is not what was reviewed."""
+    was, now = (each or Intent(Action.UNCHANGED, None, {}) for each in (reviewed, actual))
+    paths = [
+        path
+        for path in {**now.changes, **was.changes}
+        if now.changes.get(path) != was.changes.get(path) and not path.endswith(tuple(ignoring))
+    ]
+    if reviewed and actual and was.uid and now.uid and was.uid != now.uid:
+        return "it has been deleted and created again"
+    in_place = {was.action, now.action} <= {Action.REPLACED, Action.UNCHANGED} and (was.changes or now.changes)
+    if was.action != now.action and not in_place:
+        return f"it would be {now.action}, and was to be {was.action}"
+    more = f" and {len(paths) - 3} more" if paths[3:] else ""
+    return f"it would change otherwise at {', '.join(paths[:3])}{more}" if paths else None
+
+
+def dumps(plan: SavedPlan) -> str:
+    return json.dumps({"kind": KIND, "version": VERSION, **asdict(plan)}, indent=1) + "\n"
+
+
+def loads(data: bytes, name: str) -> SavedPlan:
+    try:
+        document = json.loads(data)
+        if (document.pop("kind"), document.pop("version")) != (KIND, VERSION):
+            raise ValueError
+        intents = {
+            key: Intent(str(each["action"]), each["uid"], dict(each["changes"]))
+            for key, each in document["intents"].items()
+        }
+        typed = {"intents": intents, "input": dict(document["input"]), "unread": list(document["unread"])}
+        return SavedPlan(**(document | typed | {key: str(document[key]) for key in ("salt", "namespace")}))
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        message = f"this is not a whole plan of version {VERSION}; make one with kapplyx diff --save-plan"
+        raise InputError([Problem(message, Source(name))]) from None

@@ -1,0 +1,71 @@
+"""Saved plans."""
+
+import base64
+import hashlib
+import json
+
+import pytest
+
+from tests.support import objects as o
+
+SET = ("--set", "shop", "--prune")
+
+
+def release(image):
+    return o.config_map(), o.secret(value=f"password-{image}"), o.deployment(image=image, spec={"replicas": 0})
+
+
+@pytest.fixture
+def plan(kube, kx):
+    kx.apply(*release("app:1"), o.service(), *SET)
+    kx.diff(*release("app:2"), *SET, "--save-plan", file := kx.folder / "plan.json")
+    return file
+
+
+def test_routine_work_of_controllers_does_not_make_it_stale_and_applying_it_does(kube, kx, plan):
+    kube.patch(o.deployment(), {"metadata": {"annotations": {"example.com/seen": "yes"}}})
+    kube.patch(o.deployment(), {"spec": {"replicas": 1}}, by="autoscaler", sub="scale")
+    ran = kx.apply(*release("app:2")[::-1], *SET, "--plan", plan)
+    assert ran.json["summary"] == {"replaced": 2, "unchanged": 1, "pruned": 1}
+    assert "service/web" in kx.apply(*release("app:2"), *SET, "--plan", plan, code=3).err
+
+
+def test_each_cause_is_named_and_nothing_is_written(kube, proxy, kx, plan):
+    kx.apply(o.config_map("one-more"), *SET[:2])
+    kube.kubectl("patch", "configmap/settings", "-p", '{"data": {"kill-switch": "on"}}')
+    kube.kubectl("scale", "deployment/web", "--replicas=1")
+    kube.delete(o.service())
+    kx.apply(o.service(), *SET[:2])
+    proxy.log.clear()
+    ran = kx.apply(*release("app:2"), *SET, "--plan", plan, "--atomic", code=3)
+    assert {each["name"] + each["kind"]: each["error"].removeprefix("not as reviewed: ") for each in ran.results} == {
+        "settingsConfigMap": "it would change otherwise at data.kill-switch",
+        "loginSecret": "nothing is written, because the plan no longer holds",
+        "webDeployment": "it would change otherwise at spec.replicas",
+        "one-moreConfigMap": "it would be pruned, and was to be unchanged",
+        "webService": "it has been deleted and created again",
+    }
+    assert not proxy.writes()
+
+
+def test_another_input_set_or_cluster(kube, kx, plan):
+    settings, secret, web = release("app:2")
+    assert "a Secret of the input differs" in kx.apply(settings, o.secret(), web, *SET, "--plan", plan, code=3).err
+    other = o.config_map(data={"a": "2"})
+    assert "differs in configmap/settings" in kx.apply(other, secret, web, *SET, "--plan", plan, code=3).err
+    assert "it is for the set shop" in kx.apply(settings, secret, web, "--plan", plan, code=3).err
+    plan.write_text(json.dumps({**json.loads(plan.read_text()), "namespace_uid": "elsewhere"}))
+    assert "for another cluster" in kx.apply(settings, secret, web, *SET, "--plan", plan, code=3).err
+
+
+def test_the_file_gives_no_secret_away_and_a_broken_one_is_refused(kube, kx, plan):
+    text = plan.read_text()
+    spellings = [spell(f"password-app:{n}".encode()) for n in (1, 2) for spell in (bytes, base64.b64encode)]
+    spellings += [hashlib.sha256(json.dumps(release("app:2")[1], sort_keys=True).encode()).hexdigest().encode()]
+    assert not any(each.decode() in text for each in spellings) and kube.get(o.secret())["metadata"]["uid"] not in text
+    keys = "kind version server namespace namespace_uid set read_only salt input secrets intents unread"
+    assert list(json.loads(text)) == keys.split()
+    kx.diff(*release("app:2"), "--save-plan", plan, "--show-secrets", code=2)
+    for broken in (text[:-20], "{}", "[]", text.replace('"version": 1', '"version": 2')):
+        plan.write_text(broken)
+        assert "not a whole plan" in kx.apply(*release("app:2"), *SET, "--plan", plan, code=2).err
