@@ -3,18 +3,22 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any
 
 from kapplyx import query
-from kapplyx.cluster import client
+from kapplyx.cluster import client, discovery
 from kapplyx.core.errors import InputError, Problem, Source
-from kapplyx.core.events import ignore
-from kapplyx.core.model import Body, Manifest, Result, WatchEvent
-from kapplyx.core.options import Hooks, Options
-from kapplyx.core.paths import patterns
+from kapplyx.core.events import Event, Warn, ignore
+from kapplyx.core.model import Body, Manifest, Report, Result, WatchEvent
+from kapplyx.core.options import Hooks, Options, Preflight
+from kapplyx.core.paths import Pattern, patterns
 from kapplyx.manifests import checks, loading
+from kapplyx.manifests.objects import as_body
 from kapplyx.manifests.sources import Input
-from kapplyx.query import Predicates
-from kapplyx.release import run
+from kapplyx.query import Predicates, Query
+from kapplyx.release import run, teardown
 from kapplyx.selectors import Selector
 
 
@@ -40,8 +44,15 @@ def connect(
     *,
     as_user: str | None = None,
     as_groups: Sequence[str] = (),
+    api_client: Any = None,
 ) -> Cluster:
     """Choose a cluster as kubectl would. Raises ClusterError if there is none; sends no request."""
+    if api_client is not None:
+        if kubeconfig or context or as_user or as_groups:
+            raise InputError("api_client brings its own cluster and user, so it takes no other argument")
+        from kapplyx.cluster import borrowed  # it imports kubernetes
+
+        return Cluster(borrowed.connect(api_client))
     path = os.fspath(kubeconfig) if kubeconfig else None
     return Cluster(client.connect(path, context, as_user=as_user, as_groups=as_groups))
 
@@ -58,7 +69,7 @@ def load_manifests(
 
 def create_or_replace(
     cluster: Cluster,
-    manifest: Manifest | Body,
+    manifest: Manifest | Body | Any,
     *,
     dry_run: bool = False,
     exact: bool = False,
@@ -66,6 +77,7 @@ def create_or_replace(
 ) -> Result:
     """Apply one object. If the server refuses it, the result says so; nothing is raised."""
     if not isinstance(manifest, Manifest):
+        manifest = as_body(manifest, lambda: discovery.catalog(cluster._inner).resources)
         if found := checks.findings(manifest):
             raise InputError([Problem(message) for _, message in found])
         body, blanks = checks.with_blanks_filled(manifest)
@@ -77,6 +89,112 @@ def create_or_replace(
     return result
 
 
+def apply(
+    cluster: Cluster,
+    manifests: Iterable[Manifest | Body | Any],
+    *,
+    namespace: str | None = None,
+    set_name: str | None = None,
+    prune: bool = False,
+    max_prune: int | None = None,
+    allow_empty: bool = False,
+    wait: bool = False,
+    atomic: bool = False,
+    dry_run: bool = False,
+    recreate: bool = False,
+    exact: bool = False,
+    keep: Iterable[str] = (),
+    note: str | None = None,
+    timeout: float | None = 300,
+) -> Report:
+    """What `kapplyx apply` does. An object that fails is in the report; bad input raises InputError."""
+    options = Options(
+        set_name=set_name,
+        set_namespace=namespace,
+        prune=prune,
+        max_prune=max_prune,
+        wait=wait or atomic,
+        atomic=atomic,
+        dry_run=dry_run,
+        preflight=Preflight.WARN if dry_run or atomic else Preflight.OFF,
+        recreate=recreate,
+        exact=exact,
+        keep=_patterns(keep),
+        note=note,
+        timeout=timeout,
+        details=True,
+    )
+    return run.apply(cluster._inner, _checked(cluster, manifests, namespace, allow_empty), options, _to_warnings)
+
+
+def diff(
+    cluster: Cluster,
+    manifests: Iterable[Manifest | Body | Any],
+    *,
+    namespace: str | None = None,
+    set_name: str | None = None,
+    prune: bool = False,
+    allow_empty: bool = False,
+    read_only: bool = False,
+    recreate: bool = False,
+    exact: bool = False,
+    keep: Iterable[str] = (),
+    timeout: float | None = 300,
+) -> Report:
+    """What `apply` would do."""
+    options = Options(
+        set_name=set_name,
+        set_namespace=namespace,
+        prune=prune,
+        dry_run=True,
+        read_only=read_only,
+        preflight=Preflight.WARN,
+        recreate=recreate,
+        exact=exact,
+        keep=_patterns(keep),
+        timeout=timeout,
+        details=True,
+    )
+    return run.apply(cluster._inner, _checked(cluster, manifests, namespace, allow_empty), options, _to_warnings)
+
+
+def delete(
+    cluster: Cluster,
+    manifests: Iterable[Manifest | Body | Any] | None = None,
+    *,
+    namespace: str | None = None,
+    set_name: str | None = None,
+    wait: bool = False,
+    dry_run: bool = False,
+    timeout: float | None = 300,
+) -> Report:
+    """Delete the objects of some manifests, or the members of a set."""
+    options = Options(set_name=set_name, set_namespace=namespace, wait=wait, dry_run=dry_run, timeout=timeout)
+    if (manifests is None) == (set_name is None):
+        raise InputError("delete takes either manifests or set_name")
+    if manifests is None:
+        _check_namespace(namespace)
+        return teardown.delete_set(cluster._inner, options, _to_warnings)
+    given = _checked(cluster, manifests, namespace, allow_empty=True)
+    return teardown.delete_manifests(cluster._inner, given, options, _to_warnings)
+
+
+def list_objects(
+    cluster: Cluster,
+    kind: str,
+    *,
+    namespace: str | None = None,
+    all_namespaces: bool = False,
+    selector: Selector | None = None,
+) -> Iterator[Body]:
+    """The objects of a kind, which is named as for `kapplyx list`. Secrets are not masked."""
+    chosen = _query(cluster, kind, namespace, all_namespaces, selector)
+    found = query.objects(cluster._inner, chosen, ignore, show_secrets=True)
+    if error := next((each.error for each in found if each.error), None):
+        raise error
+    return (row for each in found for row in each.rows)
+
+
 def watch(
     cluster: Cluster,
     kind: str,
@@ -86,6 +204,40 @@ def watch(
     selector: Selector | None = None,
 ) -> Iterator[WatchEvent]:
     """An `added` event for each object, then every change. It ends only by raising. Secrets are not masked."""
-    where = "" if all_namespaces else namespace or cluster.namespace
-    chosen = query.Query(kinds=(kind,), namespace=where, selector=selector or Selector())
-    return query.watch(cluster._inner, chosen, Predicates(), ignore)
+    return query.watch(cluster._inner, _query(cluster, kind, namespace, all_namespaces, selector), Predicates(), ignore)
+
+
+def _query(cluster: Cluster, kind: str, namespace: str | None, everywhere: bool, selector: Selector | None) -> Query:
+    where = "" if everywhere else namespace or cluster.namespace
+    return Query(kinds=(kind,), namespace=where, selector=selector or Selector())
+
+
+def _checked(cluster: Cluster, manifests: Iterable[Any], namespace: str | None, allow_empty: bool) -> list[Manifest]:
+    _check_namespace(namespace)
+    if isinstance(manifests, dict | str | Manifest) or hasattr(manifests, "to_dict"):
+        raise InputError("manifests must be a list; for files, pass what load_manifests returns")
+    served = cache(lambda: discovery.catalog(cluster._inner).resources)
+    objects = [
+        (each.body, each.source)
+        if isinstance(each, Manifest)
+        else (as_body(each, served), Source(f"<object {number}>"))
+        for number, each in enumerate(manifests, 1)
+    ]
+    given = Input(namespace=namespace, allow_empty=allow_empty)
+    return loading.load_objects(objects, given, lambda problem: warnings.warn(str(problem), stacklevel=2))
+
+
+def _check_namespace(name: str | None) -> None:
+    if name is not None and not checks.is_namespace(name):
+        raise InputError(f"{name!r} is not a namespace name")
+
+
+def _patterns(keep: Iterable[str]) -> tuple[Pattern, ...]:
+    return patterns(keep) if isinstance(keep, str) else patterns(*keep)
+
+
+def _to_warnings(event: Event) -> None:
+    if isinstance(event, Warn):
+        # A program may turn warnings into errors, which must not end a run between two writes.
+        with suppress(Warning):
+            warnings.warn(event.text, stacklevel=2)

@@ -61,3 +61,41 @@ def test_the_command_line_imports_little(kube, kx):
     ran = kx.start("apply", o.config_map(), env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}).finish()
     imported = {line.rpartition("|")[2].strip() for line in ran.err.splitlines()}
     assert ran.code == 0 and "kubernetes.client.rest" in imported and not {"requests", "deepdiff", "rich"} & imported
+
+
+def test_a_whole_release_with_the_guards_of_the_command_line(kube, unique):
+    home = f"{unique}-new"
+    where = {"namespace": home, "set_name": "shop"}
+    with kapplyx.connect() as cluster:
+        given = [o.config_map(labels={"a": "b"}), o.secret(), o.namespace(home)]
+        assert kapplyx.diff(cluster, given, **where).summary == {"created": 3}
+        report = kapplyx.apply(cluster, given, atomic=True, **where)
+        assert (report.ok, report.revision, report.results[0].source) == (True, 1, kapplyx.Source("<object 3>"))
+        found = kapplyx.list_objects(cluster, "cm", namespace=home, selector=kapplyx.Selector.parse("a"))
+        assert [each["data"] for each in found] == [{"a": "1"}]
+        for manifests, more, message in (
+            ([], {"prune": True}, "no objects"),
+            (given[2:], {"prune": True, "max_prune": 1}, "more than --max-prune"),
+            ([o.secret(namespace="other")], {}, "contradicts"),
+            (given[0], {}, "must be a list"),
+        ):
+            with pytest.raises(kapplyx.InputError, match=message):
+                kapplyx.apply(cluster, manifests, **where, **more)
+        assert not kapplyx.apply(cluster, [o.config_map("Bad")], **where).ok
+        assert kapplyx.delete(cluster, given[:1], namespace=home).summary == {"deleted": 1}
+        assert kapplyx.delete(cluster, **where, dry_run=True).summary == {"deleted": 2}
+
+
+def test_a_programs_own_client_and_models(kube, unique):
+    from kubernetes import client, config
+
+    own = config.new_client_from_config_dict(kube.config(), persist_config=False)
+    metadata = client.V1ObjectMeta(name="model", namespace=unique)
+    with kapplyx.connect(api_client=own) as cluster:
+        models = [client.V1ConfigMap(metadata=metadata, binary_data={"a": "eA=="}), client.V1Role(metadata=metadata)]
+        assert kapplyx.apply(cluster, models).summary == {"created": 2}
+        assert kapplyx.create_or_replace(cluster, models[0]).action == "unchanged"
+    assert kube.get(o.config_map("model"))["binaryData"] == {"a": "eA=="}
+    own.set_default_header("Impersonate-User", "nobody")
+    with pytest.raises(kapplyx.KapplyxError, match='User "nobody"'):
+        kapplyx.list_objects(kapplyx.connect(api_client=own), "secrets")

@@ -1,10 +1,10 @@
 """From sources to checked manifests, or to a list of everything that is wrong."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from kapplyx.core.errors import InputError, Problem
+from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.model import Manifest, Path
 from kapplyx.core.paths import with_value
 from kapplyx.manifests import checks, sops
@@ -54,6 +54,29 @@ def load_sources(given: Input, warn: Callable[[Problem], None]) -> Loaded:
     return Loaded(chosen, occupied)
 
 
+def load_objects(
+    objects: Sequence[tuple[Any, Source]], given: Input, warn: Callable[[Problem], None]
+) -> list[Manifest]:
+    """The same checks, for objects that are in memory already."""
+    problems: list[Problem] = []
+    manifests: list[Manifest] = []
+    for value, source in objects:
+        manifests += _manifests(_InMemory(source), list(_objects(value, ())), given, problems.append, warn)
+    manifests = checks.distinct(((manifest.ref, manifest) for manifest in manifests), problems.append, warn)
+    if problems:
+        raise InputError(problems)
+    if not manifests and not given.allow_empty:
+        raise InputError("there are no objects; pass allow_empty=True if that is intended")
+    return manifests
+
+
+class _InMemory(NamedTuple):
+    source: Source
+
+    def source_of(self, path: Path) -> Source:
+        return self.source
+
+
 def _why_empty(given: Input, manifests: list[Manifest], occupied: set[str]) -> str:
     if manifests:
         return f"none of the {len(manifests)} objects matches the selector {given.selector}"
@@ -64,7 +87,7 @@ def _why_empty(given: Input, manifests: list[Manifest], occupied: set[str]) -> s
 
 
 def _manifests(
-    document: Document,
+    document: Document | _InMemory,
     objects: list[tuple[Path, Any]],
     given: Input,
     fail: Callable[[Problem], None],
@@ -98,7 +121,7 @@ def _manifests(
             yield Manifest(body, document.source_of(path))
 
 
-def _is_from_a_folder(document: Document, given: Input) -> bool:
+def _is_from_a_folder(document: Document | _InMemory, given: Input) -> bool:
     return document.source.file not in given.files and not document.source.file.startswith("<")
 
 
