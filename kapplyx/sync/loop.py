@@ -65,6 +65,8 @@ class _Syncer:
         self._wanted: dict[Ref, Step] = {}
         self._settled: dict[Ref, _Settled] = {}
         self._suspect: set[Ref] = set()
+        self._held_back: set[Ref] = set()
+        """What failed or was skipped. Only a pass may try it again, since a repair heeds no earlier wave or hook."""
         self._once = RunOnce()
         self._replica = Replica(cluster, options, emit, vitals)
         self._released: list[Body] | None = None
@@ -157,6 +159,7 @@ class _Syncer:
                 self._suspect.discard(ref)
                 self._expectations.forget(ref)
                 self._fights.forget(ref)
+        self._held_back &= self._wanted.keys()
         self._once.keep_to(self._plan)
         self._vitals.wanted = len(self._wanted)
 
@@ -168,6 +171,8 @@ class _Syncer:
         if not due:
             return
         self._suspect -= due
+        if not (due := due - self._held_back):
+            return
         plan = self._plan.only(lambda step: step.ref in due and not self._once.is_spent(step))
         known = {step.ref: self._informer.get(step.target.collection, step.ref) for step in plan.steps}
         for ref in known:
@@ -205,7 +210,9 @@ class _Syncer:
     def _remember(self, result: Result, version: str | None) -> None:
         if result.error:
             self._settled.pop(result.ref, None)
+            self._held_back.add(result.ref)
         elif step := self._wanted.get(result.ref):
+            self._held_back.discard(step.ref)
             self._settled[step.ref] = _Settled(result.uid, version)
             if result.action in WRITES and version:
                 self._expectations.wrote(step.ref, version, time.monotonic())

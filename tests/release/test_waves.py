@@ -156,3 +156,16 @@ def test_create_namespace(kube, kx, unique):
 
 def test_helms_set_is_explained(kx):
     assert "not Helm's --set" in kx.apply(o.secret(), "--set", "image.tag=2", "--set", "a=b", code=2).err
+
+
+def test_sync_does_not_get_past_a_failed_wave_by_repairing(kube, kx):
+    kx.apply(o.service())
+    path = kx.write(o.config_map(), o.service())
+    process = kx.start("sync", "-f", path)
+    process.says("Watching")
+    kx.write(o.config_map(), migration(), o.service(ports=[{"port": 81}]), name=path.name)
+    kubelet.finish(kube, o.job(), "Failed")
+    process.says("service/web skipped")
+    kube.patch(o.service(), {"metadata": {"labels": {"drift": "yes"}}}, by="kubectl-label")
+    eventually(lambda: "".join(process.out).count("service/web skipped") >= 3)
+    assert kube.get(o.service())["spec"]["ports"][0]["port"] == 80
