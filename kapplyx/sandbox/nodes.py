@@ -75,9 +75,9 @@ class Nodes:
         if spec.get("volumeName") or is_terminating(claim):
             return
         for volume in self._cluster.items(Collection(kinds.VOLUMES, "")):
-            reserved = dig(volume, "spec", "claimRef", "name")
+            reserved = tuple(dig(volume, "spec", "claimRef", key) for key in ("namespace", "name"))
             same_class = (volume["spec"].get("storageClassName") or "") == (spec.get("storageClassName") or "")
-            if same_class and reserved in (None, target.name) and dig(volume, "status", "phase") != "Released":
+            if same_class and reserved in ((None, None), target[1:]) and dig(volume, "status", "phase") != "Released":
                 return  # the user has brought one
         uid = claim["metadata"]["uid"]
         volume = Target(kinds.VOLUMES, "", _VOLUME_PREFIX + uid).stub()

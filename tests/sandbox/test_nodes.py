@@ -24,6 +24,7 @@ def test_a_release_runs_on_simulated_nodes_and_a_bad_one_does_not(kube, kx):
     assert not any(each["status"].get("podIP") for each in kube.list(o.pod()))
     assert not any(each["status"].get("addresses") for each in kube.list(o.make("v1", "Node", "any")))
     kx.apply(o.pod(image="app:2"), *ATOMIC)
+    kx.apply(o.claim("slow"), "-n", "default", *ATOMIC)
 
     assert "BackoffLimitExceeded" in kx.apply(crashing(o.job("bad", ttlSecondsAfterFinished=0)), *ATOMIC, code=3).err
     for workload in (web, agent, database):
