@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 
 from kapplyx.cluster.client import Cluster, wait_until_deleted
-from kapplyx.core.errors import Failure
+from kapplyx.cluster.preview import ServerPreview
+from kapplyx.core.errors import ApiError, Denied, Failure, OtherSet
 from kapplyx.core.events import Note, Written
-from kapplyx.core.model import Action, Body
+from kapplyx.core.model import PART_OF, Action, Body
 from kapplyx.core.options import Hooks
 from kapplyx.core.outcome import CheckedBy, Outcome
-from kapplyx.core.paths import dig
+from kapplyx.core.paths import dig, label
 from kapplyx.core.plan import DeleteTarget, Phase, Plan, Step
 from kapplyx.release.journal import Journal
 from kapplyx.release.turn import Turn
 from kapplyx.release.wait import wait_until_ready
 from kapplyx.release.write import Writer
 from kapplyx.replace import creation
-from kapplyx.rules import hooks, kinds, status
+from kapplyx.rules import annotations, hooks, kinds, status
 from kapplyx.rules.kinds import CRD, Stage
 from kapplyx.rules.protection import why_protected
 
@@ -48,15 +49,17 @@ class HookRunner:
         existed = any(each.uid for each in outcomes if kinds.of(each.ref).stage != Stage.DEFINITIONS)
         released = bool(existed or self._plan.left or (self._turn and self._turn.has_succeeded))
         event = unfinished or (hooks.UPGRADE if released else hooks.INSTALL)
-        if self._steps_of(event) and (changes or unfinished or self._any_left_unfinished(event)):
+        if self._steps_of(event) and (changes or unfinished or not released or self._any_left_unfinished(event)):
             self.event = event
+            trial.record(*(refused for step in self._steps_of(event) if (refused := self._dry_run(step))))
 
     def due(self, when: str) -> list[Step]:
         return hooks.for_event(self.runnable, f"{when}-{self.event}")
 
     def foretell(self) -> None:
         for step in self._steps_of(self.event):
-            self._journal.record(Outcome.from_change(creation(step, CheckedBy.NOBODY)))
+            if self._journal.outcomes[step.target].ok:
+                self._journal.record(Outcome.from_change(creation(step, CheckedBy.NOBODY)))
 
     def skip(self, when: str, reason: str) -> None:
         self._journal.record(*(Outcome.skipped(step, reason) for step in self.due(when)))
@@ -78,6 +81,17 @@ class HookRunner:
 
     def _steps_of(self, event: str | None) -> list[Step]:
         return [*hooks.for_event(self.runnable, f"pre-{event}"), *hooks.for_event(self.runnable, f"post-{event}")]
+
+    def _dry_run(self, step: Step) -> Outcome | None:
+        """Only an invalid body counts. Any other refusal may end with what comes before the hook."""
+        if self._plan.options.read_only or kinds.is_custom(step.ref.group):
+            return None
+        try:
+            ServerPreview(self._cluster, []).validate_as_new(step, step.body)
+        except ApiError as error:
+            if error.status in (400, 422) and not isinstance(error, Denied) and "allocated" not in str(error):
+                return Outcome.failure(step, error)
+        return None
 
     def _any_left_unfinished(self, event: str) -> bool:
         """With no set to remember it, a Job or Pod that is still there says how it went."""
@@ -102,16 +116,26 @@ class HookRunner:
         assert step.hook
         if not (live := self._cluster.get(step.target)):
             return
-        if hooks.BEFORE_CREATION in step.hook.policies and _is_disposable(live):
+        theirs = label(live, PART_OF)
+        if self._turn and theirs not in (None, self._turn.set.id) and not step.policy.adopt:
+            raise OtherSet(theirs or "")
+        if _is_create_only(step.body, live):
+            return
+        kept = _why_kept(live)
+        if hooks.BEFORE_CREATION in step.hook.policies and not kept:
             self._delete(DeleteTarget.of(step.target.resource, live))
         elif kinds.of(live).runs_to_completion:
-            raise Failure(f"an earlier one is in the way; delete it, or give it the policy {hooks.BEFORE_CREATION}")
+            reason = kept or f"its policy is not {hooks.BEFORE_CREATION}"
+            raise Failure(f"an earlier one is in the way, and stays because {reason}; delete it")
 
     def _clean_up(self, steps: Sequence[Step], policy: str) -> None:
         for step in steps:
             outcome = self._journal.outcomes[step.target]
-            made = outcome.action == Action.CREATED and step.ref.group_kind != CRD and not why_protected(step.body)
-            if step.hook and policy in step.hook.policies and outcome.after and (made or _is_disposable(outcome.after)):
+            if not (step.hook and policy in step.hook.policies and outcome.after):
+                continue
+            # One that was there before is judged as it was then.
+            kept = _why_kept(outcome.before) if outcome.before else step.ref.group_kind == CRD
+            if not (kept or why_protected(step.body) or _is_create_only(step.body, outcome.after)):
                 try:
                     self._delete(DeleteTarget(step.target, dig(outcome.after, "metadata", "uid")))
                 except Failure as error:
@@ -123,6 +147,12 @@ class HookRunner:
         wait_until_deleted(self._cluster, hook)
 
 
-def _is_disposable(live: Body) -> bool:
+def _why_kept(live: Body) -> str | None:
     """Helm would delete a claim or Namespace too, and an ordinary object that happens to have the name."""
-    return hooks.hook_of(live) is not None and not kinds.of(live).holds_data and not why_protected(live)
+    if not hooks.hook_of(live):
+        return "it is no hook"
+    return "it holds data" if kinds.of(live).holds_data else why_protected(live)
+
+
+def _is_create_only(*bodies: Body) -> bool:
+    return any(annotations.is_on(body, annotations.CREATE_ONLY) for body in bodies)

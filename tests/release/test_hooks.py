@@ -123,3 +123,29 @@ def test_an_invalid_release_runs_no_hook_and_a_new_namespace_comes_first(kube, p
     home = f"{unique}-new"
     kx.apply(app(), o.namespace(home), hook(o.secret(), BOTH), "-n", home)
     assert writes(proxy) == f"+{home} +login +app"
+
+
+def test_a_hook_destroys_nothing_that_is_create_only_ordinary_or_another_sets(kube, kx):
+    kx.apply(o.secret("ordinary"), *SET)
+    kx.apply(o.config_map("theirs"), "--set", "other")
+    once = o.edited(hook(o.secret(), BOTH), {"metadata": {"annotations": {"kapplyx/create-only": "true"}}})
+    for number in (1, 2):
+        new = o.edited(once, {"stringData": {"password": str(number)}})
+        kx.apply(
+            app(number), new, *[hook(o.secret("ordinary"), BOTH, policy="hook-succeeded")] * (number == 2), *SET[:2]
+        )
+    assert kube.get(once)["data"] == {"password": "MQ=="} and kube.get(o.secret("ordinary"))
+    assert (
+        "belongs to the set" in kx.apply(app(3), hook(o.config_map("theirs", {"a": "2"}), BOTH), *SET[:2], code=3).err
+    )
+    assert kube.get(o.config_map("theirs"))["data"] == {"a": "1"}
+
+
+def test_hooks_alone_are_installed_once_and_an_invalid_one_fails_the_dry_run(kube, proxy, kx):
+    for expected in ("+login", ""):
+        kx.apply(hook(o.secret(), "pre-install"), *SET)
+        assert writes(proxy) == expected
+    bad = hook(o.job(bogus=1), "post-upgrade")
+    assert kx.diff(app(), bad, *SET, code=3).actions["Job/migrate"] == "failed"
+    assert kx.apply(app(), bad, *SET, code=3).actions == {"ConfigMap/app": "skipped", "Job/migrate": "failed"}
+    assert writes(proxy) == ""
