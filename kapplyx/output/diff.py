@@ -17,17 +17,22 @@ _STYLES = {"+": "green", "-": "red", "~": "yellow", " ": "dim"}
 _INLINE = 80
 
 
-def change_lines(change: FieldChange) -> Iterator[Line]:
+def change_lines(change: FieldChange, *, two_sided: bool = False) -> Iterator[Line]:
+    """`two_sided` is for a diff viewer, which knows no `~`: a changed value is a `-` line and a `+` line."""
     sign = _SIGNS[change.op]
     head = (f"  {sign} {format_path(change.path)}:", _STYLES[sign])
     values = {"-": change.old, "+": change.new}
     if sign != "~":
         values = {sign: values[sign]}
     if all(map(_fits_inline, values.values())):
+        if two_sided:
+            for side, value in values.items():
+                yield ((f"  {side} {format_path(change.path)}: {_inline(value)}", _STYLES[side]),)
+            return
         shown = [(f" {_inline(value)}", _STYLES[side]) for side, value in values.items()]
         yield (head, shown[0], " ->", shown[1]) if sign == "~" else (head, *shown)
         return
-    yield (head,)
+    yield (f"    {format_path(change.path)}:",) if two_sided and sign == "~" else (head,)
     if sign != "~":
         yield from (_quoted(sign, line) for line in _block(values[sign]))
         return

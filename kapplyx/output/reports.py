@@ -3,19 +3,25 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
 from kapplyx.core.errors import InputError, Problem
 from kapplyx.core.model import Action, Report, Result
 from kapplyx.output.diff import change_lines
-from kapplyx.output.results import aside, placement, summary
+from kapplyx.output.results import DELETIONS, aside, loses_data, placement, readable_changes, summary
 from kapplyx.output.terminal import Terminal, plain, printable
 
 MARKDOWN_LIMIT = 60_000
 """Characters. A GitHub comment holds 65,536."""
 _LINES_AN_OBJECT = 200
+_LONGEST_LINE = 500
+BAD_INPUT = "bad input, so nothing was written"
+
+# By name, because a command and `cli.run` each make their own object for the same file.
+_written: set[Path] = set()
 
 
 class ReportFile:
@@ -23,16 +29,11 @@ class ReportFile:
 
     def __init__(self, name: str) -> None:
         self._path = Path(name)
-        renderers: dict[str, Callable[[Report, bool], str]] = {
-            ".md": markdown,
-            ".markdown": markdown,
-            ".xml": junit,
-        }
         # The file that GitHub names for a step's summary has no extension.
         is_summary = name == os.environ.get("GITHUB_STEP_SUMMARY")
-        if not is_summary and self._path.suffix.lower() not in renderers:
+        if not is_summary and self._path.suffix.lower() not in (".md", ".markdown", ".xml"):
             raise InputError(f"--report {name}: the name must end in .md (Markdown) or .xml (JUnit)")
-        self._render = renderers.get(self._path.suffix.lower(), markdown)
+        self._as_junit = self._path.suffix.lower() == ".xml"
         self._mode = "a" if is_summary else "w"
         try:
             with self._path.open("a") if self._path.exists() else tempfile.TemporaryFile(dir=self._path.parent):
@@ -41,31 +42,76 @@ class ReportFile:
             raise InputError(f"--report {name}: {error.strerror}") from None
 
     def write(self, report: Report, dry_run: bool, terminal: Terminal) -> None:
+        self._save((junit if self._as_junit else markdown)(report, dry_run), terminal)
+
+    def write_problems(self, title: str, found: Sequence[Problem], terminal: Terminal) -> None:
+        self._save((problems_as_junit if self._as_junit else problems_as_markdown)(title, found), terminal)
+
+    def _save(self, text: str, terminal: Terminal) -> None:
+        _written.add(self._path)
         try:
             with self._path.open(self._mode, encoding="utf-8") as file:
-                file.write(self._render(report, dry_run))
+                file.write(text)
         except OSError as error:
             terminal.warn(f"cannot write the report {self._path}: {error.strerror}")
 
 
+class ErrorReport:
+    """Says why a run ended with no results, so that CI finds neither no report nor an earlier one. Make it first."""
+
+    def __init__(self, name: str | None) -> None:
+        self._name = name
+        _written.discard(Path(name or ""))
+
+    def write(self, title: str, found: Sequence[Problem], terminal: Terminal) -> None:
+        if self._name and Path(self._name) not in _written:
+            with suppress(InputError):  # the name may be the very thing that is wrong
+                ReportFile(self._name).write_problems(title, found, terminal)
+
+
 def markdown(report: Report, dry_run: bool) -> str:
-    """Failures first. All text of a user's or a server's stands in code, where nothing is markup."""
+    """Failures, then deletions. All text of a user's or a server's stands in code, where nothing is markup."""
     text = f"### kapplyx: {summary(report, dry_run)}\n"
     if report.context:
         revision = f", revision {report.revision}" if report.revision else ""
         rollback = f". The rollback is **{report.rollback}**" if report.rollback else ""
         text += f"\nContext {_code(report.context)}{revision}{rollback}.\n"
     shown = [result for result in report.results if result.action != Action.UNCHANGED or result.warnings]
-    shown.sort(key=lambda result: not result.error or result.action == Action.SKIPPED)
-    for count, result in enumerate(shown):
-        where = f" in {_code(result.ref.namespace)}" if result.ref.namespace else ""
-        origin = f", from {_code(str(result.source))}" if result.source else ""
-        entry = f"\n**{result.action}** {_code(str(result.ref))}{where}{origin}{aside(placement(result))}\n"
-        if lines := _details(result):
-            fence = _backticks("\n".join(lines), 3)
-            entry += "\n".join(["", f"{fence}diff", *lines, fence, ""])
+    shown.sort(
+        key=lambda each: (
+            not each.error or each.action == Action.SKIPPED,
+            not loses_data(each),
+            each.action not in DELETIONS,
+        )
+    )
+    return _fitted(text, map(_entry, shown), len(shown))
+
+
+def problems_as_markdown(title: str, found: Sequence[Problem]) -> str:
+    entries = (
+        f"\n**error**{f' in {_code(str(source))}' if source else ''}\n"
+        + _fenced(_capped([line[:_LONGEST_LINE] for line in _notes([message])]))
+        for message, source in found
+    )
+    return _fitted(f"### kapplyx: {title}.\n", entries, len(found))
+
+
+def _entry(result: Result) -> str:
+    where = f" in {_code(result.ref.namespace)}" if result.ref.namespace else ""
+    origin = f", from {_code(str(result.source))}" if result.source else ""
+    notes = aside([*placement(result), *["**holds data**"] * loses_data(result)])
+    return f"\n**{result.action}** {_code(str(result.ref))}{where}{origin}{notes}\n{_fenced(_details(result))}"
+
+
+def _fenced(lines: list[str]) -> str:
+    fence = _backticks("\n".join(lines), 3)
+    return "\n".join(["", f"{fence}diff", *lines, fence, ""]) if lines else ""
+
+
+def _fitted(text: str, entries: Iterable[str], total: int) -> str:
+    for count, entry in enumerate(entries):
         if len(text) + len(entry) > MARKDOWN_LIMIT:
-            return f"{text}\nAnd {len(shown) - count} more, for which there is no room.\n"
+            return f"{text}\nAnd {total - count} more, for which there is no room.\n"
         text += entry
     return text
 
@@ -87,7 +133,24 @@ def junit(report: Report, dry_run: bool) -> str:
             verdict = ElementTree.SubElement(case, "skipped" if result.action == Action.SKIPPED else "failure")
             verdict.set("message", _xml(reason.partition("\n")[0]))
             verdict.text = _xml(reason)
-        ElementTree.SubElement(case, "system-out").text = _xml("\n".join([result.action, *_details(result)]))
+        action = result.action + aside(["holds data"] * loses_data(result))
+        ElementTree.SubElement(case, "system-out").text = _xml("\n".join([action, *_details(result)]))
+    return _document(root, suite)
+
+
+def problems_as_junit(title: str, found: Sequence[Problem]) -> str:
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name="kapplyx")
+    for number, (message, source) in enumerate(found, 1):
+        # CI systems take test cases of one name for one test.
+        case = ElementTree.SubElement(suite, "testcase", classname=title, name=_xml(f"{number}. {source or 'error'}"))
+        if source:
+            case.attrib |= {"file": _xml(source.file), "line": str(source.line)}
+        ElementTree.SubElement(case, "failure", message=_xml(message.partition("\n")[0])).text = _xml(message)
+    return _document(root, suite)
+
+
+def _document(root: ElementTree.Element, suite: ElementTree.Element) -> str:
     for total, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")):
         suite.set(total, str(len(suite.findall(f".//{tag}"))))
     ElementTree.indent(root)
@@ -113,11 +176,19 @@ def problems(results: Sequence[Result]) -> Iterator[Problem]:
 
 
 def _details(result: Result) -> list[str]:
-    notes = [*([result.error] if result.error else []), *result.warnings]
-    lines = [f"! {printable(line)}" for note in notes for line in note.split("\n")]
-    for change in result.changes:
-        # A diff viewer colours a line by its first character.
-        lines += [re.sub(r"^( +)([-+])", r"\2\1", plain(line))[:500] for line in change_lines(change)]
+    lines = _notes([*([result.error] if result.error else []), *result.warnings])
+    for change in readable_changes(result):
+        for line in change_lines(change, two_sided=True):
+            # A diff viewer colours a line by its first character.
+            lines.append(re.sub(r"^(  |    )([-+]) ", r"\2\1 ", plain(line))[:_LONGEST_LINE])
+    return _capped(lines)
+
+
+def _notes(notes: Sequence[str]) -> list[str]:
+    return [f"! {printable(line)}" for note in notes for line in note.split("\n")]
+
+
+def _capped(lines: list[str]) -> list[str]:
     if len(lines) > _LINES_AN_OBJECT:
         lines[_LINES_AN_OBJECT:] = [f"  ... {len(lines) - _LINES_AN_OBJECT} more lines"]
     return lines

@@ -4,10 +4,11 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kapplyx.core.model import NOT_ROLLED_BACK, Action, Body, Report, Result
+from kapplyx.core.model import NOT_ROLLED_BACK, PART_OF, Action, Body, FieldChange, Report, Result
 from kapplyx.core.paths import format_path
 from kapplyx.output.diff import change_lines
 from kapplyx.output.terminal import Line, Terminal
+from kapplyx.rules import kinds
 
 STYLES = {
     Action.CREATED: "green",
@@ -21,10 +22,25 @@ STYLES = {
     Action.SKIPPED: "cyan",
     Action.FAILED: "bold red",
 }
+DELETIONS = (Action.PRUNED, Action.DELETED, Action.RECREATED)
+
+
+def loses_data(result: Result) -> bool:
+    return result.action in DELETIONS and kinds.of(result.ref).holds_data
+
+
+def readable_changes(result: Result) -> list[FieldChange]:
+    """Every new member gets the set's label, so it tells a reader nothing. That an old object joins does."""
+    noise = ("metadata", "labels", PART_OF) if result.action == Action.CREATED else None
+    return [change for change in result.changes if change.path != noise]
 
 
 def summary(report: Report, dry_run: bool) -> str:
-    parts = ", ".join(f"{count} {action}" for action, count in report.summary.items())
+    """Deletions come first."""
+    losses = Counter(str(result.action) for result in report.results if loses_data(result))
+    marks = {action: f" ({count} {'holds' if count == 1 else 'hold'} data)" for action, count in losses.items()}
+    counts = sorted(report.summary.items(), key=lambda item: item[0] not in DELETIONS)
+    parts = ", ".join(f"{count} {action}{marks.get(action, '')}" for action, count in counts)
     objects = f"{len(report.results)} object{'' if len(report.results) == 1 else 's'}"
     return f"{objects}{': ' if parts else ''}{parts}{' (dry run)' if dry_run else ''}."
 
@@ -102,13 +118,13 @@ def print_text(
             if result.action == Action.UNCHANGED and not unchanged:
                 continue
             notes = [f"namespace {result.ref.namespace}"] * (namesakes[str(result.ref)] > 1)
-            notes += [*placement(result), *["dry run"] * dry_run]
+            notes += [*placement(result), *["holds data"] * loses_data(result), *["dry run"] * dry_run]
             yield (
                 f"{result.ref} ",
                 (result.action, STYLES[result.action]),
                 aside(notes),
             )
-            for change in result.changes if changes else ():
+            for change in readable_changes(result) if changes else ():
                 yield from change_lines(change)
             for field in result.kept if kept else ():
                 yield ((f"  = {format_path(field.path)} kept ({field.manager or 'no manager'})", "dim"),)
