@@ -5,6 +5,7 @@ import os
 import sys
 import traceback
 from contextlib import ExitStack
+from dataclasses import replace
 from enum import IntEnum
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ from kapplyx.commandline.flags import (
     HistorySize,
     KubeVersion,
     Labels,
+    Layout,
     Nodes,
     PreflightMode,
     Recreate,
@@ -42,9 +44,10 @@ from kapplyx.commandline.flags import (
     Where,
     grouped,
     parse_duration,
+    report_asked,
     split,
 )
-from kapplyx.core.errors import ClusterError, Failure, InputError
+from kapplyx.core.errors import ClusterError, Failure, InputError, Problem
 from kapplyx.core.model import WRITES, Report
 from kapplyx.core.options import HISTORY, Options, Preflight
 from kapplyx.manifests.gaps import with_gaps
@@ -52,9 +55,10 @@ from kapplyx.manifests.loading import Loaded, load_sources
 from kapplyx.manifests.sources import Input
 from kapplyx.output import reports, sandboxes, sets, streams, tables
 from kapplyx.output.terminal import Terminal
-from kapplyx.query import Predicates
+from kapplyx.query import Membership, Predicates
 from kapplyx.release import history, review, teardown
 from kapplyx.release import run as release
+from kapplyx.release.applyset import ApplySet
 from kapplyx.sandbox import binaries, lifecycle, namespaces, plane
 from kapplyx.sync import loop
 from kapplyx.sync.files import FollowedInput
@@ -319,9 +323,11 @@ def list_(
     common: Common,
     labels: Labels,
     where: Where,
-    kinds: Annotated[str | None, Argument(metavar="[KIND[,KIND]]", help="Default: all but events.")] = None,
-    show_labels: Annotated[bool, Option("--show-labels", help="Add a column of all labels.")] = False,
-    label_columns: Annotated[Texts, Option("-L", "--label-columns", metavar="KEY", help="Add a column.")] = None,
+    layout: Layout,
+    words: Annotated[
+        Texts, Argument(metavar="[KIND[,KIND] [NAME...] | KIND/NAME...]", help="Default: all kinds but events.")
+    ] = None,
+    set_name: Annotated[str | None, Option("--set", metavar="NAME", help="Only the members of this set.")] = None,
     print_selector: Annotated[bool, Option("--print-selector", help="Print the selector, and stop.")] = False,
     fail_if_empty: Annotated[bool, Option("--fail-if-empty", help="Exit 1 if nothing is found.")] = False,
 ) -> int:
@@ -331,36 +337,47 @@ def list_(
     Examples:
       kapplyx list deploy,svc --has-label team --match-label app=shop
       kapplyx list -A -l 'tier in (web,api)' --no-label canary -o name
+      kapplyx list --set shop -n shop
+      kapplyx list pods --sort-by .status.startTime -o 'custom-columns=NAME:.metadata.name,IP:.status.podIP'
     """
     terminal = Terminal()
-    form = common.format("table", "wide", "name", "json", "yaml")
-    selector = labels.selector(terminal)
+    form, columns = layout.columns(common)
+    chosen = where.of_words(words or [], labels.selector(terminal))
+    options = Options(set_name=set_name, set_namespace=common.namespace)
     if print_selector:
-        terminal.out.line(str(selector))
+        if set_name:
+            applyset = ApplySet(set_name, common.namespace or common.connect(terminal).namespace)
+            chosen = replace(chosen, members=Membership(applyset.id))
+        terminal.out.line(str(chosen.labels))
         return Exit.OK
     cluster = common.connect(terminal)
-    chosen = where.query(kinds, selector, common.namespace or cluster.namespace)
+    namespace = "" if where.all_namespaces else common.namespace or cluster.namespace
+    chosen = replace(chosen, namespace=namespace, members=_membership(cluster, options), sort_by=layout.order)
+    emit, show_secrets = terminal.emit, common.show_secrets
     if form == "name":
-        tables.print_names(terminal, found := query.names(cluster, chosen, terminal.emit))
+        tables.print_names(terminal, found := query.names(cluster, chosen, emit, show_secrets=show_secrets))
     elif form in ("json", "yaml"):
-        found = query.objects(cluster, chosen, terminal.emit, show_secrets=common.show_secrets)
-        tables.print_objects(terminal, found, as_yaml=form == "yaml")
+        found = query.objects(cluster, chosen, emit, show_secrets=show_secrets)
+        tables.print_objects(terminal, found, as_yaml=form == "yaml", single=len(chosen.named) == 1)
+    elif columns.custom:
+        found = query.objects(cluster, chosen, emit, show_secrets=show_secrets, managed_fields=True)
+        tables.print_custom(terminal, found, columns)
     else:
-        keys = split(label_columns)
-        columns = tables.Columns(
-            wide=form == "wide", namespace=not chosen.namespace, labels=show_labels, label_keys=keys
-        )
-        found = query.tables(cluster, chosen, terminal.emit, metadata=columns.need_metadata)
+        columns = replace(columns, namespace=chosen.spans_namespaces, kind=bool(set_name and not words))
+        found = query.tables(cluster, chosen, emit, metadata=columns.need_metadata, show_secrets=show_secrets)
         tables.print_tables(terminal, found, columns)
-    if failed := [each for each in found if each.error]:
-        for each in failed:
-            terminal.error(f"cannot list {each.resource}: {each.error}")
+    tables.print_outcome(terminal, found, "" if chosen.spans_namespaces else namespace, named=bool(chosen.named))
+    if any(each.error for each in found):
         return Exit.FAILED
-    if not any(each.rows for each in found):
-        scoped = chosen.namespace and any(each.resource.namespaced for each in found)
-        terminal.note(f"Nothing found in the namespace {chosen.namespace}." if scoped else "Nothing found.")
-        return Exit.FOUND if fail_if_empty else Exit.OK
-    return Exit.OK
+    return Exit.FOUND if fail_if_empty and not any(each.rows for each in found) else Exit.OK
+
+
+def _membership(cluster: Cluster, options: Options) -> Membership | None:
+    if not (applyset := ApplySet.of(cluster, options)):
+        return None
+    if not (record := applyset.read(cluster)):
+        raise Failure(f"there is no set {applyset.name} in the namespace {applyset.record.namespace}")
+    return Membership(applyset.id, *applyset.scope(record))
 
 
 @app.command()
@@ -505,9 +522,11 @@ def run(args: list[str], program: str = "kapplyx") -> int:
 
 
 def _run(args: list[str], program: str, terminal: Terminal) -> int:
+    report = reports.ErrorReport(None)
     try:
         with signals.raising():
             command = typer.main.get_command(app)
+            report = reports.ErrorReport(report_asked(args, command))
             return int(command.main(normalise(args or ["--help"], command), program, standalone_mode=False) or 0)
     except signals.Interrupted as interrupt:
         return interrupt.exit_code
@@ -515,14 +534,19 @@ def _run(args: list[str], program: str, terminal: Terminal) -> int:
         return Exit.OK if isinstance(leaving.__context__, BrokenPipeError) else int(leaving.code or 0)
     except typer.TyperException as error:
         terminal.error(f"{error.format_message()} (see {program} --help)")
+        report.write(reports.BAD_INPUT, [Problem(error.format_message())], terminal)
         return Exit.BAD_INPUT
     except InputError as error:
         for problem in error.problems:
             terminal.error(str(problem))
         reports.annotate(terminal, error.problems)
+        report.write(reports.BAD_INPUT, error.problems, terminal)
         return Exit.BAD_INPUT
     except (ClusterError, Failure) as error:
         terminal.error(str(error))
+        report.write(
+            "the run failed" if isinstance(error, Failure) else "no usable cluster", [Problem(str(error))], terminal
+        )
         return Exit.FAILED if isinstance(error, Failure) else Exit.NO_CLUSTER
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

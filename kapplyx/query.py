@@ -1,22 +1,37 @@
 """Answer a query: list the objects of one kind, several or all, or watch those of one."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, TABLE, Cluster
-from kapplyx.cluster.request import JSON
+from kapplyx.cluster.request import JSON, Request, resource_path
 from kapplyx.cluster.watch import follow
 from kapplyx.core.errors import ApiError, Failure, InputError
-from kapplyx.core.events import Emit, Note
-from kapplyx.core.model import Body, Collection, Listing, Resource, WatchEvent
+from kapplyx.core.events import Emit, Note, Warn
+from kapplyx.core.model import PART_OF, Body, Collection, GroupKind, Listing, Resource, Target, WatchEvent
 from kapplyx.core.pool import gather
-from kapplyx.rules import kinds
+from kapplyx.rules import kinds, sorting
+from kapplyx.rules.columns import FieldPath
+from kapplyx.rules.managed_fields import owns_membership
 from kapplyx.rules.redact import masked
 from kapplyx.selectors import Selector
 
 PREDICATES = ("generation", "labels", "annotations", "finalizers")
+
+
+class Membership(NamedTuple):
+    """A set's id, and where its record says that members may be."""
+
+    id: str
+    kinds: frozenset[GroupKind] = frozenset()
+    namespaces: frozenset[str] = frozenset()
+
+    @property
+    def selector(self) -> Selector:
+        return Selector.of(match_label=[f"{PART_OF}={self.id}"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,10 +42,29 @@ class Query:
     """Empty for all."""
     selector: Selector = Selector()  # noqa: RUF009 (it is immutable)
     fields: tuple[str, ...] = ()
+    named: tuple[tuple[str, str], ...] = ()
+    """Single objects, as a kind and a name each, in place of `kinds`."""
+    members: Membership | None = None
+    """Only this set's members. Unless they are named, they are sought in all its namespaces."""
+    sort_by: FieldPath | None = None
+
+    @property
+    def labels(self) -> Selector:
+        return self.selector & self.members.selector if self.members else self.selector
 
     @property
     def parameters(self) -> dict[str, object]:
-        return {"labelSelector": str(self.selector), "fieldSelector": ",".join(self.fields)}
+        return {"labelSelector": str(self.labels), "fieldSelector": ",".join(self.fields)}
+
+    @property
+    def spans_namespaces(self) -> bool:
+        return not self.namespace or bool(self.members and not self.named and len(self.members.namespaces) > 1)
+
+    def admits(self, body: Body) -> bool:
+        """What the server does not check: a named object's labels, and that a set's label is not a mere copy."""
+        if self.named and not self.labels.matches(body["metadata"].get("labels")):
+            return False
+        return not self.members or owns_membership(body)
 
 
 class Predicates:
@@ -54,21 +88,42 @@ class Predicates:
         return now != before or ("generation" in self._names and "generation" not in metadata)
 
 
-def tables(cluster: Cluster, query: Query, emit: Emit, *, metadata: bool) -> list[Listing]:
-    """Without `metadata` a row has only its cells, which is a fraction of the data."""
-    return _list(cluster, query, emit, TABLE, {"includeObject": "Metadata" if metadata else "None"})
+def tables(cluster: Cluster, query: Query, emit: Emit, *, metadata: bool, show_secrets: bool = False) -> list[Listing]:
+    """Without `metadata` a row has only its cells, which is a fraction of the data. Each table is sorted by itself."""
+    included = "Object" if query.sort_by else "Metadata" if metadata or query.named or query.members else "None"
+    found = _list(cluster, query, emit, TABLE, {"includeObject": included})
+    if not query.sort_by:
+        return found
+    bodies = [[_visible(row["object"] | _type(each.resource), show_secrets) for row in each.rows] for each in found]
+    _warn_if_nowhere(query.sort_by, [body for each in bodies for body in each], emit)
+    return [
+        replace(each, rows=[each.rows[index] for index in sorting.order(own, query.sort_by)])
+        for each, own in zip(found, bodies, strict=True)
+    ]
 
 
-def names(cluster: Cluster, query: Query, emit: Emit) -> list[Listing]:
+def names(cluster: Cluster, query: Query, emit: Emit, *, show_secrets: bool = False) -> list[Listing]:
+    if query.sort_by:
+        return objects(cluster, query, emit, show_secrets=show_secrets)
     return _list(cluster, query, emit, METADATA, {})
 
 
-def objects(cluster: Cluster, query: Query, emit: Emit, *, show_secrets: bool) -> list[Listing]:
+def objects(
+    cluster: Cluster, query: Query, emit: Emit, *, show_secrets: bool, managed_fields: bool = False
+) -> list[Listing]:
+    """They are sorted across kinds, and after masking, so that their order says nothing about a Secret's values."""
     found = _list(cluster, query, emit, JSON, {})
     for listing in found:
-        for index, item in enumerate(listing.rows):
+        listing.rows[:] = [_visible(item, show_secrets) for item in listing.rows]
+    if query.sort_by:
+        single = [replace(each, rows=[row]) for each in found for row in each.rows]
+        bodies = [each.rows[0] for each in single]
+        _warn_if_nowhere(query.sort_by, bodies, emit)
+        empty = [each for each in found if not each.rows]
+        found = _joined(single[index] for index in sorting.order(bodies, query.sort_by)) + empty
+    for listing in () if managed_fields else found:
+        for item in listing.rows:
             item["metadata"].pop("managedFields", None)  # as kubectl does
-            listing.rows[index] = item if show_secrets else masked(item)
     return found
 
 
@@ -88,28 +143,89 @@ def watch(cluster: Cluster, query: Query, predicates: Predicates, emit: Emit) ->
         ) from None
 
 
+def _visible(body: Body, show_secrets: bool) -> Body:
+    return body if show_secrets else masked(body)
+
+
+def _type(resource: Resource) -> Body:
+    return {"apiVersion": resource.api_version, "kind": resource.kind}
+
+
+def _warn_if_nowhere(path: FieldPath, bodies: list[Body], emit: Emit) -> None:
+    if bodies and not any(map(path.values, bodies)):
+        emit(Warn(f"--sort-by: no object has {path.text}"))
+
+
 def _list(cluster: Cluster, query: Query, emit: Emit, accept: str, extra: Body) -> list[Listing]:
-    def read(resource: Resource) -> Listing:
-        listing = Listing(resource, [], [])
+    def read(target: Target) -> Listing:
+        listing = Listing(target.resource, [], [])
         try:
-            for page in cluster.pages(Collection(resource, query.namespace), query.parameters | extra, accept=accept):
+            for page in _pages(cluster, target, query, accept, extra):
                 listing.columns[:] = listing.columns or page.get("columnDefinitions") or []
-                listing.rows.extend(_rows(page) if accept == TABLE else page["items"])
+                if accept == TABLE:
+                    listing.rows.extend(row for row in _rows(page) if query.admits(row.get("object") or {}))
+                else:
+                    listing.rows.extend(filter(query.admits, page["items"]))
         except ApiError as error:
-            return Listing(resource, [], [], error)
+            return Listing(target.resource, [], [], error)
         return listing
 
-    resources = list(dict.fromkeys(_resources(cluster, query, emit)))
-    found = gather(read, resources, cluster.concurrency, cluster.deadline)
+    targets, unknown = _targets(cluster, query, emit)
+    found = _joined(gather(read, targets, cluster.concurrency, cluster.deadline)) + unknown
+    asked_for = query.kinds or query.named or query.members
     errors = [each.error for each in found if each.error]
-    if errors and all(error.status == 400 for error in errors) and (query.kinds or len(errors) == len(found)):
+    if errors and all(error.status == 400 for error in errors) and (asked_for or len(errors) == len(found)):
         raise InputError(str(errors[0]))
-    if query.kinds or len(errors) == len(found):
+    if asked_for or len(errors) == len(found):
         return found
     for status, why in ((403, "forbidden"), (400, "the field selector does not apply")):
         if left_out := [str(each.resource) for each in found if each.error and each.error.status == status]:
             emit(Note(f"Not listed ({why}): {', '.join(left_out)}"))
     return [each for each in found if not each.error or each.error.status not in (400, 403, 404, 405)]
+
+
+def _pages(cluster: Cluster, target: Target, query: Query, accept: str, extra: Body) -> Iterable[Body]:
+    """A named object is read with a GET, which needs no right to list, and is made a page of its own."""
+    if not target.name:
+        return cluster.pages(target.collection, query.parameters | extra, accept=accept)
+    reply = cluster.send(Request("GET", resource_path(*target), extra, accept=TABLE if accept == TABLE else JSON))
+    return [reply | {"items": []} if accept == TABLE and "columnDefinitions" in reply else {"items": [reply]}]
+
+
+def _joined(listings: Iterable[Listing]) -> list[Listing]:
+    """Neighbours of one kind as one listing. Each error stays a listing of its own, after the others."""
+    given = list(listings)
+    joined = []
+    for resource, group in groupby((each for each in given if not each.error), key=lambda each: each.resource):
+        parts = list(group)
+        joined.append(Listing(resource, [row for each in parts for row in each.rows], parts[0].columns))
+    return joined + [each for each in given if each.error]
+
+
+def _targets(cluster: Cluster, query: Query, emit: Emit) -> tuple[list[Target], list[Listing]]:
+    """What to read, with no name for a whole collection. Also a set's kinds whose API is down."""
+    if query.named:
+        return _named(cluster, query), []
+    resources, down = [], []
+    if query.members and not query.kinds:
+        catalog = discovery.catalog(cluster)
+        for group, kind in sorted(query.members.kinds):
+            try:
+                resources += [found] if (found := catalog.of_kind(group, kind)) else []
+            except Failure as error:
+                down.append(Listing(Resource(group, "", kind, kind.lower(), True), [], [], ApiError(503, str(error))))
+    else:
+        resources = list(dict.fromkeys(_resources(cluster, query, emit)))
+    namespaces = sorted(query.members.namespaces) if query.members else [query.namespace]
+    return [Target(each, place, "") for each in resources for place in (namespaces if each.namespaced else [""])], down
+
+
+def _named(cluster: Cluster, query: Query) -> list[Target]:
+    catalog = discovery.catalog(cluster)
+    targets = [Target(each, query.namespace, name) for kind, name in query.named for each in catalog.named(kind)]
+    if not query.namespace and any(each.resource.namespaced for each in targets):
+        raise InputError("a name is looked up in one namespace; with -A, use --field-selector metadata.name=NAME")
+    return targets
 
 
 def _rows(page: Body) -> list[Body]:

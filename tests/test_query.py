@@ -1,6 +1,10 @@
+import re
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from kapplyx import load_manifests
+from kapplyx.core.model import PART_OF
 from tests.support import objects as o
 from tests.support.kube import eventually
 
@@ -105,3 +109,105 @@ def test_yaml_output_reads_back_the_same(kube, kx):
     assert "\x1b" not in file.read_text()
     assert [each.body["data"] for each in load_manifests(file)] == [data]
     assert kx.apply("-f", file).result["action"] == "unchanged"
+
+
+NAME = "custom-columns=NAME:.metadata.name"
+LIKE_KUBECTL = [
+    "cm b10 a",
+    "cm/a svc/web cm/b9",
+    "cm,svc web --no-headers",
+    "cm -l app -L team,x --no-headers",
+    "cm,svc -l app -L team",
+    "svc web -o wide --show-labels",
+    "cm -l app --sort-by .data.size",
+    "cm -l app --sort-by {.metadata.labels.team} -o name",
+    f"cm,svc -l app --sort-by metadata.name -o {NAME},K:kind",
+    rf"svc web -o {NAME},p:.spec.ports[*].port,:.spec.ports[0],L:.metadata.labels.a\.b/c,X:.no,S:.status",
+    "cm -l app --no-headers -o custom-columns=LONG-HEADER:.immutable,M:.metadata.managedFields[*].manager",
+    f"cm -l nothing -o {NAME}",
+    "cm a -o json",
+    "cm a b9 -o json",
+]
+
+
+def test_output_is_kubectls_byte_for_byte(kube, kx):
+    kube.create(o.config_map("a", {"size": "1Gi", "text": "<é> & ü"}, labels={"app": "x", "team": "z"}))
+    kube.create(o.config_map("b9", {"size": "20Mi"}, labels={"app": "x"}, immutable=True))
+    kube.create(o.config_map("b10", {"size": "3"}, labels={"app": "x"}))
+    kube.create(o.config_map("web", {"size": "100k"}, labels={"app": "x", "team": "y"}))
+    ports = [{"name": "a", "port": 80}, {"name": "b", "port": 443}]
+    kube.create(o.labelled(o.service(ports=ports), **{"app": "x", "a.b/c": "d"}))
+
+    def ageless(text):
+        """Ages move between two calls. Up to 99s, one fills the same six characters or ends the line."""
+        return re.sub(r"(?<=   )(\ds    ?|\d\ds   )", "age   ", re.sub(r"(?m)(?<=   )\d+s$", "age", text))
+
+    with ThreadPoolExecutor(2) as pool:
+        theirs = pool.map(lambda line: kube.kubectl("get", *line.split()), [*LIKE_KUBECTL, "svc/web -o yaml"])
+        for line in LIKE_KUBECTL:
+            assert ageless(kx("list", *line.split()).out) == ageless(next(theirs)), line
+        assert kx("list", "svc/web", "-o", "yaml").out.replace("'", '"') == next(theirs)
+
+
+def test_a_name_needs_only_get_and_labels_still_narrow(shop, kube, kx):
+    kube.grant("getter", ["get"], ["configmaps"])
+    for form in ("name", "table", NAME):
+        ran = kx(
+            "list", "cm", "a", "b", "c", "-l", "app", "--has-label=team", "--as=getter", "--no-headers", "-o", form
+        )
+        assert [line.split()[0].removeprefix("configmap/") for line in ran.out.splitlines()] == ["a"]
+    assert kx("list", "cm/b", "-l", "team", "-o", "json", "--fail-if-empty", code=1).out == ""
+    ran = kx("list", "cm", "gone", "a?b#c", "a", "-o", "name", code=3)
+    assert ran.out == "configmap/a\n" and '"gone" not found' in ran.err and '"a?b#c" not found' in ran.err
+    assert "one namespace" in kx("list", "cm", "a", "-A", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("args", "says"),
+    [
+        (["cm", ""], "blank"),
+        (["cm/"], "blank"),
+        (["cm", ".."], "not an object's name"),
+        (["cm", "svc/a"], "either"),
+        (["cm/a/status"], "either"),
+        (["cm", "a", "--field-selector", "a=b"], "takes no names"),
+        (["-o", "custom-columns"], "HEADER:PATH"),
+        (["-o", NAME, "--show-labels"], "takes no --show-labels"),
+        (["--sort-by", ".a[?(@.b)]"], "cannot read the path"),
+        (["--set", "A,b"], "not a set name"),
+    ],
+)
+def test_bad_usage_needs_no_cluster(kx, args, says):
+    assert says in kx("list", *args, code=2).err
+
+
+def test_secrets_are_masked_in_columns_and_their_order_tells_nothing(kube, kx):
+    for name, value in {"a": "33333333", "b": "11111111", "c": "22222222"}.items():
+        kube.create(o.secret(name, value))
+    listing = ["list", "secrets", "--no-headers", "--sort-by", ".data.password"]
+    assert kx(*listing, "-o", f"{NAME},P:.data.password,D:.data").out.splitlines() == [
+        f"{name}     ***   map[password:***]" for name in "abc"
+    ]
+    for form in ("table", "name"):
+        for more, expected in (([], "abc"), (["--show-secrets"], "bca")):
+            assert "".join(line.split()[0][-1] for line in kx(*listing, "-o", form, *more).out.splitlines()) == expected
+    assert "no object has .typo" in kx("list", "secrets", "--sort-by", ".typo").err
+
+
+def test_a_sets_members(kube, kx, unique):
+    away = f"{unique}-away"
+    members = o.config_map("a", labels={"team": "x"}), o.config_map("b", namespace=away), o.namespace(away), o.secret()
+    kx.apply(*members, "--set", "shop")
+    labels = kube.get(members[0])["metadata"]["labels"]
+    kube.create(o.config_map("copy", labels=labels))
+
+    def names(*args):
+        return kx("list", "--set", "shop", "-o", "name", *args).out.split()
+
+    assert names() == ["configmap/a", "configmap/b", f"namespace/{away}", "secret/login"]
+    assert names("secrets") == ["secret/login"]
+    assert names("-l", "team") == names("cm", "a", "copy") == ["configmap/a"]
+    rows = [line.split()[:2] for line in kx("list", "cm", "--set", "shop").out.splitlines()]
+    assert rows == [["NAMESPACE", "NAME"], [unique, "a"], [away, "b"]]
+    assert kx("list", "--set", "shop", "-l", "team", "--print-selector").out == f"{PART_OF}={labels[PART_OF]},team\n"
+    assert "there is no set other" in kx("list", "--set", "other", code=3).err

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import itertools
 import os
 import re
 from collections.abc import Callable
@@ -13,16 +14,18 @@ import typer
 from typer import Option
 
 from kapplyx.cluster.client import CONCURRENCY, Cluster, connect
+from kapplyx.commandline.argv import _split
 from kapplyx.core.errors import InputError
 from kapplyx.core.options import HISTORY, Options, Preflight, ReadAhead, Validation
 from kapplyx.core.paths import patterns
 from kapplyx.core.version import __version__
 from kapplyx.manifests.checks import is_namespace
 from kapplyx.manifests.sources import Input
-from kapplyx.output import reports
+from kapplyx.output import reports, tables
 from kapplyx.output.terminal import Terminal
 from kapplyx.output.view import View
 from kapplyx.query import Query
+from kapplyx.rules.columns import FieldPath, parse_columns
 from kapplyx.selectors import Selector
 
 
@@ -94,7 +97,7 @@ class Common:
             "-o",
             "--output",
             metavar="FORMAT",
-            help="text or json; for list: table, wide, name, json or yaml.",
+            help="text or json; for list: table, wide, name, json, yaml or custom-columns=HEADER:PATH,...",
         ),
     ] = None
     show_secrets: Annotated[bool, Option("--show-secrets", help="Print Secret values unmasked.")] = False
@@ -161,6 +164,55 @@ class Where:
             namespace="" if self.all_namespaces else namespace,
             selector=selector,
             fields=tuple(self.field_selector or ()),
+        )
+
+    def of_words(self, words: list[str], selector: Selector) -> Query:
+        """From `KIND[,KIND] [NAME...]` or `KIND/NAME...`. The namespace is left to the caller."""
+        if any("/" in word for word in words):
+            if not all(word.count("/") == 1 for word in words):
+                raise InputError("write either KIND NAME... or KIND/NAME..., with one / in each")
+            named = [(kind, name) for kind, _, name in (word.partition("/") for word in words)]
+        else:
+            named = [(kind, name) for kind in split(words[:1]) for name in words[1:]]
+        for _, name in named:
+            if not name.strip():
+                raise InputError("a name is blank; is a variable unset?")
+            if name in (".", "..") or not name.isprintable():
+                raise InputError(f"{name!r} is not an object's name")
+        if named and self.field_selector:
+            raise InputError("--field-selector takes no names; add metadata.name=NAME to it")
+        return dataclasses.replace(
+            self.query(words[0] if words and not named else None, selector, ""), named=tuple(named)
+        )
+
+
+@dataclass
+class Layout:
+    """How `list` shows what it found."""
+
+    show_labels: Annotated[bool, Option("--show-labels", help="Add a column of all labels.")] = False
+    label_columns: Annotated[Texts, Option("-L", "--label-columns", metavar="KEY", help="Add a column.")] = None
+    no_headers: Annotated[bool, Option("--no-headers", help="Leave out the tables' headers.")] = False
+    sort_by: Annotated[str | None, Option(metavar="PATH", help="Such as .metadata.creationTimestamp.")] = None
+
+    def __post_init__(self) -> None:
+        self.order = FieldPath.parse(self.sort_by) if self.sort_by else None
+
+    def columns(self, common: Common) -> tuple[str, tables.Columns]:
+        """The `-o` value without its argument, and the columns."""
+        form, _, spec = (common.output or "").partition("=")
+        if form == "custom-columns":
+            if self.show_labels or self.label_columns:
+                raise InputError(
+                    "-o custom-columns takes no --show-labels or -L; add a column such as :.metadata.labels"
+                )
+            return form, tables.Columns(headers=not self.no_headers, custom=parse_columns(spec))
+        form = common.format("table", "wide", "name", "json", "yaml", "custom-columns=HEADER:PATH")
+        return form, tables.Columns(
+            wide=form == "wide",
+            labels=self.show_labels,
+            label_keys=split(self.label_columns),
+            headers=not self.no_headers,
         )
 
 
@@ -254,6 +306,16 @@ class Revising:
     def values(self, *, from_ci: bool) -> dict[str, Any]:
         commit = os.environ.get("GITHUB_SHA") or os.environ.get("CI_COMMIT_SHA") if from_ci else None
         return {"history": HISTORY if self.history is None else self.history, "note": self.note or commit}
+
+
+def report_asked(args: list[str], root: Any) -> str | None:
+    """The value of `--report`, read without the parser, since the rest of the line may be what is wrong."""
+    _, flags, command = _split(args, root)
+    if not any("--report" in option.opts for option in command.params):
+        return None
+    words = [part for flag in flags for part in (flag.split("=", 1) if flag.startswith("--report=") else [flag])]
+    names = {name for flag, name in itertools.pairwise(words) if flag == "--report" and not name.startswith("-")}
+    return names.pop() if len(names) == 1 else None
 
 
 def split(values: Texts) -> list[str]:

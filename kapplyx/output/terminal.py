@@ -50,6 +50,7 @@ class Stream:
         self._file = file
         self._lock = threading.Lock()
         self.is_terminal = file.isatty() and os.environ.get("TERM") != "dumb"
+        self.is_unicode = (getattr(file, "encoding", None) or "utf-8").lower() in ("utf-8", "utf8")
         self.closed = False
         """Whether the reader has gone, as `head` does, or the disk is full. The run still goes on to its end."""
 

@@ -1,11 +1,21 @@
+import socket
 from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
 
-from kapplyx.core.errors import Source
-from kapplyx.core.model import Action, FieldChange, Ref, Report, Result
-from kapplyx.output.reports import MARKDOWN_LIMIT, junit, markdown
+from kapplyx.core.errors import Problem, Source
+from kapplyx.core.model import PART_OF, Action, FieldChange, Ref, Report, Result
+from kapplyx.output.reports import (
+    MARKDOWN_LIMIT,
+    ErrorReport,
+    ReportFile,
+    junit,
+    markdown,
+    problems_as_junit,
+    problems_as_markdown,
+)
+from kapplyx.output.terminal import Terminal
 from tests.support import objects as o
 
 NASTY = "``` <img src=x> [a](b) **c** | ]]> &amp; \x00\x1b\ufffe\n```\n# heading `"
@@ -68,3 +78,92 @@ def test_github_annotations(kube, kx, monkeypatch):
         "\n::error file=c.yaml,line=2::kind is missing"
         in kx.apply("-f", kx.write({"metadata": {}}, name="c.yaml"), code=2).err
     )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "lines"),
+    [
+        ("app:1", "app:2", ['-   image: "app:1"', '+   image: "app:2"']),
+        ("- a\nb\n", "- a\nc\n", ["    image:", "      | - a", "-     | b", "+     | c"]),
+    ],
+)
+def test_a_changed_value_is_a_minus_and_a_plus_line(old, new, lines):
+    text = markdown(Report([result(Action.REPLACED, changes=(FieldChange(("image",), "change", old, new),))]), True)
+    assert text.partition("```diff\n")[2].splitlines()[:-1] == lines
+
+
+def test_deletions_come_first_and_say_if_they_hold_data():
+    claim = Ref("", "PersistentVolumeClaim", "shop", "data")
+    results = [Result(action=Action.CREATED, ref=claim._replace(name="new"), api_version="v1"), result(Action.PRUNED)]
+    results += [Result(action=Action.PRUNED, ref=claim, api_version="v1"), result(Action.FAILED, error="boom")]
+    assert [line for line in markdown(Report(results), True).splitlines() if line.startswith(("#", "*"))] == [
+        "### kapplyx: 4 objects: 2 pruned (1 holds data), 1 created, 1 failed (dry run).",
+        "**failed** `configmap/a` in `shop`",
+        "**pruned** `persistentvolumeclaim/data` in `shop` (**holds data**)",
+        "**pruned** `configmap/a` in `shop`",
+        "**created** `persistentvolumeclaim/new` in `shop`",
+    ]
+
+
+def test_text_marks_data_and_leaves_out_a_new_members_label(kube, kx):
+    report = kx.folder / "r.md"
+    assert PART_OF not in kx("diff", o.config_map(), "--set", "s", "--report", report, code=1).out + report.read_text()
+    assert PART_OF in kx.diff(o.config_map(), "--set", "s").out
+    kube.create(o.config_map())
+    assert PART_OF in kx("diff", o.config_map(), "--set", "s", code=1).out
+    kube.create(o.claim("none"))
+    assert kx("delete", o.claim("none"), "--dry-run").out.splitlines() == [
+        "persistentvolumeclaim/data deleted (holds data, dry run)",
+        "1 object: 1 deleted (1 holds data) (dry run).",
+    ]
+
+
+def test_problems_stay_text():
+    found = [Problem(NASTY, Source(NASTY, 3)), Problem(NASTY)]
+    html = MarkdownIt().render(problems_as_markdown("bad", found))
+    assert "<img" not in html and "<h1" not in html and html.count("<pre>") == 2
+    assert ElementTree.fromstring(problems_as_junit("bad", found).encode())[0].get("failures") == "2"
+    assert len(problems_as_markdown("bad", found * 5000)) < MARKDOWN_LIMIT + 100
+
+
+@pytest.mark.parametrize(
+    ("args", "name", "code", "says"),
+    [
+        (["diff", {"metadata": {}}], "r.md", 2, "input-1.yaml:2`\n\n```diff\n! kind is missing"),
+        (["apply", {"metadata": {}}], "r.xml", 2, '<failure message="kind is missing'),
+        (["apply", "--set", ""], "r.md", 2, "--set is blank"),
+        (["delete", "--nonsense"], "r.md", 2, "No such option"),
+        (["diff", o.secret()], "r.md", 4, "### kapplyx: no usable cluster."),
+    ],
+)
+def test_a_run_without_results_still_writes_its_report(kx, args, name, code, says):
+    (kx.folder / name).write_text("earlier")
+    kx(*args, f"--report={kx.folder / name}", code=code)
+    assert says in (kx.folder / name).read_text()
+
+
+@pytest.mark.parametrize(
+    "args", [["apply", o.secret()], ["diff", o.secret()], ["delete", o.secret()], ["rollback", "--set=s"]]
+)
+def test_a_cluster_that_cannot_be_reached_is_reported(kube, kx, use_config, monkeypatch, args):
+    monkeypatch.setattr("kapplyx.cluster.transport.ATTEMPTS", 1)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        use_config(kube.config({"server": f"http://127.0.0.1:{closed.getsockname()[1]}"}))
+        kx(*args, "--report", kx.folder / "r.md", code=4)
+    assert (kx.folder / "r.md").read_text().startswith("### kapplyx: no usable cluster.")
+
+
+def test_only_commands_that_take_a_report_write_one(kx):
+    kx("list", "--report", kx.folder / "r.md", code=2)
+    assert not (kx.folder / "r.md").exists()
+
+
+def test_an_error_replaces_an_earlier_runs_results_but_not_its_own(tmp_path):
+    file = tmp_path / "r.md"
+    own = ErrorReport(str(file))
+    ReportFile(str(file)).write(Report([result(Action.CREATED)]), False, Terminal())
+    own.write("lost", [Problem("gone")], Terminal())
+    assert "1 created" in file.read_text()
+    ErrorReport(str(file)).write("lost", [Problem("gone")], Terminal())
+    assert file.read_text().startswith("### kapplyx: lost.")
