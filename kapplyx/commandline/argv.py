@@ -12,7 +12,7 @@ _DRY_RUN_VALUES = {**_SWITCH_VALUES, "server": True, "client": True, "none": Fal
 
 def normalise(args: list[str], root: Any) -> list[str]:
     """Put the command first, then its flags in a form that cannot be misread."""
-    words, flags, command = _split(args, root)
+    words, flags, command = split_command(args, root)
     if hasattr(command, "commands"):
         unknown = [flag for flag in flags if not flag.startswith("-")]
         return [*words, *(unknown[:1] or flags)]
@@ -29,7 +29,7 @@ def _valued(command: Any) -> set[str]:
     return own.union(*map(_valued, getattr(command, "commands", {}).values()))
 
 
-def _split(args: list[str], command: Any) -> tuple[list[str], list[str], Any]:
+def split_command(args: list[str], command: Any) -> tuple[list[str], list[str], Any]:
     words: list[str] = []
     flags: list[str] = []
     rest = iter(args)

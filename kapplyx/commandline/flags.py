@@ -14,7 +14,7 @@ import typer
 from typer import Option
 
 from kapplyx.cluster.client import CONCURRENCY, Cluster, connect
-from kapplyx.commandline.argv import _split
+from kapplyx.commandline.argv import split_command
 from kapplyx.core.errors import InputError
 from kapplyx.core.options import HISTORY, Options, Preflight, ReadAhead, Validation
 from kapplyx.core.paths import patterns
@@ -310,7 +310,7 @@ class Revising:
 
 def report_asked(args: list[str], root: Any) -> str | None:
     """The value of `--report`, read without the parser, since the rest of the line may be what is wrong."""
-    _, flags, command = _split(args, root)
+    _, flags, command = split_command(args, root)
     if not any("--report" in option.opts for option in command.params):
         return None
     words = [part for flag in flags for part in (flag.split("=", 1) if flag.startswith("--report=") else [flag])]
