@@ -15,7 +15,7 @@ from datetime import datetime
 from kapplyx import compare
 from kapplyx.cluster.client import Cluster, wait_until_deleted
 from kapplyx.cluster.conflicts import retry_on_conflict
-from kapplyx.cluster.preview import ServerPreview
+from kapplyx.cluster.preview import Preview, ServerPreview
 from kapplyx.cluster.recreate import delete_and_create
 from kapplyx.core.errors import (
     ApiError,
@@ -47,11 +47,11 @@ def create_or_replace(
     return outcome.warned(*attempts.warnings) if attempts.warnings else outcome
 
 
-def decide(step: Step, live: Body | None, preview: ServerPreview) -> Change:
+def decide(step: Step, live: Body | None, preview: Preview) -> Change:
     """Steps 3 to 5: what it takes to make `live` say what `step` says. Nothing is written."""
     if live is None:
         preview.create(step)
-        return creation(step, CheckedBy.SERVER)
+        return creation(step, preview.checked_by)
     if is_terminating(live):
         warning = "it is being deleted, and would be created once it has gone"
         return replace(creation(step, CheckedBy.NOBODY), live=live, warnings=(warning,))
@@ -72,7 +72,7 @@ def decide(step: Step, live: Body | None, preview: ServerPreview) -> Change:
     changes = _changes(step, live, body, stored, preview)
     action = Action.REPLACED if changes or managed_fields.joins_set(step.body, live) else Action.UNCHANGED
     warnings = _limits(step, live, kept, writing=bool(changes)) + _doubts(step, live, stored, kept, preview)
-    return Change(step, action, CheckedBy.SERVER, live, body, changes, tuple(kept), warnings)
+    return Change(step, action, preview.checked_by, live, body, changes, tuple(kept), warnings)
 
 
 def commit(cluster: Cluster, change: Change, warnings: list[str]) -> Body | None:
@@ -131,7 +131,7 @@ def replacement_body(
     return _onto(live, body), kept
 
 
-def _left_as_it_is(step: Step, live: Body, preview: ServerPreview) -> Change:
+def _left_as_it_is(step: Step, live: Body, preview: Preview) -> Change:
     """A create-only object that exists. Only its joining a set is written."""
     ours = label(step.body, PART_OF)
     if not ours or (ours == label(live, PART_OF) and managed_fields.owns_membership(live)):
@@ -139,8 +139,8 @@ def _left_as_it_is(step: Step, live: Body, preview: ServerPreview) -> Change:
     body = with_value(live, ("metadata", "labels", PART_OF), ours)
     owners = managed_fields.folded(live, step.body, managed_fields.claims(live, step.body))
     body = with_value(body, ("metadata", "managedFields"), owners)
-    changes = compare.differences(live, preview.update(step, body))
-    return Change(step, Action.REPLACED, CheckedBy.SERVER, live, body, tuple(changes))
+    changes = compare.differences(live, preview.update(step, body, live))
+    return Change(step, Action.REPLACED, preview.checked_by, live, body, tuple(changes))
 
 
 def _onto(live: Body, body: Body) -> Body:
@@ -150,24 +150,24 @@ def _onto(live: Body, body: Body) -> Body:
     return {**body, "metadata": metadata, **({"status": live["status"]} if "status" in live else {})}
 
 
-def _dry_run_update(step: Step, live: Body, preview: ServerPreview) -> tuple[Body, list[KeptField], Body]:
+def _dry_run_update(step: Step, live: Body, preview: Preview) -> tuple[Body, list[KeptField], Body]:
     """Step 5: the body, the fields that it keeps, and the object as it would be stored."""
     body, kept = replacement_body(step, live)
     try:
-        return body, kept, preview.update(step, body)
+        return body, kept, preview.update(step, body, live)
     except Invalid as refusal:
         # Server-side apply leaves defaults unowned, and a kept `rollingUpdate` forbids `type: Recreate`.
         leaner, kept = replacement_body(step, live, unowned=False)
         if leaner != body:
             with suppress(Invalid):
-                return leaner, kept, preview.update(step, leaner)
+                return leaner, kept, preview.update(step, leaner, live)
         raise refusal
 
 
-def _changes(step: Step, live: Body, body: Body, stored: Body, preview: ServerPreview) -> tuple[FieldChange, ...]:
+def _changes(step: Step, live: Body, body: Body, stored: Body, preview: Preview) -> tuple[FieldChange, ...]:
     """How `stored` differs, unless admission does all of that to any write, as it does with a timestamp."""
     changes = compare.differences(live, stored)
-    if changes and not compare.asks_for_any(live, body, changes) and (echo := preview.try_update(step, live)):
+    if changes and not compare.asks_for_any(live, body, changes) and (echo := preview.try_update(step, live, live)):
         regardless = {change.path for change in compare.differences(live, echo)}
         if all(change.path in regardless for change in changes):
             return ()
@@ -197,31 +197,31 @@ def _limits(step: Step, live: Body, kept: list[KeptField], *, writing: bool) -> 
     return (*warnings, *recreate.sticky_warnings(step, live))
 
 
-def _doubts(step: Step, live: Body, stored: Body, kept: list[KeptField], preview: ServerPreview) -> tuple[str, ...]:
+def _doubts(step: Step, live: Body, stored: Body, kept: list[KeptField], preview: Preview) -> tuple[str, ...]:
     """A warning about kept fields that the manifest may have dropped. A default, which would come back, is not one."""
     if fields := dropped.in_doubt(step, live, kept):
         exact, vital = replacement_body(step, live, exact=True)
         fields = [each for each in fields if each not in vital]
-        if fields and (bare := preview.try_update(step, exact)):
+        if fields and (bare := preview.try_update(step, exact, live)):
             removed = compare.differences(stored, bare)
             fields = [each for each in fields if compare.touches(each.path, removed)]
     return (dropped.warning(fields),) if fields else ()
 
 
-def _after_refusal(step: Step, live: Body, refusal: Invalid, preview: ServerPreview) -> Change:
+def _after_refusal(step: Step, live: Body, refusal: Invalid, preview: Preview) -> Change:
     """A refused update is the fault of a kept field, of the manifest, or of a field that only a recreate can change."""
     _, kept = replacement_body(step, live, unowned=False)
     exact, vital = replacement_body(step, live, unowned=False, exact=True)
-    if (optional := [each for each in kept if each not in vital]) and preview.try_update(step, exact):
+    if (optional := [each for each in kept if each not in vital]) and preview.try_update(step, exact, live):
         raise clashes.with_kept_fields(step, refusal, optional, exact_helps=True)
-    if vital and preview.try_update(step, _onto(live, step.body)):
+    if vital and preview.try_update(step, _onto(live, step.body), live):
         raise clashes.with_kept_fields(step, refusal, vital, exact_helps=False)
     if not recreate.is_an_option(step, live, refusal):
         raise refusal
     return _recreation(step, live, refusal, preview)
 
 
-def _recreation(step: Step, live: Body, refusal: Invalid | None, preview: ServerPreview) -> Change:
+def _recreation(step: Step, live: Body, refusal: Invalid | None, preview: Preview) -> Change:
     """Raises unless a new object would be accepted, and the old one may be deleted."""
     body, kept = recreate.successor(step, live)
     trial = recreate.without_held_addresses(body, live)
@@ -235,13 +235,18 @@ def _recreation(step: Step, live: Body, refusal: Invalid | None, preview: Server
         raise recreate.refused_as_new(refusal, Failure(holders))
     namespace = step.target.namespace
     claims = preview.neighbours(Collection(kinds.CLAIMS, namespace), metadata_only=True) if namespace else []
-    recreate.check_allowed(step, live, refusal, recreate.owned_by(live, claims))
+    try:
+        recreate.check_allowed(step, live, refusal, recreate.owned_by(live, claims))
+    except Failure as problem:
+        if preview.checked_by == CheckedBy.LOCAL:  # the refusal is our own
+            raise Failure(str(problem).removesuffix(f". The server said: {refusal}")) from None
+        raise
     preview.delete(step, live["metadata"]["uid"])
     changes = recreate.changes(live, body, preview.with_defaults(step, trial))
-    return Change(step, Action.RECREATED, CheckedBy.SERVER, live, body, changes, tuple(kept))
+    return Change(step, Action.RECREATED, preview.checked_by, live, body, changes, tuple(kept))
 
 
-def _name_holders(step: Step, error: Failure, preview: ServerPreview) -> Failure:
+def _name_holders(step: Step, error: Failure, preview: Preview) -> Failure:
     """The server says that a port is taken, but not by whom."""
     if not (taken := clashes.taken_values(step, error)):
         return error

@@ -1,59 +1,48 @@
-"""Ask the server what a write would do, by sending it as a dry run."""
+"""What a write would do, and how to ask the server by sending it as a dry run."""
 
 from contextlib import suppress
+from typing import Protocol
 
 from kapplyx.cluster.client import METADATA, Cluster
 from kapplyx.cluster.request import JSON
 from kapplyx.core.errors import ApiError, Conflict, NotFound
 from kapplyx.core.model import Body, Collection
+from kapplyx.core.outcome import CheckedBy
 from kapplyx.core.paths import with_value
 from kapplyx.core.plan import Step
 
 
-class ServerPreview:
+class Preview(Protocol):
     """Changes nothing. A method raises what the real write would, unless it returns None for a refusal."""
 
-    def __init__(self, cluster: Cluster, warnings: list[str]) -> None:
-        self._cluster = cluster
-        self._warnings = warnings
+    checked_by: CheckedBy
 
-    def create(self, step: Step) -> None:
-        self._cluster.create(
-            step.target, step.body, dry_run=True, validation=step.policy.validate, warnings=self._warnings
-        )
+    def create(self, step: Step) -> None: ...
 
-    def update(self, step: Step, body: Body) -> Body:
-        """The object as it would be stored, with defaults filled in and values normalised."""
-        return self._cluster.update(
-            step.target, body, dry_run=True, validation=step.policy.validate, warnings=self._warnings
-        )
+    def update(self, step: Step, body: Body, live: Body) -> Body:
+        """The object as it would be stored in place of `live`, with defaults filled in and values normalised."""
 
-    def try_update(self, step: Step, body: Body) -> Body | None:
-        """For a body that will never be written, so its warnings are not collected. None if it is refused."""
-        try:
-            return self._cluster.update(step.target, body, dry_run=True, validation=step.policy.validate)
-        except (Conflict, NotFound):
-            raise
-        except ApiError:
-            return None
+    def try_update(self, step: Step, body: Body, live: Body) -> Body | None:
+        """For a body that will never be written. None if it is refused."""
 
     def with_defaults(self, step: Step, body: Body) -> Body | None:
-        """`body` as a new object would be stored. Its own name is taken, so it is sent under another."""
-        target = step.target._replace(name=f"{step.target.name[:40].rstrip('.-')}-dry-run")
-        renamed = with_value(body, ("metadata", "name"), target.name)
-        try:
-            stored = self._cluster.create(target, renamed, dry_run=True, validation="ignore", exists=True)
-        except ApiError:
-            return None
-        return with_value(stored, ("metadata", "name"), step.target.name)
+        """`body` as a new object would be stored."""
 
     def validate_as_new(self, step: Step, body: Body) -> None:
-        """For an object that exists. The server validates before it finds that the name is taken."""
-        with suppress(Conflict):
-            self._cluster.create(step.target, body, dry_run=True, validation=step.policy.validate, exists=True)
+        """For an object that exists."""
 
-    def delete(self, step: Step, uid: str) -> None:
-        self._cluster.delete(step.target, uid, dry_run=True)
+    def delete(self, step: Step, uid: str) -> None: ...
+
+    def neighbours(self, collection: Collection, *, metadata_only: bool = False) -> list[Body]: ...
+
+    def of_same_kind(self, step: Step) -> list[Body]: ...
+
+
+class Neighbourhood:
+    """The part of a preview that only reads."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
 
     def neighbours(self, collection: Collection, *, metadata_only: bool = False) -> list[Body]:
         """Other objects that a write may bear on. Empty if they cannot be listed, since that right is optional."""
@@ -66,3 +55,48 @@ class ServerPreview:
         """In all namespaces, or failing that in its own."""
         everywhere = Collection(step.target.resource, "")
         return self.neighbours(everywhere) or self.neighbours(step.target.collection)
+
+
+class ServerPreview(Neighbourhood):
+    checked_by = CheckedBy.SERVER
+
+    def __init__(self, cluster: Cluster, warnings: list[str]) -> None:
+        super().__init__(cluster)
+        self._warnings = warnings
+
+    def create(self, step: Step) -> None:
+        self._cluster.create(
+            step.target, step.body, dry_run=True, validation=step.policy.validate, warnings=self._warnings
+        )
+
+    def update(self, step: Step, body: Body, live: Body) -> Body:
+        return self._cluster.update(
+            step.target, body, dry_run=True, validation=step.policy.validate, warnings=self._warnings
+        )
+
+    def try_update(self, step: Step, body: Body, live: Body) -> Body | None:
+        """Its warnings are not collected."""
+        try:
+            return self._cluster.update(step.target, body, dry_run=True, validation=step.policy.validate)
+        except (Conflict, NotFound):
+            raise
+        except ApiError:
+            return None
+
+    def with_defaults(self, step: Step, body: Body) -> Body | None:
+        """Its own name is taken, so it is sent under another."""
+        target = step.target._replace(name=f"{step.target.name[:40].rstrip('.-')}-dry-run")
+        renamed = with_value(body, ("metadata", "name"), target.name)
+        try:
+            stored = self._cluster.create(target, renamed, dry_run=True, validation="ignore", exists=True)
+        except ApiError:
+            return None
+        return with_value(stored, ("metadata", "name"), step.target.name)
+
+    def validate_as_new(self, step: Step, body: Body) -> None:
+        """The server validates before it finds that the name is taken."""
+        with suppress(Conflict):
+            self._cluster.create(step.target, body, dry_run=True, validation=step.policy.validate, exists=True)
+
+    def delete(self, step: Step, uid: str) -> None:
+        self._cluster.delete(step.target, uid, dry_run=True)

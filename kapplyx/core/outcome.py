@@ -17,6 +17,8 @@ class CheckedBy(Enum):
     DIGEST = auto()
     """The live object plainly says what the manifest says, so no request was needed."""
     SERVER = auto()
+    LOCAL = auto()
+    """What the server would store was worked out without asking it."""
     NOBODY = auto()
 
 
@@ -40,6 +42,8 @@ class State(Enum):
     DONE = auto()
     SPARED = auto()
     """Not deleted, on purpose. That is no error."""
+    UNSEEN = auto()
+    """A read-only run may not read it. That is no error."""
     SKIPPED = auto()
     """Not tried, because something else went wrong."""
     FAILED = auto()
@@ -57,7 +61,7 @@ class Outcome:
     action: Action | None = None
     """What was done, or in a dry run would be, even if the object failed afterwards."""
     reason: str = ""
-    """Why it was spared or skipped."""
+    """Why it was spared, unseen or skipped."""
     error: Failure | None = None
     diagnosis: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -92,6 +96,10 @@ class Outcome:
         return cls.of(subject, State.SPARED, reason=reason)
 
     @classmethod
+    def unseen(cls, subject: Subject, reason: str) -> Self:
+        return cls.of(subject, State.UNSEEN, reason=reason)
+
+    @classmethod
     def skipped(cls, subject: Subject, reason: str) -> Self:
         return cls.of(subject, State.SKIPPED, reason=reason)
 
@@ -121,7 +129,7 @@ class Outcome:
 
     @property
     def ok(self) -> bool:
-        return self.state in (State.DONE, State.SPARED) and not self.rollback_error
+        return self.state in (State.DONE, State.SPARED, State.UNSEEN) and not self.rollback_error
 
     @property
     def writes(self) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
-from kapplyx.core.errors import Failure, InputError, NotFound, Problem
+from kapplyx.core.errors import Failure, Forbidden, InputError, NotFound, Problem
 from kapplyx.core.model import DIGEST, PART_OF, Body, Collection, Ref, Resource, Target
 from kapplyx.core.options import Options
 from kapplyx.core.outcome import Outcome
@@ -110,10 +110,18 @@ class Members:
     """Objects that look deployed by us, though the server does not say that we wrote their label."""
     failures: list[Outcome] = field(default_factory=list)
     """One for each place that could not be searched."""
+    unseen: list[Outcome] = field(default_factory=list)
+    """In a read-only run, one for each kind that it has no right to search somewhere. That is no failure."""
 
 
 def list_members(
-    cluster: Cluster, applyset: ApplySet, scope: Scope, known: Sequence[Resource] = (), *, accept: str = METADATA
+    cluster: Cluster,
+    applyset: ApplySet,
+    scope: Scope,
+    known: Sequence[Resource] = (),
+    *,
+    accept: str = METADATA,
+    read_only: bool = False,
 ) -> Members:
     """The set's members, by their metadata. A label that we did not write makes no member."""
     found = Members()
@@ -144,7 +152,11 @@ def list_members(
     for collection, (resource, items) in zip(
         collections, gather(read, collections, cluster.concurrency, cluster.deadline), strict=True
     ):
-        if isinstance(items, Failure):
+        if read_only and isinstance(items, Forbidden):
+            reason = f"the set's members of this kind cannot be listed, and some may be due for pruning: {items}"
+            if all(each.ref.group_kind != resource.group_kind for each in found.unseen):
+                found.unseen.append(Outcome.unseen(Target(*collection, "*"), reason))
+        elif isinstance(items, Failure):
             found.failures.append(_unsearched(collection, items))
         else:
             found.members += [(resource, item) for item in items if managed_fields.owns_membership(item)]

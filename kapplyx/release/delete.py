@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster, wait_until_deleted
-from kapplyx.core.errors import Denied, Failure, NotFound, Unanswered
+from kapplyx.core.errors import Denied, Failure, Forbidden, NotFound, Unanswered
 from kapplyx.core.model import Action, Body, Collection, Ref, Resource
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.plan import DeleteTarget
@@ -25,6 +25,7 @@ def delete_in_order(
     journal: Journal,
     *,
     dry_run: bool = False,
+    read_only: bool = False,
     wait: bool = False,
 ) -> bool:
     """Says whether all went. With `wait`, each stage is gone before the next, so that controllers run finalizers."""
@@ -33,7 +34,8 @@ def delete_in_order(
         if reason := cluster.deadline.reason:
             return Outcome.skipped(each, reason)
         try:
-            cluster.delete(each.target, each.uid, dry_run=dry_run)
+            if not read_only:
+                cluster.delete(each.target, each.uid, dry_run=dry_run)
         except Denied as denial:
             return _denied(cluster, each, denial)
         except Failure as error:
@@ -87,13 +89,21 @@ _DISCOVERY_LAG = 3  # seconds for which discovery may go on offering a kind that
 
 
 def why_not_deletable(
-    cluster: Cluster, target: DeleteTarget, targets: Sequence[DeleteTarget], wanted: Set[Ref]
+    cluster: Cluster,
+    target: DeleteTarget,
+    targets: Sequence[DeleteTarget],
+    wanted: Set[Ref],
+    *,
+    read_only: bool = False,
 ) -> str | None:
-    """Why `target` must stay, given all that is about to be deleted and all that the input wants."""
+    """Why `target` must stay, given all that is about to be deleted and all that the input wants.
+
+    A `read_only` run goes by what it may list. Whoever applies may see more, and a deletion must not be hidden.
+    """
     if target.ref.group_kind not in (NAMESPACE, CRD):
         return None
     try:
-        held = _held(cluster, target.ref, targets, wanted)
+        held = _held(cluster, target.ref, targets, wanted, read_only)
     except Failure as error:
         return f"what it holds cannot be checked: {error}"
     if not held:
@@ -101,24 +111,28 @@ def why_not_deletable(
     return f"it still holds {held[0]}" + (f" and {len(held) - 1} more" if held[1:] else "")
 
 
-def _held(cluster: Cluster, container: Ref, targets: Sequence[DeleteTarget], wanted: Set[Ref]) -> list[Ref]:
+def _held(
+    cluster: Cluster, container: Ref, targets: Sequence[DeleteTarget], wanted: Set[Ref], read_only: bool
+) -> list[Ref]:
     """A 404 means that a kind has just gone, or only one version of it has. Discovery will soon tell which."""
     for _ in cluster.deadline.attempts(_DISCOVERY_LAG):
         with suppress(NotFound):
-            return _search(cluster, container, targets, wanted)
+            return _search(cluster, container, targets, wanted, read_only)
     raise Failure("a kind that the server offers cannot be listed")
 
 
-def _search(cluster: Cluster, container: Ref, targets: Sequence[DeleteTarget], wanted: Set[Ref]) -> list[Ref]:
+def _search(
+    cluster: Cluster, container: Ref, targets: Sequence[DeleteTarget], wanted: Set[Ref], read_only: bool
+) -> list[Ref]:
     kind, name = container.group_kind, container.name
     collections = _collections(discovery.catalog(cluster), kind, name)
     served = {collection.resource.group_kind for collection in collections}
     if held := [ref for ref in wanted if (ref.namespace == name if kind == NAMESPACE else ref.group_kind in served)]:
         return sorted(held)
-    others = _other_objects(cluster, collections, targets)
+    others = _other_objects(cluster, collections, targets, read_only)
     if others and all(each["metadata"].get("ownerReferences") for each in others):
         cluster.deadline.sleep(1)  # an owner may be too new to have been listed, or only just deleted
-        others = _other_objects(cluster, collections, targets)
+        others = _other_objects(cluster, collections, targets, read_only)
     return sorted(map(Ref.of, others))
 
 
@@ -137,10 +151,18 @@ def _collections(catalog: discovery.Catalog, kind: tuple[str, str], name: str) -
     ]
 
 
-def _other_objects(cluster: Cluster, collections: list[Collection], targets: Sequence[DeleteTarget]) -> list[Body]:
-    lists = gather(
-        lambda each: cluster.items(each, accept=METADATA), collections, cluster.concurrency, cluster.deadline
-    )
+def _other_objects(
+    cluster: Cluster, collections: list[Collection], targets: Sequence[DeleteTarget], read_only: bool
+) -> list[Body]:
+    def read(collection: Collection) -> list[Body]:
+        try:
+            return cluster.items(collection, accept=METADATA)
+        except Forbidden:
+            if read_only:
+                return []
+            raise
+
+    lists = gather(read, collections, cluster.concurrency, cluster.deadline)
     going = {target.uid for target in targets}
     refs = {target.ref for target in targets}
     remaining = [item for items in lists for item in items]
@@ -167,6 +189,8 @@ def filter_deletable(
     candidates: Sequence[tuple[Resource, Body]],
     wanted: Set[Ref],
     also_going: Sequence[DeleteTarget] = (),
+    *,
+    read_only: bool = False,
 ) -> tuple[list[DeleteTarget], list[Outcome]]:
     """The candidates that may be deleted, and a spared outcome for each of the others."""
     targets, spared = [], []
@@ -176,7 +200,7 @@ def filter_deletable(
         else:
             targets.append(DeleteTarget.of(resource, live)._replace(wave=annotations.wave(live) or 0))
     for target in list(targets):
-        if reason := why_not_deletable(cluster, target, [*targets, *also_going], wanted):
+        if reason := why_not_deletable(cluster, target, [*targets, *also_going], wanted, read_only=read_only):
             targets.remove(target)
             spared.append(Outcome.spared(target, reason))
     return targets, spared

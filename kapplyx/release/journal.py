@@ -14,7 +14,7 @@ from kapplyx.rules import kinds
 from kapplyx.rules.redact import Masker
 from kapplyx.rules.server_errors import shorten
 
-_SHOWN_AS = {State.SPARED: Action.SKIPPED, State.SKIPPED: Action.SKIPPED, State.FAILED: Action.FAILED}
+_SHOWN_AS = {**dict.fromkeys((State.SPARED, State.UNSEEN, State.SKIPPED), Action.SKIPPED), State.FAILED: Action.FAILED}
 
 
 class Journal:
@@ -86,6 +86,7 @@ class Journal:
         spared = (
             [f"not {'run' if hook else 'deleted'}, because {outcome.reason}"] if outcome.state == State.SPARED else []
         )
+        unseen = [f"not compared, because {outcome.reason}"] if outcome.state == State.UNSEEN else []
         action = Action.ROLLED_BACK if outcome.rolled_back else _SHOWN_AS.get(outcome.state, outcome.action)
         assert action
         return Result(
@@ -96,7 +97,7 @@ class Journal:
             source=outcome.source,
             changes=own.changes(outcome.change.changes) if outcome.change else (),
             kept=outcome.change.kept if outcome.change else (),
-            warnings=tuple(map(mask, dict.fromkeys((*outcome.warnings, *spared)))),
+            warnings=tuple(map(mask, dict.fromkeys((*outcome.warnings, *spared, *unseen)))),
             error="\n".join(errors) or None,
             wave=step.wave if step else None,
             hook=tuple(sorted(hook.events, reverse=True)) if hook else (),

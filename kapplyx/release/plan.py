@@ -9,7 +9,7 @@ from itertools import compress
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
-from kapplyx.core.errors import ApiError, Failure, InputError, NoSuchKind, NotFound, Problem, Source
+from kapplyx.core.errors import ApiError, Failure, Forbidden, InputError, NoSuchKind, NotFound, Problem, Source
 from kapplyx.core.events import Emit, Warn
 from kapplyx.core.model import INCARNATION, Body, Collection, Manifest, Ref, Resource, Target
 from kapplyx.core.options import Hooks, Options
@@ -27,7 +27,7 @@ def build_plan(cluster: Cluster, manifests: Sequence[Manifest], options: Options
     """Writes nothing. Raises InputError if two manifests turn out to be one object."""
     steps, unknown = _addressed(cluster, manifests, options, emit)
     applyset = ApplySet.of(cluster, options)
-    steps, nameless = _named(cluster, steps, applyset.id if applyset else None, options)
+    steps, nameless = _named(cluster, steps, applyset.id if applyset else None, options, emit)
     due = tuple(step for step in steps if step.hook)
     steps = [step for step in steps if not step.hook]
     if applyset:
@@ -153,7 +153,7 @@ def _step(manifest: Manifest, resource: Resource, options: Options) -> Step:
 
 
 def _named(
-    cluster: Cluster, steps: Sequence[Step], set_id: str | None, options: Options
+    cluster: Cluster, steps: Sequence[Step], set_id: str | None, options: Options, emit: Emit
 ) -> tuple[list[Step], list[Unplanned]]:
     """The steps, each with a name, less those whose earlier incarnations cannot be listed."""
 
@@ -168,6 +168,9 @@ def _named(
     named, failed = [], []
     for each in steps:
         items = listed[each.target.collection] if each.prefix else None
+        if options.read_only and isinstance(items, Forbidden):
+            emit(Warn(f"{each.ref} is named as if it had no earlier incarnations, which cannot be listed: {items}"))
+            items = []
         if isinstance(items, ApiError):
             error = Failure(f"cannot list its earlier incarnations: {items}")
             failed.append(Unplanned(each.target, each.source, error))

@@ -33,8 +33,9 @@ def bears_on(written: Outcome, step: Step) -> bool:
     )
 
 
-def predict(step: Step, live: Body | None, need: Ref) -> Change:
-    warnings = (f"not checked by the server, because {need} is not applied yet",)
+def predict(step: Step, live: Body | None, need: Ref, *, read_only: bool = False) -> Change:
+    """A `read_only` run says once, of all its objects, that the server has not checked them."""
+    warnings = () if read_only else (f"not checked by the server, because {need} is not applied yet",)
     if live is None:
         changes = tuple(compare.additions(step.body))
         return Change(step, Action.CREATED, CheckedBy.NOBODY, None, step.body, changes, warnings=warnings)

@@ -86,6 +86,7 @@ class _Check:
     def __init__(self, cluster: Cluster, plan: Plan, trial: Journal, pruned: Callable[[], Set[Ref]]) -> None:
         self._cluster = cluster
         self._trial = trial
+        self._may_try_pods = not plan.options.read_only
         self._pruned = pruned
         self._input = {
             step.ref: step
@@ -208,6 +209,8 @@ class _Check:
     def _try_pod(self, step: Step) -> Body | ApiError | None:
         """The Pod as it would be stored, or its refusal. None if the server cannot say."""
         namespace = step.ref.namespace
+        if not self._may_try_pods:
+            return None
         if self._is_new(namespace):
             self._unchecked.add(f"try Pods in the namespace {namespace}, which does not exist yet.")
             return None

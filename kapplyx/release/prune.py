@@ -61,8 +61,10 @@ def prune(cluster: Cluster, plan: Plan, turn: Turn, scope: Scope, journal: Journ
     wanted = {step.ref for step in plan.wanted} | plan.options.never_prune
     doubtful = [ref for ref in found.doubtful if ref not in wanted]
     warn_of_doubtful(doubtful, journal)
-    deleted = delete_in_order(cluster, targets, Action.PRUNED, journal, dry_run=plan.options.dry_run)
-    journal.record(*spared, *found.failures)
+    deleted = delete_in_order(
+        cluster, targets, Action.PRUNED, journal, dry_run=plan.options.dry_run, read_only=plan.options.read_only
+    )
+    journal.record(*spared, *found.failures, *found.unseen)
     if deleted and not found.failures and not plan.options.dry_run:
         turn.narrow(Scope.of([*wanted, *doubtful, *hooks, *(outcome.ref for outcome in spared)]))
 
@@ -79,8 +81,8 @@ def warn_of_doubtful(refs: Sequence[Ref], journal: Journal) -> None:
 
 
 def _find(cluster: Cluster, plan: Plan, applyset: ApplySet, scope: Scope, applied: Sequence[Outcome]) -> _Unwanted:
-    steps = plan.wanted
-    found = list_members(cluster, applyset, scope, [step.target.resource for step in steps])
+    steps, read_only = plan.wanted, plan.options.read_only
+    found = list_members(cluster, applyset, scope, [step.target.resource for step in steps], read_only=read_only)
     wanted = {step.ref for step in steps} | plan.options.never_prune
     # By uid as well, since one object may be served under two groups.
     uids = {*plan.left_uids, *(outcome.uid for outcome in applied)}
@@ -100,7 +102,10 @@ def _find(cluster: Cluster, plan: Plan, applyset: ApplySet, scope: Scope, applie
     ]
     reasons = [_why_left_alone(live, plan) for _, live in unwanted]
     targets, spared = filter_deletable(
-        cluster, [each for each, why in zip(unwanted, reasons, strict=True) if not why], wanted | {applyset.record.ref}
+        cluster,
+        [each for each, why in zip(unwanted, reasons, strict=True) if not why],
+        wanted | {applyset.record.ref},
+        read_only=read_only,
     )
     spared += [Outcome.spared(DeleteTarget.of(*each), why) for each, why in zip(unwanted, reasons, strict=True) if why]
     return _Unwanted(targets, spared, found, sorted(hooks))
@@ -136,5 +141,7 @@ def trim(cluster: Cluster, plan: Plan, journal: Journal) -> None:
         if job and not status.has_finished(job):
             journal.record(Outcome.spared(each, "it is still running"))
         else:
-            delete_in_order(cluster, [each], Action.PRUNED, journal, dry_run=plan.options.dry_run)
+            delete_in_order(
+                cluster, [each], Action.PRUNED, journal, dry_run=plan.options.dry_run, read_only=plan.options.read_only
+            )
     journal.record(*spared)

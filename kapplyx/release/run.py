@@ -17,7 +17,7 @@ from kapplyx.core.options import Options, Preflight, ReadAhead
 from kapplyx.core.outcome import Change, Outcome, State
 from kapplyx.core.plan import Plan
 from kapplyx.core.pool import CUT_SHORT
-from kapplyx.release import preflight, prune
+from kapplyx.release import preflight, prune, read_only
 from kapplyx.release.hooks import HookRunner
 from kapplyx.release.journal import Journal
 from kapplyx.release.lock import Overtaken
@@ -78,6 +78,7 @@ class _Run:
                 if self._hooks.runnable and self._journal.ok:
                     self._hooks.decide(self._journal, prunes=bool(pruned))
                     self._hooks.foretell()
+                read_only.explain(self._options, self._journal)
         finally:
             preflight.attach(self._findings, self._journal)
 

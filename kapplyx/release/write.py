@@ -6,18 +6,20 @@ from dataclasses import replace
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.errors import ApiError, Failure, Unanswered
-from kapplyx.core.events import Advanced
+from kapplyx.cluster.preview import Preview
+from kapplyx.core.errors import ApiError, Failure, Forbidden, Unanswered
+from kapplyx.core.events import Advanced, Warn
 from kapplyx.core.model import Action, Body, Ref
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
-from kapplyx.core.paths import dig, without
+from kapplyx.core.paths import dig, find, without
 from kapplyx.core.plan import Phase, Plan, Step
 from kapplyx.core.pool import as_finished
 from kapplyx.release.journal import Journal
+from kapplyx.release.local_preview import LocalPreview
 from kapplyx.release.predict import bears_on, predict, read_under_any_version, starts_afresh
 from kapplyx.release.prefetch import read_ahead
-from kapplyx.replace import create_or_replace, plainly_unchanged
-from kapplyx.rules import admission, kinds, restart, server_errors, status
+from kapplyx.replace import create_or_replace, decide, plainly_unchanged
+from kapplyx.rules import admission, annotations, kinds, restart, server_errors, status
 from kapplyx.rules.kinds import CRD, NAMESPACE, Stage
 from kapplyx.rules.verdict import judge
 
@@ -28,6 +30,7 @@ SETTLE = 3
 ESTABLISH = 60
 WEBHOOK_START = 60
 """Seconds for a webhook that the same input installs to begin answering."""
+UNKNOWN_STAMP = "(known at apply)"
 
 
 class Writer:
@@ -52,6 +55,9 @@ class Writer:
         """Of the ConfigMaps and Secrets whose change restarts something."""
         self._waits = any(phase.awaited for phase in plan.phases)
         self._has_paused = False
+        self._local = LocalPreview(cluster) if plan.options.read_only else None
+        self._unseen: dict[Ref, list[Ref]] = {}
+        """For each workload, those of its ConfigMaps and Secrets that a read-only run may not read."""
 
     def assume_written(self, steps: Sequence[Step]) -> None:
         """For a dry run: these would have been created before anything else."""
@@ -79,6 +85,9 @@ class Writer:
             self._read_ahead([step for steps in part for step in steps])
             for steps in part:
                 self._write_phase(steps)
+        while self._local and self._local.without_schema:
+            version = self._local.without_schema.pop()
+            self._journal.emit(Warn(f"the schema of {version} cannot be read, so its defaults may show as changes"))
 
     def write_unguarded(self, cluster: Cluster, steps: Sequence[Step]) -> None:
         """For the Namespace in which a set's lock is yet to be created."""
@@ -131,17 +140,35 @@ class Writer:
     def _stamped(self, step: Step) -> Step:
         for source in step.reads:
             if source.ref not in self._versions:  # this run does not touch it, or has failed to
-                live = self._cluster.get(source.target)
-                self._versions[source.ref] = restart.version_of(source, live, dig(live, "metadata", "uid"))
-        stamp = restart.stamp_of(self._versions[source.ref] for source in step.reads)
+                try:
+                    live = self._cluster.get(source.target)
+                except Forbidden:
+                    if not self._local:
+                        raise
+                    self._unseen.setdefault(step.ref, []).append(source.ref)
+                else:
+                    self._versions[source.ref] = restart.version_of(source, live, dig(live, "metadata", "uid"))
+        if step.ref in self._unseen:
+            stamp = self._likely_stamp(step)
+        else:
+            stamp = restart.stamp_of(self._versions[source.ref] for source in step.reads)
         return replace(step, body=restart.stamped(step.body, stamp))
+
+    def _likely_stamp(self, step: Step) -> str:
+        """The live one, unless the content of something that it covers is seen to change."""
+        for source in step.reads:
+            change = self._written[source.ref].change if source.ref in self._written else None
+            if change and (change.action != Action.REPLACED or any(c.path[0] != "metadata" for c in change.changes)):
+                return UNKNOWN_STAMP
+        stamps = (each.get(annotations.CONFIG_VERSION) for _, each in find(self.read(step) or {}, {"annotations"}))
+        return next(filter(None, stamps), UNKNOWN_STAMP)
 
     def _without_requests(self, step: Step) -> Outcome | None:
         if need := next((need for need in step.needs if need in self._broken), None):
             return Outcome.skipped(step, f"it needs {need}, which was not applied")
         for need in step.needs if self._dry_run and self._written else ():
             if need in self._written and starts_afresh(self._written[need]):
-                return Outcome.from_change(predict(step, None, need))
+                return Outcome.from_change(predict(step, None, need, read_only=bool(self._local)))
         live = self._live.get(step.ref)
         if live is None or (step.ref.group_kind == CRD and not status.definition(live).ready):
             return None
@@ -151,6 +178,8 @@ class Writer:
     def _write_one(self, step: Step) -> Outcome:
         if reason := self._cluster.deadline.reason:
             return Outcome.skipped(step, reason)
+        if self._local:
+            return self._preview_locally(step, self._local)
         live, earlier = self._live.get(step.ref), self._decided.get(step.ref)
         decided = earlier if earlier and self._still_holds(earlier, step) else None
         if step.ref in self._by_name or (earlier and earlier.live and not decided):
@@ -165,6 +194,24 @@ class Writer:
             except Failure as error:
                 outcome = outcome.failed(error)
         return outcome
+
+    def _preview_locally(self, step: Step, preview: Preview) -> Outcome:
+        """With no POST to tell whether it exists, it is read, unless its Namespace or CRD is yet to be created."""
+        containers = [need for need in self._fresh_needs(step) if need.group_kind in (NAMESPACE, CRD)]
+        for need in containers:
+            if self._written[need].action == Action.CREATED and self._written[need].change:  # not just assumed
+                return Outcome.from_change(predict(step, None, need, read_only=True))
+        live = self._live.get(step.ref)
+        try:
+            live = live or self._cluster.get(step.target)
+            if not live and (crd := next((need for need in containers if need.group_kind == CRD), None)):
+                return self._predict(step, Outcome.done(step, Action.CREATED), crd)  # its version may be new
+            return Outcome.from_change(decide(step, live, preview))
+        except Forbidden as refusal:
+            return Outcome.unseen(step, f"it cannot be read: {refusal}")
+        except Failure as error:
+            failure = replace(Outcome.failure(step, error), uid=dig(live, "metadata", "uid"), before=live)
+            return self._reconsider(step, failure)
 
     def _still_holds(self, change: Change, step: Step) -> bool:
         """A replace notices by itself if the object has changed since, but not if its CRD has."""
@@ -202,7 +249,7 @@ class Writer:
     def _predict(self, step: Step, refused: Outcome, need: Ref) -> Outcome:
         may_exist = need.group_kind == CRD and self._written[need].action == Action.REPLACED
         live = refused.before or (read_under_any_version(self._cluster, step) if may_exist else None)
-        return Outcome.from_change(predict(step, live, need))
+        return Outcome.from_change(predict(step, live, need, read_only=bool(self._local)))
 
     def _establish(self, outcome: Outcome, crd: Body) -> Body:
         """Wait until the CRD's kind can be used, by us and by whoever runs next."""
@@ -221,6 +268,10 @@ class Writer:
     def _record(self, outcome: Outcome) -> None:
         ref, options = outcome.ref, self._plan.options
         self._tried.add(ref)
+        if unseen := self._unseen.get(ref):
+            outcome = outcome.warned(
+                f"a change to {', '.join(map(str, unseen))}, which cannot be read, would restart it"
+            )
         was_read_ahead = self._live.pop(ref, None) is not None and not outcome.writes
         if not outcome.ok:
             self._broken.add(ref)

@@ -2,17 +2,17 @@
 
 A kind is known by its group and its name together, because anybody may define an `Event` or a
 `Namespace` in a group of their own. A kind with no row gets the defaults of `Kind`. The table goes on in
-`addon_kinds.py`, for the kinds that well-known operators define.
+`addon_kinds.py`, for the kinds that well-known operators define, and in `defaults.py`, for what the server fills in.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 from kapplyx.core.model import Body, GroupKind, Path, Ref, Resource, group_kind
 from kapplyx.core.paths import Pattern, annotation, dig, find, patterns
-from kapplyx.rules import addon_kinds, status
+from kapplyx.rules import addon_kinds, defaults, status
 from kapplyx.rules.status import Readiness
 
 
@@ -90,6 +90,12 @@ class Kind:
     """Keys that its creator owns as empty structs, which admission then fills."""
     sticky: Callable[[Body, Body], Sticky | None] = lambda manifest, live: None
     """A live value that the manifest drops, and that the server puts back into every update."""
+
+    # What the server does with a write, for a preview that cannot ask it.
+    completion: defaults.Completion = lambda body, live: None
+    """What it fills in beyond the defaults of the object's structs."""
+    immutable: Fields = _NONE
+    """It refuses a change to these. They are given the live object."""
 
     # Deleting it.
     holds_data: bool = False
@@ -221,6 +227,10 @@ _JOB_SELECTOR = _fields(
     when=_generates_selector,
 )
 
+_SELECTOR = _fields("spec.selector")
+_ROLE = _fields("roleRef")
+_SEALED = _fields("data", "binaryData", "immutable", when=lambda live: live.get("immutable"))
+
 _CLUSTER_WIDE = Kind(cluster_scoped=True)
 _CLUSTER_POLICY = Kind(cluster_scoped=True, stage=Stage.POLICIES)
 _POLICY = Kind(stage=Stage.POLICIES)
@@ -235,12 +245,19 @@ _WEBHOOKS = Kind(
 )
 
 TABLE: dict[GroupKind, Kind] = {
-    NAMESPACE: Kind(cluster_scoped=True, stage=Stage.DEFINITIONS, vital=_fields("spec.finalizers"), holds_data=True),
+    NAMESPACE: Kind(
+        cluster_scoped=True,
+        stage=Stage.DEFINITIONS,
+        vital=_fields("spec.finalizers"),
+        completion=defaults.namespace,
+        holds_data=True,
+    ),
     CRD: Kind(
         cluster_scoped=True,
         stage=Stage.DEFINITIONS,
         placeholders=_CONVERSION_BUNDLE,
         vital=_CONVERSION_BUNDLE,
+        immutable=_fields("spec.scope", "spec.names.kind"),
         holds_data=True,
         readiness=status.definition,
     ),
@@ -248,10 +265,16 @@ TABLE: dict[GroupKind, Kind] = {
     ("", "ResourceQuota"): _POLICY,
     (_NETWORKING, "NetworkPolicy"): _POLICY,
     (_RBAC, "Role"): _POLICY,
-    (_NETWORKING, "IngressClass"): _CLUSTER_POLICY,
-    (_STORAGE, "StorageClass"): _CLUSTER_POLICY,
-    PRIORITY_CLASS: _CLUSTER_POLICY,
-    RUNTIME_CLASS: _CLUSTER_POLICY,
+    (_NETWORKING, "IngressClass"): replace(_CLUSTER_POLICY, immutable=_fields("spec.controller")),
+    (_STORAGE, "StorageClass"): replace(
+        _CLUSTER_POLICY,
+        completion=defaults.storage_class,
+        immutable=_fields("provisioner", "parameters", "reclaimPolicy", "volumeBindingMode"),
+    ),
+    PRIORITY_CLASS: replace(
+        _CLUSTER_POLICY, completion=defaults.priority_class, immutable=_fields("value", "preemptionPolicy")
+    ),
+    RUNTIME_CLASS: replace(_CLUSTER_POLICY, immutable=_fields("handler")),
     SERVICE_ACCOUNT: Kind(
         stage=Stage.POLICIES, shared_lists={("imagePullSecrets",): ("name",)}, in_every_namespace="default"
     ),
@@ -271,28 +294,42 @@ TABLE: dict[GroupKind, Kind] = {
         export_residue=_VOLUME_BINDING
         + _fields("spec.volumeName", when=lambda claim: annotation(claim, "pv.kubernetes.io/bound-by-controller")),
         vital=_VOLUME_BINDING + _fields("spec"),
+        immutable=_fields("spec.accessModes", "spec.selector", "spec.volumeMode")
+        + _fields("spec.storageClassName", when=lambda claim: dig(claim, "spec", "storageClassName") is not None),
         holds_data=True,
         readiness=status.claim,
     ),
-    CONFIG_MAP: Kind(stage=Stage.CONFIGURATION, in_every_namespace="kube-root-ca.crt"),
-    SECRET: Kind(stage=Stage.CONFIGURATION, export_residue=_TOKEN, vital=_TOKEN + _fields(_ACCOUNT_UID), secret=True),
+    CONFIG_MAP: Kind(stage=Stage.CONFIGURATION, immutable=_SEALED, in_every_namespace="kube-root-ca.crt"),
+    SECRET: Kind(
+        stage=Stage.CONFIGURATION,
+        export_residue=_TOKEN,
+        vital=_TOKEN + _fields(_ACCOUNT_UID),
+        completion=defaults.secret,
+        immutable=_SEALED + _fields("type"),
+        secret=True,
+    ),
     SERVICE: Kind(
         stage=Stage.CONFIGURATION,
         placeholders=_fields("spec.clusterIP"),
         export_residue=_fields("spec.clusterIP", "spec.clusterIPs", when=_has_address),
         vital=_fields("spec.clusterIP*", "spec.ipFamil*", "spec.ports[*].nodePort", "spec.healthCheckNodePort"),
         sticky=_stays_headless,
+        completion=defaults.service,
         allocated=_fields("spec.clusterIP", "spec.clusterIPs", when=_has_address)
         + _fields("spec.ports[*].nodePort", "spec.healthCheckNodePort"),
         readiness=status.service,
     ),
-    (_RBAC, "RoleBinding"): Kind(stage=Stage.CONFIGURATION, references=_bound_role),
-    (_RBAC, "ClusterRoleBinding"): Kind(cluster_scoped=True, stage=Stage.CONFIGURATION, references=_bound_role),
+    (_RBAC, "RoleBinding"): Kind(stage=Stage.CONFIGURATION, references=_bound_role, immutable=_ROLE),
+    (_RBAC, "ClusterRoleBinding"): Kind(
+        cluster_scoped=True, stage=Stage.CONFIGURATION, references=_bound_role, immutable=_ROLE
+    ),
     ("", "Pod"): Kind(
         pod_template=(),
         export_residue=_fields("spec.nodeName", "spec.ephemeralContainers"),
         vital=_fields("spec"),  # immutable, and completed by admission and the scheduler
         filled_by_admission=frozenset({"resources", "securityContext"}),
+        completion=defaults.pod,
+        immutable=_fields(*(f"spec.containers[*].{key}" for key in ("command", "args", "env", "envFrom", "ports"))),
         scratch_claims=True,
         readiness=status.pod,
         runs_to_completion=True,
@@ -301,16 +338,23 @@ TABLE: dict[GroupKind, Kind] = {
         pod_template=_TEMPLATE,
         pods_through=("apps", "ReplicaSet"),
         vital=_fields("metadata.annotations.deployment.kubernetes.io/revision"),
+        immutable=_SELECTOR,
         readiness=status.deployment,
     ),
     ("apps", "DaemonSet"): Kind(
         pod_template=_TEMPLATE,
         vital=_fields("metadata.annotations.deprecated.daemonset.template.generation"),
+        completion=defaults.daemon_set,
+        immutable=_SELECTOR,
         readiness=status.daemon_set,
     ),
-    ("apps", "ReplicaSet"): Kind(pod_template=_TEMPLATE, readiness=status.replica_set),
+    ("apps", "ReplicaSet"): Kind(pod_template=_TEMPLATE, immutable=_SELECTOR, readiness=status.replica_set),
     ("apps", "StatefulSet"): Kind(
-        pod_template=_TEMPLATE, deletes_claims=_deletes_claims, readiness=status.stateful_set
+        pod_template=_TEMPLATE,
+        completion=defaults.stateful_set(CLAIMS),
+        immutable=_SELECTOR + _fields("spec.serviceName", "spec.podManagementPolicy", "spec.volumeClaimTemplates"),
+        deletes_claims=_deletes_claims,
+        readiness=status.stateful_set,
     ),
     ("", "ReplicationController"): Kind(pod_template=_TEMPLATE),
     ("batch", "Job"): Kind(
@@ -318,6 +362,12 @@ TABLE: dict[GroupKind, Kind] = {
         export_residue=_JOB_SELECTOR,
         always_kept=_JOB_SELECTOR,
         inherits_labels=_generates_selector,
+        completion=defaults.job,
+        immutable=_SELECTOR
+        + _fields("spec.completionMode", "spec.podFailurePolicy", "spec.backoffLimitPerIndex")
+        + _fields("spec.completions", when=lambda job: dig(job, "spec", "completionMode") != "Indexed")
+        + _fields("spec.template", when=lambda job: not dig(job, "spec", "suspend"))
+        + _fields("spec.template.spec.containers[*].image"),
         spared_while_running=True,
         readiness=status.job,
         runs_to_completion=True,

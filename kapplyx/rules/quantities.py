@@ -1,0 +1,36 @@
+"""Quantities, spelled as the server stores them: `0.5` is `500m`, and `1.5Gi` is `1536Mi`."""
+
+import math
+import re
+from fractions import Fraction
+from typing import Any
+
+_BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+_DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_SUFFIXES = {exponent: suffix for suffix, exponent in _DECIMAL.items()}
+_QUANTITY = re.compile(
+    r"([-+]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40}))([KMGTPE]i|[numkMGTPE]?|[eE][-+]?[0-9]{1,2})"
+)
+
+
+def canonical(value: Any, places: int = 9) -> Any:
+    """Rounded up to so many decimal `places`. What is no quantity comes back as it is."""
+    if not (found := _QUANTITY.fullmatch(str(value).strip())):
+        return value
+    number, suffix = Fraction(found[1]), found[2]
+    binary = suffix in _BINARY[1:]
+    scientific = not binary and suffix not in _DECIMAL
+    if binary:
+        number *= 1024 ** _BINARY.index(suffix)
+    else:
+        number *= Fraction(10) ** (int(suffix[1:]) if scientific else _DECIMAL[suffix])
+    if not number:
+        return "0"
+    sign, number = "-" * (number < 0), abs(number)
+    if binary and number >= 1024 and number.denominator == 1:
+        power = max(each for each in range(len(_BINARY)) if number % 1024**each == 0)
+        return f"{sign}{number // 1024**power}{_BINARY[power]}"
+    digits, exponent = math.ceil(number * 10**places), -places
+    while digits % 1000 == 0 and (scientific or exponent + 3 in _SUFFIXES):
+        digits, exponent = digits // 1000, exponent + 3
+    return f"{sign}{digits}{f'e{exponent}' if scientific and exponent else _SUFFIXES[exponent]}"
