@@ -110,14 +110,12 @@ _CONTAINER = Struct(
     {"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"},
     _container,
 )
-_FILES = Struct("secretName name", {"defaultMode": 0o644})
-_NAMED = Struct("name")
+_FILES = Struct(defaults={"defaultMode": 0o644})
 _DISK = Struct("readOnly fsType partition")
 _TCP = {"protocol": "TCP"}
 _SELECTORS: Body = {"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}}
 _WEBHOOK = {**_SELECTORS, "failurePolicy": "Fail", "timeoutSeconds": 10}
 _SCOPED = Struct(defaults={"scope": "*"})
-_ADMISSION_POLICY = Struct(defaults={"failurePolicy": "Fail"})
 _CPU_TARGET = {
     "type": "Resource",
     "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 80}},
@@ -125,7 +123,7 @@ _CPU_TARGET = {
 
 STRUCTS: dict[str, Struct] = {
     "ObjectMeta": Struct("name generateName namespace"),
-    "LocalObjectReference": _NAMED,
+    "LocalObjectReference": Struct("name"),
     "ObjectReference": Struct("apiVersion kind name namespace uid resourceVersion fieldPath"),
     # Pods.
     "PodSpec": Struct(
@@ -166,11 +164,11 @@ STRUCTS: dict[str, Struct] = {
     "EmptyDirVolumeSource": Struct("medium"),
     "HostPathVolumeSource": Struct(defaults={"type": ""}),
     "ImageVolumeSource": Struct("pullPolicy", then=_image_volume),
-    "PersistentVolumeClaimVolumeSource": _DISK,
-    "NFSVolumeSource": _DISK,
+    "PersistentVolumeClaimVolumeSource": Struct("readOnly"),
+    "NFSVolumeSource": Struct("readOnly"),
     "AWSElasticBlockStoreVolumeSource": _DISK,
     "GCEPersistentDiskVolumeSource": _DISK,
-    "CSIPersistentVolumeSource": _DISK,
+    "CSIPersistentVolumeSource": Struct("readOnly fsType"),
     # Workloads.
     "DeploymentSpec": Struct(
         "minReadySeconds paused", {"replicas": 1, "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600}
@@ -242,8 +240,7 @@ STRUCTS: dict[str, Struct] = {
     "RuleWithOperations": _SCOPED,
     "NamedRuleWithOperations": _SCOPED,
     "MatchResources": Struct(defaults=_SELECTORS),
-    "ValidatingAdmissionPolicySpec": _ADMISSION_POLICY,
-    "MutatingAdmissionPolicySpec": _ADMISSION_POLICY,
+    "ValidatingAdmissionPolicySpec": Struct(defaults={"failurePolicy": "Fail"}),
     "Validation": Struct("message messageExpression"),
     "ServiceReference": Struct(defaults={"port": 443}),
     "APIServiceSpec": Struct("group insecureSkipTLSVerify"),
