@@ -265,6 +265,10 @@ def namespace(body: Body, live: Body) -> None:
     body["spec"] = live.get("spec", {"finalizers": ["kubernetes"]})
 
 
+def role(body: Body, live: Body) -> None:
+    _fill(body, rules=None)
+
+
 def storage_class(body: Body, live: Body) -> None:
     _fill(body, reclaimPolicy="Delete", volumeBindingMode="Immediate")
 

@@ -264,7 +264,7 @@ TABLE: dict[GroupKind, Kind] = {
     ("", "LimitRange"): _POLICY,
     ("", "ResourceQuota"): _POLICY,
     (_NETWORKING, "NetworkPolicy"): _POLICY,
-    (_RBAC, "Role"): _POLICY,
+    (_RBAC, "Role"): replace(_POLICY, completion=defaults.role),
     (_NETWORKING, "IngressClass"): replace(_CLUSTER_POLICY, immutable=_fields("spec.controller")),
     (_STORAGE, "StorageClass"): replace(
         _CLUSTER_POLICY,
@@ -279,7 +279,11 @@ TABLE: dict[GroupKind, Kind] = {
         stage=Stage.POLICIES, shared_lists={("imagePullSecrets",): ("name",)}, in_every_namespace="default"
     ),
     (_RBAC, "ClusterRole"): Kind(
-        cluster_scoped=True, stage=Stage.POLICIES, computed=_AGGREGATED_RULES, vital=_AGGREGATED_RULES
+        cluster_scoped=True,
+        stage=Stage.POLICIES,
+        computed=_AGGREGATED_RULES,
+        vital=_AGGREGATED_RULES,
+        completion=defaults.role,
     ),
     ("", "PersistentVolume"): Kind(
         cluster_scoped=True,

@@ -139,6 +139,8 @@ def test_it_finds_what_the_server_finds(kube, kx, unique):
     fields = {"size": {"type": "integer"}, "mode": {"type": "string", "default": "calm"}}
     kube.define(o.crd(unique, spec={"type": "object", "properties": fields}))
     web, edited = o.deployment(spec={"replicas": 0}, **terse_pod()), o.config_map()
+    pod = o.pod(container={"resources": {"limits": {"cpu": 0.5}}})
+    rule = {"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}
     pairs = [
         (web, o.edited(web, {"spec": {"template": {"spec": {"tolerations": None, "hostPID": False}}}})),
         (o.deployment("all", kind="DaemonSet"), o.deployment("all", kind="DaemonSet", image="app:latest")),
@@ -148,7 +150,9 @@ def test_it_finds_what_the_server_finds(kube, kx, unique):
         (o.widget(unique, spec={"size": 1, "mode": "wild"}), o.widget(unique, spec={"size": 1.0})),
         (o.widget(unique, "two", spec={"size": 1, "mode": "calm"}), o.widget(unique, "two")),
         (o.make(RBAC, "Role", "none", rules=[]), o.make(RBAC, "Role", "none")),
+        (o.make(RBAC, "Role", "some", rules=[rule]), o.make(RBAC, "Role", "some")),
         (o.job(), o.job(image="app:2")),
+        (pod, o.labelled(pod, a="b")),
         (edited, edited),
     ]
     kx.apply(*(old for old, _ in pairs))
