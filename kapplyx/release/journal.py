@@ -10,8 +10,8 @@ from kapplyx.core.model import NOT_ROLLED_BACK, Action, Body, Report, Result, Ta
 from kapplyx.core.outcome import Outcome, State
 from kapplyx.core.plan import Step
 from kapplyx.release.lock import Stale
-from kapplyx.rules import kinds
-from kapplyx.rules.redact import Masker
+from kapplyx.rules import kinds, restart
+from kapplyx.rules.redact import MASK, Masker
 from kapplyx.rules.server_errors import shorten
 
 _SHOWN_AS = {**dict.fromkeys((State.SPARED, State.UNSEEN, State.SKIPPED), Action.SKIPPED), State.FAILED: Action.FAILED}
@@ -27,7 +27,7 @@ class Journal:
         self.revision: int | None = None
         self.rollback: Literal["complete", "partial"] | None = None
         self._emit = emit
-        self._special = {step.target: step for step in steps if step.hook or step.wave is not None}
+        self._special = {step.target: step for step in steps if step.hook or step.reads or step.wave is not None}
         self._show_secrets = show_secrets
         self._secrets = {} if show_secrets else {each.target: each.body for each in steps if kinds.of(each.ref).secret}
         self._input = Masker(*self._secrets.values(), names=(f"{each.ref.namespace} {each.ref}" for each in steps))
@@ -89,13 +89,16 @@ class Journal:
         unseen = [f"not compared, because {outcome.reason}"] if outcome.state == State.UNSEEN else []
         action = Action.ROLLED_BACK if outcome.rolled_back else _SHOWN_AS.get(outcome.state, outcome.action)
         assert action
+        changes = own.changes(outcome.change.changes) if outcome.change else ()
+        if step and not self._show_secrets and any(kinds.of(source.ref).secret for source in step.reads):
+            changes = tuple(restart.without_stamps(each, MASK) for each in changes)
         return Result(
             action=action,
             ref=outcome.ref,
             api_version=outcome.target.resource.api_version,
             uid=outcome.uid,
             source=outcome.source,
-            changes=own.changes(outcome.change.changes) if outcome.change else (),
+            changes=changes,
             kept=outcome.change.kept if outcome.change else (),
             warnings=tuple(map(mask, dict.fromkeys((*outcome.warnings, *spared, *unseen)))),
             error="\n".join(errors) or None,

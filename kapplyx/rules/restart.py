@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
-from kapplyx.core.model import Body, Ref
+from kapplyx.core.model import Body, FieldChange, Ref
 from kapplyx.core.paths import dig, with_value
 from kapplyx.core.plan import Step
 from kapplyx.rules import annotations, kinds, order
 
+_STAMP = re.compile("[0-9a-f]{16}")
 _CONTENT = ("data", "binaryData")
 
 
@@ -44,6 +47,17 @@ def version_of(source: Step, content: Body | None, uid: str | None) -> str:
 
 def stamp_of(versions: Iterable[str]) -> str:
     return _digest(list(versions))[:16]
+
+
+def without_stamps(change: FieldChange, mask: str) -> FieldChange:
+    """A report also names the Secret's uid. With both, a guess at its value could be tested."""
+
+    def hidden(value: Any, key: object) -> Any:
+        if isinstance(value, dict):
+            return {name: hidden(item, name) for name, item in value.items()}
+        return mask if key == annotations.CONFIG_VERSION and _STAMP.fullmatch(str(value)) else value
+
+    return change._replace(old=hidden(change.old, change.path[-1]), new=hidden(change.new, change.path[-1]))
 
 
 def _digest(value: object) -> str:

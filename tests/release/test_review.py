@@ -69,3 +69,16 @@ def test_the_file_gives_no_secret_away_and_a_broken_one_is_refused(kube, kx, pla
     for broken in (text[:-20], "{}", "[]", text.replace('"version": 1', '"version": 2')):
         plan.write_text(broken)
         assert "not a whole plan" in kx.apply(*release("app:2"), *SET, "--plan", plan, code=2).err
+
+
+def test_a_review_with_no_right_to_secrets_can_be_applied_but_prunes_none_unseen(kube, kx):
+    kx.apply(*release("app:1"), o.secret("leaver"), *SET)
+    kube.grant("viewer", ["get", "list"], ["configmaps", "deployments"])
+    file = kx.folder / "plan.json"
+    for given, code in ((release("app:2"), 3), ((*release("app:2"), o.secret("leaver")), 0)):
+        kx.diff(*given, *SET, "--read-only", "--as", "viewer", "--save-plan", file)
+        ran = kx.apply(*given, *SET, "--plan", file, code=code)
+        assert (
+            "secret/leaver: not as reviewed: it would be pruned" if code else "could not read secret/login"
+        ) in ran.err
+    assert ran.json["summary"] == {"replaced": 2, "unchanged": 2}

@@ -109,8 +109,9 @@ def test_a_change_restarts_exactly_the_annotated_workloads_that_read_it(kube, kx
         o.deployment("plain", spec=IDLE, container=READS),
         annotated(o.deployment("other", spec=IDLE), "restart-on-change"),
     )
-    kx.apply(o.config_map(), o.secret(), web, *others, *SET)
+    created = kx.apply(o.config_map(), o.secret(), web, *others, *SET)
     first = stamp(kube)
+    assert first["kapplyx/config-version"] not in created.out  # which has the Secret's uid
     for configuration in (
         (o.config_map(data={"a": "2"}), o.secret()),
         (o.config_map(data={"a": "2"}), o.secret(value="2")),
