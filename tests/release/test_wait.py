@@ -91,7 +91,13 @@ def test_an_old_progress_deadline_does_not_fail_the_next_release(kube, proxy, kx
     """The controller's first word on the new generation is played here, since it is soon corrected."""
     spec = {"progressDeadlineSeconds": 1, "strategy": {"type": strategy}}
     kx.apply(o.deployment(image="bad:1", spec=spec), "--wait", code=3)
-    stale = kube.get(o.deployment())["status"]
+
+    def has_stalled():
+        """The deadline may pass even before the Pod is created, which then counts as progress."""
+        status = kube.get(o.deployment())["status"]
+        return status.get("updatedReplicas") and "ProgressDeadlineExceeded" in str(status) and status
+
+    stale = eventually(has_stalled)
 
     def first_list():
         live = kube.get(o.deployment())
