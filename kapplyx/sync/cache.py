@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.watch import Listed, follow, in_background
@@ -22,7 +22,7 @@ class Informer:
         self._cluster = cluster
         self._emit = emit
         self._lifetime = lifetime
-        self._queue: SimpleQueue[tuple[Collection, Deadline, WatchEvent | Listed | Exception]] = SimpleQueue()
+        self._queue: Queue[tuple[Collection, Deadline, WatchEvent | Listed | Exception]] = Queue()
         self._watches: dict[Collection, Deadline] = {}
         self._objects: dict[Collection, dict[Ref, Body]] = {}
 
