@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from kapplyx.core.model import NOT_ROLLED_BACK, PART_OF, Action, Body, FieldChange, Report, Result
 from kapplyx.core.paths import format_path
+from kapplyx.core.text import abridged
 from kapplyx.output.diff import change_lines
 from kapplyx.output.terminal import Line, Terminal
 from kapplyx.rules import kinds
@@ -57,7 +58,7 @@ def rollback_verdict(report: Report) -> str | None:
 
 
 def _names(results: Sequence[Result]) -> str:
-    return ", ".join(str(each.ref) for each in results[:3]) + (f" and {len(results) - 3} more" if results[3:] else "")
+    return abridged([each.ref for each in results], 3)
 
 
 def placement(result: Result) -> list[str]:

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 from kapplyx.core.events import Advanced, Error, Event, Finished, Note, Started, Warn, Written
 from kapplyx.core.model import Action, Ref
+from kapplyx.core.text import abridged
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -141,8 +142,7 @@ class Terminal:
         for ref, action in actions:
             names.setdefault(action, []).append(str(ref))
         for action, listed in names.items():
-            more = f" and {len(listed) - _NAMES_SHOWN} more" if listed[_NAMES_SHOWN:] else ""
-            self.note(f"{action.capitalize()} {', '.join(listed[:_NAMES_SHOWN])}{more}")
+            self.note(f"{action.capitalize()} {abridged(listed, _NAMES_SHOWN)}")
 
     def _begin(self, activity: str, total: int) -> None:
         self._end()

@@ -12,6 +12,7 @@ from kapplyx.core.model import Action, Body, Collection, Ref, Resource
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.plan import DeleteTarget
 from kapplyx.core.pool import as_finished, gather
+from kapplyx.core.text import abridged
 from kapplyx.release.journal import Journal
 from kapplyx.rules import annotations, kinds, order
 from kapplyx.rules.kinds import CRD, NAMESPACE, Stage
@@ -108,7 +109,7 @@ def why_not_deletable(
         return f"what it holds cannot be checked: {error}"
     if not held:
         return None
-    return f"it still holds {held[0]}" + (f" and {len(held) - 1} more" if held[1:] else "")
+    return f"it still holds {abridged(held, 1)}"
 
 
 def _held(

@@ -11,6 +11,7 @@ from kapplyx.core.model import PAUSED, Action, Body, Ref, Target
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import is_paused, is_terminating
 from kapplyx.core.plan import DeleteTarget, Plan
+from kapplyx.core.text import abridged
 from kapplyx.release.applyset import ApplySet, Members, Scope, list_members
 from kapplyx.release.delete import delete_in_order, filter_deletable
 from kapplyx.release.journal import Journal
@@ -121,8 +122,7 @@ def _why_left_alone(live: Body, plan: Plan) -> str | None:
 def _objections(plan: Plan, targets: Sequence[DeleteTarget]) -> list[Problem]:
     if not targets:
         return []
-    more = f" and {len(targets) - _NAMED} more" if targets[_NAMED:] else ""
-    names = ", ".join(str(each.ref) for each in targets[:_NAMED]) + more
+    names = abridged([each.ref for each in targets], _NAMED)
     problems = [
         Problem(f"it gave no object, so {names} would be pruned; pass --allow-empty if that is intended", source)
         for source in plan.options.gaps.empty

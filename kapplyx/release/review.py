@@ -13,6 +13,7 @@ from kapplyx.core.model import Action, Manifest, Report, Result, Target
 from kapplyx.core.options import Options, Preflight
 from kapplyx.core.paths import dig
 from kapplyx.core.plan import Plan
+from kapplyx.core.text import abridged
 from kapplyx.release import run
 from kapplyx.release.applyset import ApplySet
 from kapplyx.release.plan import build_plan
@@ -83,8 +84,7 @@ def _other_premises(cluster: Cluster, manifests: Sequence[Manifest], options: Op
         causes.append(f"it is for the set {saved.set}" if saved.set else "it is for no set")
     hashes, secrets = saved_plan.hash_input(manifests, saved.salt)
     if differing := [name for name in {**hashes, **saved.input} if hashes.get(name, "") != saved.input.get(name, "")]:
-        more = f" and {len(differing) - 5} more" if differing[5:] else ""
-        causes.append(f"the input differs in {', '.join(differing[:5])}{more}")
+        causes.append(f"the input differs in {abridged(differing, 5)}")
     if secrets != saved.secrets:
         causes.append("a Secret of the input differs")
     return causes

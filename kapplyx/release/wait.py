@@ -18,6 +18,7 @@ from kapplyx.core.options import Options
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import dig
 from kapplyx.core.plan import Step
+from kapplyx.core.text import abridged
 from kapplyx.release import diagnose
 from kapplyx.release.journal import Journal
 from kapplyx.rules import kinds, status
@@ -77,8 +78,7 @@ def _without_those_that_need_containers(applied: list[Outcome], journal: Journal
     if unready := [
         each.ref for each in applied if needs_one(each) and each.after and not judge(each, each.after).ready
     ]:
-        more = f" and {len(unready) - 3} more" if unready[3:] else ""
-        journal.emit(Note(f"Not awaited, since no container serves them: {', '.join(map(str, unready[:3]))}{more}"))
+        journal.emit(Note(f"Not awaited, since no container serves them: {abridged(unready, 3)}"))
     return [each for each in applied if not needs_one(each)]
 
 

@@ -8,6 +8,7 @@ from kapplyx.core.errors import ApiError, Cancelled, Failure, Invalid
 from kapplyx.core.model import PART_OF, Body, KeptField, Ref
 from kapplyx.core.paths import format_path, label, values_at
 from kapplyx.core.plan import Step
+from kapplyx.core.text import abridged
 from kapplyx.rules import kinds, server_errors
 
 _MOST_NAMED = 5
@@ -16,9 +17,9 @@ _MOST_NAMED = 5
 def describe(fields: Sequence[KeptField]) -> str:
     named = [
         f"{format_path(each.path)} ({f'written by {each.manager}' if each.manager else 'owned by nobody'})"
-        for each in fields[:_MOST_NAMED]
+        for each in fields
     ]
-    return ", ".join(named) + (f" and {len(fields) - _MOST_NAMED} more" if fields[_MOST_NAMED:] else "")
+    return abridged(list(named), _MOST_NAMED)
 
 
 def with_kept_fields(step: Step, refusal: ApiError, fields: Sequence[KeptField], *, exact_helps: bool) -> Invalid:

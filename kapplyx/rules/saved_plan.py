@@ -10,6 +10,7 @@ from typing import Any
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.model import WRITES, Action, Manifest, Ref, Report, Result
 from kapplyx.core.paths import format_path
+from kapplyx.core.text import abridged
 from kapplyx.rules import kinds
 
 KIND = "kapplyx-plan"
@@ -96,8 +97,7 @@ def difference(reviewed: Intent | None, actual: Intent | None, *, ignoring: Sequ
     in_place = {was.action, now.action} <= {Action.REPLACED, Action.UNCHANGED} and (was.changes or now.changes)
     if was.action != now.action and not in_place:
         return f"it would be {now.action}, and was to be {was.action}"
-    more = f" and {len(paths) - 3} more" if paths[3:] else ""
-    return f"it would change otherwise at {', '.join(paths[:3])}{more}" if paths else None
+    return f"it would change otherwise at {abridged(paths, 3)}" if paths else None
 
 
 def dumps(plan: SavedPlan) -> str:
