@@ -173,7 +173,7 @@ def delete(
     if (manifests is None) == (set_name is None):
         raise InputError("delete takes either manifests or set_name")
     if manifests is None:
-        _check_namespace(namespace)
+        checks.check_namespace(namespace)
         return teardown.delete_set(cluster._inner, options, _to_warnings)
     given = _checked(cluster, manifests, namespace, allow_empty=True)
     return teardown.delete_manifests(cluster._inner, given, options, _to_warnings)
@@ -213,7 +213,7 @@ def _query(cluster: Cluster, kind: str, namespace: str | None, everywhere: bool,
 
 
 def _checked(cluster: Cluster, manifests: Iterable[Any], namespace: str | None, allow_empty: bool) -> list[Manifest]:
-    _check_namespace(namespace)
+    checks.check_namespace(namespace)
     if isinstance(manifests, dict | str | Manifest) or hasattr(manifests, "to_dict"):
         raise InputError("manifests must be a list; for files, pass what load_manifests returns")
     served = cache(lambda: discovery.catalog(cluster._inner).resources)
@@ -225,11 +225,6 @@ def _checked(cluster: Cluster, manifests: Iterable[Any], namespace: str | None, 
     ]
     given = Input(namespace=namespace, allow_empty=allow_empty)
     return loading.load_objects(objects, given, lambda problem: warnings.warn(str(problem), stacklevel=2))
-
-
-def _check_namespace(name: str | None) -> None:
-    if name is not None and not checks.is_namespace(name):
-        raise InputError(f"{name!r} is not a namespace name")
 
 
 def _patterns(keep: Iterable[str]) -> tuple[Pattern, ...]:

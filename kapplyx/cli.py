@@ -373,10 +373,9 @@ def list_(
 
 
 def _membership(cluster: Cluster, options: Options) -> Membership | None:
-    if not (applyset := ApplySet.of(cluster, options)):
+    if not options.set_name:
         return None
-    if not (record := applyset.read(cluster)):
-        raise Failure(f"there is no set {applyset.name} in the namespace {applyset.record.namespace}")
+    applyset, record = history.read_set(cluster, options)
     return Membership(applyset.id, *applyset.scope(record))
 
 

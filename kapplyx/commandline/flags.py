@@ -19,7 +19,7 @@ from kapplyx.core.errors import InputError
 from kapplyx.core.options import HISTORY, Options, Preflight, ReadAhead, Validation
 from kapplyx.core.paths import patterns
 from kapplyx.core.version import __version__
-from kapplyx.manifests.checks import is_namespace
+from kapplyx.manifests.checks import check_namespace
 from kapplyx.manifests.sources import Input
 from kapplyx.output import reports, tables
 from kapplyx.output.terminal import Terminal
@@ -105,7 +105,7 @@ class Common:
     version: Version = False
 
     def __post_init__(self) -> None:
-        _check_namespace(self.namespace)
+        check_namespace(self.namespace)
         self.patience = parse_duration(self.request_timeout) or parse_duration(Common.request_timeout)
 
     def format(self, *choices: str) -> str:
@@ -233,7 +233,7 @@ class Files:
     allow_empty: Annotated[bool, Option("--allow-empty", help="Accept input that holds no objects.")] = False
 
     def __post_init__(self) -> None:
-        _check_namespace(self.default_namespace)
+        check_namespace(self.default_namespace)
 
     def input(self, common: Common, selector: Selector) -> Input:
         if not (self.filename or self.kustomize):
@@ -321,11 +321,6 @@ def report_asked(args: list[str], root: Any) -> str | None:
 def split(values: Texts) -> list[str]:
     """Of a flag that may be repeated, or given a list with commas."""
     return [part for value in values or () for part in value.split(",")]
-
-
-def _check_namespace(name: str | None) -> None:
-    if name is not None and not is_namespace(name):
-        raise InputError(f"{name!r} is not a namespace name")
 
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}

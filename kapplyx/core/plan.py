@@ -31,6 +31,10 @@ class Hook(NamedTuple):
     weight: int = 0
     policies: frozenset[str] = frozenset()
 
+    @property
+    def is_pre(self) -> bool:
+        return any(event.startswith("pre-") for event in self.events)
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Step:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from kapplyx.compare import same
-from kapplyx.core.errors import Problem
+from kapplyx.core.errors import InputError, Problem
 from kapplyx.core.model import Body, Manifest, Path, Ref, group_kind
 from kapplyx.core.paths import dig, format_path, with_value, without
 from kapplyx.manifests import sops
@@ -24,6 +24,11 @@ Finding = tuple[Path, str]
 
 def is_namespace(name: str) -> bool:
     return bool(_NAMESPACE.fullmatch(name))
+
+
+def check_namespace(name: str | None) -> None:
+    if name is not None and not is_namespace(name):
+        raise InputError(f"{name!r} is not a namespace name")
 
 
 def findings(body: Any) -> list[Finding]:

@@ -42,9 +42,6 @@ class Scope(NamedTuple):
     def plus(self, other: "Scope") -> "Scope":
         return Scope(self.kinds | other.kinds, self.namespaces | other.namespaces)
 
-    def minus(self, other: "Scope") -> "Scope":
-        return Scope(self.kinds - other.kinds, self.namespaces - other.namespaces)
-
 
 class ApplySet:
     def __init__(self, name: str, namespace: str) -> None:

@@ -27,7 +27,7 @@ from kapplyx.rules.status import Readiness
 
 
 def list_revisions(cluster: Cluster, options: Options) -> list[Revision]:
-    return _revisions(_read(cluster, options)[1])
+    return _revisions(read_set(cluster, options)[1])
 
 
 def roll_back_to(cluster: Cluster, number: int | None, options: Options, emit: Emit, *, keep_as_many: bool) -> Report:
@@ -69,7 +69,7 @@ def roll_back_to(cluster: Cluster, number: int | None, options: Options, emit: E
 
 
 def set_status(cluster: Cluster, options: Options) -> SetStatus:
-    applyset, record = _read(cluster, options)
+    applyset, record = read_set(cluster, options)
     found = list_members(cluster, applyset, applyset.scope(record), accept=JSON)
     listed = _revisions(record)
     current = _current([live for _, live in found.members], listed[-1] if listed else None)
@@ -101,7 +101,7 @@ def _current(members: list[Body], latest: Revision | None) -> list[Body]:
     return [*ordinary, *newest.values()]
 
 
-def _read(cluster: Cluster, options: Options) -> tuple[ApplySet, Body]:
+def read_set(cluster: Cluster, options: Options) -> tuple[ApplySet, Body]:
     applyset = ApplySet.of(cluster, options)
     assert applyset
     return applyset, _existing(applyset, applyset.read(cluster))

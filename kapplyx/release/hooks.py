@@ -36,7 +36,7 @@ class HookRunner:
         """Give the hooks their places in the results: pre hooks before the other objects, and the rest after."""
         for step in sorted(self._listed, key=lambda step: (step.hook and step.hook.weight, step.target.name)):
             assert step.hook
-            if any(event.startswith("pre-") for event in step.hook.events) == early:
+            if step.hook.is_pre == early:
                 never = Outcome.spared(step, f"it is annotated {step.hook.annotation}")
                 self._journal.record(Outcome.done(step, Action.UNCHANGED) if step.hook.events else never)
 

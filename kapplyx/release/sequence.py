@@ -39,7 +39,7 @@ class WriteSequence:
         writer = Writer(self._cluster, self._plan, journal, decided, dry_run=dry_run)
         journal.emit(Started("Checking" if dry_run else "Applying", len(self._plan.steps)))
         if dry_run:
-            writer.assume_written([step for step in self._hooks.runnable if _is_pre_hook(step)])
+            writer.assume_written([step for step in self._hooks.runnable if step.hook and step.hook.is_pre])
         elif self._turn and self._hooks.event:
             self._turn.will_run_hooks(self._hooks.event)
         if not dry_run:
@@ -119,10 +119,6 @@ class WriteSequence:
         for outcome in list(journal.outcomes.values()):
             if isinstance(outcome.error, OtherSet):
                 journal.record(outcome.failed(OtherSet(name_of(outcome.error.set_id, outcome.ref.namespace))))
-
-
-def _is_pre_hook(step: Step) -> bool:
-    return step.hook is not None and any(event.startswith("pre-") for event in step.hook.events)
 
 
 def _warn_of_unjudged(plan: Plan, journal: Journal) -> None:
