@@ -1,12 +1,9 @@
 """The commands: flags in, exit code out. The work is done in the layers below."""
 
-import errno
 import os
 import sys
-import traceback
 from contextlib import ExitStack
 from dataclasses import replace
-from enum import IntEnum
 from functools import partial
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -16,8 +13,8 @@ from typer import Argument, Option
 
 from kapplyx import query
 from kapplyx.cluster.client import Cluster
-from kapplyx.commandline import process, signals
-from kapplyx.commandline.argv import normalise
+from kapplyx.commandline import exits, process, signals
+from kapplyx.commandline.exits import Exit, code_of
 from kapplyx.commandline.flags import (
     Atomic,
     Common,
@@ -44,16 +41,15 @@ from kapplyx.commandline.flags import (
     Where,
     grouped,
     parse_duration,
-    report_asked,
     split,
 )
-from kapplyx.core.errors import ClusterError, Failure, InputError, Problem
-from kapplyx.core.model import WRITES, Report
+from kapplyx.core.errors import InputError
+from kapplyx.core.model import WRITES
 from kapplyx.core.options import HISTORY, Options, Preflight
 from kapplyx.manifests.gaps import with_gaps
 from kapplyx.manifests.loading import Loaded, load_sources
 from kapplyx.manifests.sources import Input
-from kapplyx.output import reports, sandboxes, sets, streams, tables
+from kapplyx.output import sandboxes, sets, streams, tables
 from kapplyx.output.terminal import Terminal
 from kapplyx.query import Membership, Predicates
 from kapplyx.release import history, review, teardown
@@ -63,16 +59,6 @@ from kapplyx.sandbox import binaries, lifecycle, namespaces, plane
 from kapplyx.sync import loop
 from kapplyx.sync.files import FollowedInput
 from kapplyx.sync.vitals import Vitals
-
-
-class Exit(IntEnum):
-    OK = 0
-    FOUND = 1
-    BAD_INPUT = 2
-    FAILED = 3
-    NO_CLUSTER = 4
-    BUG = 70
-
 
 # Plain help, because rich's puts colour into pipes under GitHub Actions and is slow to import.
 app = typer.Typer(
@@ -155,8 +141,8 @@ def apply(
             namespaces.create_assumed(cluster, manifests, terminal.emit)
         with signals.deferred(cluster.deadline):
             if reviewed:
-                return _exit_code(review.apply(cluster, manifests, options, reviewed, view.emit))
-            return _exit_code(release.apply(cluster, manifests, options, view.emit))
+                return code_of(review.apply(cluster, manifests, options, reviewed, view.emit))
+            return code_of(release.apply(cluster, manifests, options, view.emit))
 
 
 @app.command()
@@ -200,7 +186,7 @@ def diff(
         found = release.apply(cluster, manifests, options, view.emit)
         if save_plan and found.ok:
             review.save(cluster, manifests, options, found, save_plan)
-    return _exit_code(found) or (Exit.FOUND if any(each.action in WRITES for each in found.results) else Exit.OK)
+    return code_of(found) or (Exit.FOUND if any(each.action in WRITES for each in found.results) else Exit.OK)
 
 
 @app.command()
@@ -238,8 +224,8 @@ def delete(
     cluster = _announce(common.connect(terminal), terminal)
     with signals.deferred(cluster.deadline):
         if set_name:
-            return _exit_code(teardown.delete_set(cluster, options, view.emit))
-        return _exit_code(teardown.delete_manifests(cluster, manifests, options, view.emit))
+            return code_of(teardown.delete_set(cluster, options, view.emit))
+        return code_of(teardown.delete_manifests(cluster, manifests, options, view.emit))
 
 
 @app.command("history")
@@ -298,7 +284,7 @@ def rollback(
     )
     cluster = _announce(common.connect(terminal), terminal)
     with signals.deferred(cluster.deadline):
-        return _exit_code(history.roll_back_to(cluster, to, options, view.emit, keep_as_many=revising.history is None))
+        return code_of(history.roll_back_to(cluster, to, options, view.emit, keep_as_many=revising.history is None))
 
 
 @app.command()
@@ -506,56 +492,9 @@ def _announce(cluster: Cluster, terminal: Terminal) -> Cluster:
     return cluster
 
 
-def _exit_code(report: Report) -> int:
-    return Exit.OK if report.ok else Exit.FAILED
-
-
 def run(args: list[str], program: str = "kapplyx") -> int:
     """Run one command line and return its exit code."""
-    terminal = Terminal()
-    code = _run(args, program, terminal)
-    if error := terminal.out.error:
-        terminal.error(f"cannot write to stdout, so the output is incomplete: {error.strerror}")
-        return Exit.FAILED if code in (Exit.OK, Exit.FOUND) else code
-    return code
-
-
-def _run(args: list[str], program: str, terminal: Terminal) -> int:
-    report = reports.ErrorReport(None)
-    try:
-        with signals.raising():
-            command = typer.main.get_command(app)
-            report = reports.ErrorReport(report_asked(args, command))
-            return int(command.main(normalise(args or ["--help"], command), program, standalone_mode=False) or 0)
-    except signals.Interrupted as interrupt:
-        return interrupt.exit_code
-    except SystemExit as leaving:  # typer's, after completing a word or on writing help to a closed pipe
-        return Exit.OK if isinstance(leaving.__context__, BrokenPipeError) else int(leaving.code or 0)
-    except typer.TyperException as error:
-        terminal.error(f"{error.format_message()} (see {program} --help)")
-        report.write(reports.BAD_INPUT, [Problem(error.format_message())], terminal)
-        return Exit.BAD_INPUT
-    except InputError as error:
-        for problem in error.problems:
-            terminal.error(str(problem))
-        reports.annotate(terminal, error.problems)
-        report.write(reports.BAD_INPUT, error.problems, terminal)
-        return Exit.BAD_INPUT
-    except (ClusterError, Failure) as error:
-        terminal.error(str(error))
-        report.write(
-            "the run failed" if isinstance(error, Failure) else "no usable cluster", [Problem(str(error))], terminal
-        )
-        return Exit.FAILED if isinstance(error, Failure) else Exit.NO_CLUSTER
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            terminal.error(f"cannot write {error.filename or 'output'}: {error.strerror}")  # help, or a sandbox's files
-            return Exit.FAILED
-        # The exception's own text could quote a Secret or a token, so only its type and place are shown.
-        frames = traceback.extract_tb(error.__traceback__)
-        places = "".join(f"\n{Path(frame.filename).name}:{frame.lineno} in {frame.name}" for frame in frames)
-        terminal.error(f"this is a bug in kapplyx; please report it: {type(error).__name__}{places}")
-        return Exit.BUG
+    return exits.run(app, args, program)
 
 
 def main() -> NoReturn:
