@@ -3,7 +3,6 @@
 import os
 import sys
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -11,7 +10,6 @@ from typing import Annotated, NoReturn
 import typer
 from typer import Argument, Option
 
-from kapplyx import query
 from kapplyx.cluster.client import Cluster
 from kapplyx.commandline import exits, process, signals
 from kapplyx.commandline.exits import Exit, code_of
@@ -49,12 +47,10 @@ from kapplyx.core.options import HISTORY, Options, Preflight
 from kapplyx.manifests.gaps import with_gaps
 from kapplyx.manifests.loading import Loaded, load_sources
 from kapplyx.manifests.sources import Input
-from kapplyx.output import sandboxes, sets, streams, tables
+from kapplyx.output import sandboxes, sets, streams
 from kapplyx.output.terminal import Terminal
-from kapplyx.query import Membership, Predicates
 from kapplyx.release import history, review, teardown
 from kapplyx.release import run as release
-from kapplyx.release.applyset import ApplySet
 from kapplyx.sandbox import binaries, lifecycle, namespaces, plane
 from kapplyx.sync import loop
 from kapplyx.sync.files import FollowedInput
@@ -326,43 +322,13 @@ def list_(
       kapplyx list --set shop -n shop
       kapplyx list pods --sort-by .status.startTime -o 'custom-columns=NAME:.metadata.name,IP:.status.podIP'
     """
+    from kapplyx.commandline.listing import ListCommand
+
     terminal = Terminal()
-    form, columns = layout.columns(common)
-    chosen = where.of_words(words or [], labels.selector(terminal))
-    options = Options(set_name=set_name, set_namespace=common.namespace)
+    command = ListCommand(common, where, layout, words or [], labels.selector(terminal), set_name)
     if print_selector:
-        if set_name:
-            applyset = ApplySet(set_name, common.namespace or common.connect(terminal).namespace)
-            chosen = replace(chosen, members=Membership(applyset.id))
-        terminal.out.line(str(chosen.labels))
-        return Exit.OK
-    cluster = common.connect(terminal)
-    namespace = "" if where.all_namespaces else common.namespace or cluster.namespace
-    chosen = replace(chosen, namespace=namespace, members=_membership(cluster, options), sort_by=layout.order)
-    emit, show_secrets = terminal.emit, common.show_secrets
-    if form == "name":
-        tables.print_names(terminal, found := query.names(cluster, chosen, emit, show_secrets=show_secrets))
-    elif form in ("json", "yaml"):
-        found = query.objects(cluster, chosen, emit, show_secrets=show_secrets)
-        tables.print_objects(terminal, found, as_yaml=form == "yaml", single=len(chosen.named) == 1)
-    elif columns.custom:
-        found = query.objects(cluster, chosen, emit, show_secrets=show_secrets, managed_fields=True)
-        tables.print_custom(terminal, found, columns)
-    else:
-        columns = replace(columns, namespace=chosen.spans_namespaces, kind=bool(set_name and not words))
-        found = query.tables(cluster, chosen, emit, metadata=columns.need_metadata, show_secrets=show_secrets)
-        tables.print_tables(terminal, found, columns)
-    tables.print_outcome(terminal, found, "" if chosen.spans_namespaces else namespace, named=bool(chosen.named))
-    if any(each.error for each in found):
-        return Exit.FAILED
-    return Exit.FOUND if fail_if_empty and not any(each.rows for each in found) else Exit.OK
-
-
-def _membership(cluster: Cluster, options: Options) -> Membership | None:
-    if not options.set_name:
-        return None
-    applyset, record = history.read_set(cluster, options)
-    return Membership(applyset.id, *applyset.scope(record))
+        return command.print_selector(terminal)
+    return command.print_objects(terminal, fail_if_empty=fail_if_empty)
 
 
 @app.command()
@@ -383,12 +349,16 @@ def watch(
       kapplyx watch deploy --predicate generation,labels
       kapplyx watch pods -A -l app=shop -o json
     """
+    from kapplyx import query
+    from kapplyx.commandline.listing import query_of
+    from kapplyx.output import streams
+
     terminal = Terminal()
     as_json = common.format("text", "json") == "json"
-    predicates = Predicates(*split(predicate))
+    predicates = query.Predicates(*split(predicate))
     selector = labels.selector(terminal)
     cluster = common.connect(terminal)
-    chosen = where.query(kind, selector, common.namespace or cluster.namespace)
+    chosen = query_of(where, kind, selector, common.namespace or cluster.namespace)
     events = query.watch(cluster, chosen, predicates, terminal.emit)
     streams.print_events(
         terminal, events, as_json=as_json, namespaces=not chosen.namespace, show_secrets=common.show_secrets

@@ -21,11 +21,9 @@ from kapplyx.core.paths import patterns
 from kapplyx.core.version import __version__
 from kapplyx.manifests.checks import check_namespace
 from kapplyx.manifests.sources import Input
-from kapplyx.output import reports, tables
+from kapplyx.output import reports
 from kapplyx.output.terminal import Terminal
 from kapplyx.output.view import View
-from kapplyx.query import Query
-from kapplyx.rules.columns import FieldPath, parse_columns
 from kapplyx.selectors import Selector
 
 
@@ -158,33 +156,6 @@ class Where:
     all_namespaces: Annotated[bool, Option("-A", "--all-namespaces", help="Look in every namespace.")] = False
     field_selector: Annotated[Texts, Option(metavar="EXPR", help="Such as status.phase=Running (repeatable).")] = None
 
-    def query(self, kinds: str | None, selector: Selector, namespace: str) -> Query:
-        return Query(
-            kinds=() if kinds is None else tuple(kinds.split(",")),
-            namespace="" if self.all_namespaces else namespace,
-            selector=selector,
-            fields=tuple(self.field_selector or ()),
-        )
-
-    def of_words(self, words: list[str], selector: Selector) -> Query:
-        """From `KIND[,KIND] [NAME...]` or `KIND/NAME...`. The namespace is left to the caller."""
-        if any("/" in word for word in words):
-            if not all(word.count("/") == 1 for word in words):
-                raise InputError("write either KIND NAME... or KIND/NAME..., with one / in each")
-            named = [(kind, name) for kind, _, name in (word.partition("/") for word in words)]
-        else:
-            named = [(kind, name) for kind in split(words[:1]) for name in words[1:]]
-        for _, name in named:
-            if not name.strip():
-                raise InputError("a name is blank; is a variable unset?")
-            if name in (".", "..") or not name.isprintable():
-                raise InputError(f"{name!r} is not an object's name")
-        if named and self.field_selector:
-            raise InputError("--field-selector takes no names; add metadata.name=NAME to it")
-        return dataclasses.replace(
-            self.query(words[0] if words and not named else None, selector, ""), named=tuple(named)
-        )
-
 
 @dataclass
 class Layout:
@@ -194,26 +165,6 @@ class Layout:
     label_columns: Annotated[Texts, Option("-L", "--label-columns", metavar="KEY", help="Add a column.")] = None
     no_headers: Annotated[bool, Option("--no-headers", help="Leave out the tables' headers.")] = False
     sort_by: Annotated[str | None, Option(metavar="PATH", help="Such as .metadata.creationTimestamp.")] = None
-
-    def __post_init__(self) -> None:
-        self.order = FieldPath.parse(self.sort_by) if self.sort_by else None
-
-    def columns(self, common: Common) -> tuple[str, tables.Columns]:
-        """The `-o` value without its argument, and the columns."""
-        form, _, spec = (common.output or "").partition("=")
-        if form == "custom-columns":
-            if self.show_labels or self.label_columns:
-                raise InputError(
-                    "-o custom-columns takes no --show-labels or -L; add a column such as :.metadata.labels"
-                )
-            return form, tables.Columns(headers=not self.no_headers, custom=parse_columns(spec))
-        form = common.format("table", "wide", "name", "json", "yaml", "custom-columns=HEADER:PATH")
-        return form, tables.Columns(
-            wide=form == "wide",
-            labels=self.show_labels,
-            label_keys=split(self.label_columns),
-            headers=not self.no_headers,
-        )
 
 
 @dataclass

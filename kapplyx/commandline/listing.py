@@ -1,0 +1,112 @@
+"""From the words and flags of `list` and `watch` to a query, and from what `list` finds to its output."""
+
+from dataclasses import replace
+
+from kapplyx import query
+from kapplyx.cluster.client import Cluster
+from kapplyx.commandline.exits import Exit
+from kapplyx.commandline.flags import Common, Layout, Where, split
+from kapplyx.core.errors import InputError
+from kapplyx.core.options import Options
+from kapplyx.output import tables
+from kapplyx.output.terminal import Terminal
+from kapplyx.query import Membership, Query
+from kapplyx.release import history
+from kapplyx.release.applyset import ApplySet
+from kapplyx.rules.columns import FieldPath, parse_columns
+from kapplyx.selectors import Selector
+
+
+def query_of(where: Where, kinds: str | None, selector: Selector, namespace: str) -> Query:
+    return Query(
+        kinds=() if kinds is None else tuple(kinds.split(",")),
+        namespace="" if where.all_namespaces else namespace,
+        selector=selector,
+        fields=tuple(where.field_selector or ()),
+    )
+
+
+class ListCommand:
+    """Making one checks its arguments, with no cluster."""
+
+    def __init__(
+        self, common: Common, where: Where, layout: Layout, words: list[str], selector: Selector, set_name: str | None
+    ) -> None:
+        order = FieldPath.parse(layout.sort_by) if layout.sort_by else None
+        self._form, columns = _columns(layout, common)
+        self._columns = replace(columns, kind=bool(set_name and not words))
+        self._query = replace(_of_words(where, words, selector), sort_by=order)
+        self._options = Options(set_name=set_name, set_namespace=common.namespace)
+        self._common = common
+        self._everywhere = where.all_namespaces
+
+    def print_selector(self, terminal: Terminal) -> Exit:
+        chosen, common = self._query, self._common
+        if name := self._options.set_name:
+            applyset = ApplySet(name, common.namespace or common.connect(terminal).namespace)
+            chosen = replace(chosen, members=Membership(applyset.id))
+        terminal.out.line(str(chosen.labels))
+        return Exit.OK
+
+    def print_objects(self, terminal: Terminal, *, fail_if_empty: bool) -> Exit:
+        cluster = self._common.connect(terminal)
+        namespace = "" if self._everywhere else self._common.namespace or cluster.namespace
+        chosen = replace(self._query, namespace=namespace, members=_membership(cluster, self._options))
+        form, columns, emit, show_secrets = self._form, self._columns, terminal.emit, self._common.show_secrets
+        if form == "name":
+            tables.print_names(terminal, found := query.names(cluster, chosen, emit, show_secrets=show_secrets))
+        elif form in ("json", "yaml"):
+            found = query.objects(cluster, chosen, emit, show_secrets=show_secrets)
+            tables.print_objects(terminal, found, as_yaml=form == "yaml", single=len(chosen.named) == 1)
+        elif columns.custom:
+            found = query.objects(cluster, chosen, emit, show_secrets=show_secrets, managed_fields=True)
+            tables.print_custom(terminal, found, columns)
+        else:
+            columns = replace(columns, namespace=chosen.spans_namespaces)
+            found = query.tables(cluster, chosen, emit, metadata=columns.need_metadata, show_secrets=show_secrets)
+            tables.print_tables(terminal, found, columns)
+        tables.print_outcome(terminal, found, "" if chosen.spans_namespaces else namespace, named=bool(chosen.named))
+        if any(each.error for each in found):
+            return Exit.FAILED
+        return Exit.FOUND if fail_if_empty and not any(each.rows for each in found) else Exit.OK
+
+
+def _membership(cluster: Cluster, options: Options) -> Membership | None:
+    if not options.set_name:
+        return None
+    applyset, record = history.read_set(cluster, options)
+    return Membership(applyset.id, *applyset.scope(record))
+
+
+def _of_words(where: Where, words: list[str], selector: Selector) -> Query:
+    """From `KIND[,KIND] [NAME...]` or `KIND/NAME...`. The namespace is left to the caller."""
+    if any("/" in word for word in words):
+        if not all(word.count("/") == 1 for word in words):
+            raise InputError("write either KIND NAME... or KIND/NAME..., with one / in each")
+        named = [(kind, name) for kind, _, name in (word.partition("/") for word in words)]
+    else:
+        named = [(kind, name) for kind in split(words[:1]) for name in words[1:]]
+    for _, name in named:
+        if not name.strip():
+            raise InputError("a name is blank; is a variable unset?")
+        if name in (".", "..") or not name.isprintable():
+            raise InputError(f"{name!r} is not an object's name")
+    if named and where.field_selector:
+        raise InputError("--field-selector takes no names; add metadata.name=NAME to it")
+    return replace(query_of(where, words[0] if words and not named else None, selector, ""), named=tuple(named))
+
+
+def _columns(layout: Layout, common: Common) -> tuple[str, tables.Columns]:
+    """The `-o` value without its argument, and the columns."""
+    form, _, spec = (common.output or "").partition("=")
+    if form == "custom-columns":
+        if layout.show_labels or layout.label_columns:
+            raise InputError("-o custom-columns takes no --show-labels or -L; add a column such as :.metadata.labels")
+        return form, tables.Columns(headers=not layout.no_headers, custom=parse_columns(spec))
+    form = common.format("table", "wide", "name", "json", "yaml", "custom-columns=HEADER:PATH")
+    return form, tables.Columns(
+        wide=form == "wide",
+        labels=layout.show_labels,
+        label_keys=split(layout.label_columns),
+        headers=not layout.no_headers,
+    )
