@@ -15,7 +15,7 @@ from kapplyx.yamlio.writer import dump
 _GAP = 3
 _NARROWEST = 6
 # What Go escapes in JSON. Whatever is not ASCII is escaped unless it is printable.
-_ESCAPED = re.compile(r"[<>&\x7f-\U0010ffff]")
+_ESCAPED = re.compile(r"[<>&]|[^\x00-\x7e]")
 
 
 @dataclass(frozen=True, kw_only=True)
