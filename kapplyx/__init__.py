@@ -3,14 +3,30 @@
 The names in `__all__` are the Python API (docs/python.md). Every module is private.
 """
 
-from kapplyx.api import Cluster, apply, connect, create_or_replace, delete, diff, list_objects, load_manifests, watch
-from kapplyx.core.errors import ClusterError, InputError, KapplyxError, Problem, Source
-from kapplyx.core.model import Action, FieldChange, KeptField, Manifest, Ref, Report, Result, WatchEvent
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from kapplyx.core.version import __version__
-from kapplyx.query import Predicates
-from kapplyx.rules.readiness import readiness_of
-from kapplyx.rules.status import Readiness
-from kapplyx.selectors import Selector
+
+if TYPE_CHECKING:
+    from kapplyx.api import (
+        Cluster,
+        apply,
+        connect,
+        create_or_replace,
+        delete,
+        diff,
+        list_objects,
+        load_manifests,
+        watch,
+    )
+    from kapplyx.core.errors import ClusterError, InputError, KapplyxError, Problem, Source
+    from kapplyx.core.model import Action, FieldChange, KeptField, Manifest, Ref, Report, Result, WatchEvent
+    from kapplyx.query import Predicates
+    from kapplyx.rules.readiness import readiness_of
+    from kapplyx.rules.status import Readiness
+    from kapplyx.selectors import Selector
+
 
 __all__ = [
     "Action",
@@ -41,3 +57,25 @@ __all__ = [
     "readiness_of",
     "watch",
 ]
+
+# The command line imports this file too, and should not wait for code that its command does not run.
+_HOMES = {
+    "api": "Cluster apply connect create_or_replace delete diff list_objects load_manifests watch",
+    "core.errors": "ClusterError InputError KapplyxError Problem Source",
+    "core.model": "Action FieldChange KeptField Manifest Ref Report Result WatchEvent",
+    "query": "Predicates",
+    "rules.readiness": "readiness_of",
+    "rules.status": "Readiness",
+    "selectors": "Selector",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name):
+        for home, names in _HOMES.items():
+            if name in names.split():
+                return globals().setdefault(name, getattr(import_module(f"kapplyx.{home}"), name))
+        raise AttributeError(f"module 'kapplyx' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

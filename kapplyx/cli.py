@@ -1,4 +1,7 @@
-"""The commands: flags in, exit code out. The work is done in the layers below."""
+"""The commands: flags in, exit code out. The work is done in the layers below.
+
+Imports are most of a short run, so each command imports what it alone needs. The sandbox's also need POSIX.
+"""
 
 import os
 import sys
@@ -47,14 +50,7 @@ from kapplyx.core.options import HISTORY, Options, Preflight
 from kapplyx.manifests.gaps import with_gaps
 from kapplyx.manifests.loading import Loaded, load_sources
 from kapplyx.manifests.sources import Input
-from kapplyx.output import sandboxes, sets, streams
 from kapplyx.output.terminal import Terminal
-from kapplyx.release import history, review, teardown
-from kapplyx.release import run as release
-from kapplyx.sandbox import binaries, lifecycle, namespaces, plane
-from kapplyx.sync import loop
-from kapplyx.sync.files import FollowedInput
-from kapplyx.sync.vitals import Vitals
 
 # Plain help, because rich's puts colour into pipes under GitHub Actions and is slow to import.
 app = typer.Typer(
@@ -125,18 +121,25 @@ def apply(
         raise InputError(f"{'--kube-version' if kube_version else '--nodes'} needs --sandbox")
     manifests, occupied = _load(given, terminal)
     options = with_gaps(options, given, occupied)
-    reviewed = review.load(plan) if plan else None
+    if plan:
+        from kapplyx.release import review
+
+        reviewed = review.load(plan)
     with ExitStack() as stack:
         if in_sandbox:
+            from kapplyx.sandbox import binaries, lifecycle, namespaces
+
             programs = binaries.locate(kube_version, terminal.emit)
             started = lifecycle.started(programs, nodes=1 if nodes is None else nodes)
             common.kubeconfig = str(stack.enter_context(started))
             stack.callback(terminal.note, "This was a sandbox, in which no container ran.")
         cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
+        from kapplyx.release import run as release
+
         if in_sandbox:
             namespaces.create_assumed(cluster, manifests, terminal.emit)
         with signals.deferred(cluster.deadline):
-            if reviewed:
+            if plan:
                 return code_of(review.apply(cluster, manifests, options, reviewed, view.emit))
             return code_of(release.apply(cluster, manifests, options, view.emit))
 
@@ -178,9 +181,13 @@ def diff(
     manifests, occupied = _load(given, terminal)
     options = with_gaps(options, given, occupied)
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
+    from kapplyx.release import run as release
+
     with signals.deferred(cluster.deadline):
         found = release.apply(cluster, manifests, options, view.emit)
         if save_plan and found.ok:
+            from kapplyx.release import review
+
             review.save(cluster, manifests, options, found, save_plan)
     return code_of(found) or (Exit.FOUND if any(each.action in WRITES for each in found.results) else Exit.OK)
 
@@ -204,6 +211,8 @@ def delete(
       kapplyx delete -f deploy/ --wait
       kapplyx delete --set shop -n shop --dry-run
     """
+    from kapplyx.release import teardown
+
     terminal = Terminal()
     view = common.view(terminal, report, dry_run=dry_run)
     options = Options(
@@ -233,6 +242,9 @@ def history_(common: Common, set_name: TheSet) -> int:
     Example:
       kapplyx history --set shop -n shop
     """
+    from kapplyx.output import sets
+    from kapplyx.release import history
+
     terminal = Terminal()
     as_json = common.format("text", "json") == "json"
     options = Options(set_name=set_name, set_namespace=common.namespace)
@@ -264,6 +276,8 @@ def rollback(
       kapplyx rollback --set shop -n shop --dry-run --diff
       kapplyx rollback --set shop -n shop --to 3 --wait
     """
+    from kapplyx.release import history
+
     terminal = Terminal()
     view = common.view(terminal, report, dry_run=dry_run, changes=diff)
     options = Options(
@@ -292,6 +306,9 @@ def status(common: Common, set_name: TheSet) -> int:
     Example:
       kapplyx status --set shop -n shop
     """
+    from kapplyx.output import sets
+    from kapplyx.release import history
+
     terminal = Terminal()
     as_json = common.format("text", "json") == "json"
     found = history.set_status(common.connect(terminal), Options(set_name=set_name, set_namespace=common.namespace))
@@ -385,6 +402,11 @@ def sync(
     Examples:
       kapplyx sync -f deploy/ --set shop --prune
     """
+    from kapplyx.output import streams
+    from kapplyx.sync import loop
+    from kapplyx.sync.files import FollowedInput
+    from kapplyx.sync.vitals import Vitals
+
     terminal = Terminal(progress=False)
     as_json = common.format("text", "json") == "json"
     given = files.input(common, labels.selector(terminal))
@@ -414,6 +436,9 @@ def up(common: Common, kube_version: KubeVersion = None, nodes: Nodes = 0) -> in
     Example:
       eval "$(kapplyx sandbox up)"
     """
+    from kapplyx.output import sandboxes
+    from kapplyx.sandbox import lifecycle
+
     terminal = Terminal()
     as_json = common.format("text", "json") == "json"
     sandboxes.print_sandbox(terminal, lifecycle.up(kube_version, nodes or 0, terminal.emit), as_json=as_json)
@@ -427,6 +452,8 @@ def down(common: Common, every: Annotated[bool, Option("--all", help="Stop all t
 
     It is the one that --kubeconfig or KUBECONFIG names, or else the only one.
     """
+    from kapplyx.sandbox import lifecycle, plane
+
     if common.context not in (None, plane.CONTEXT):
         raise InputError(f"--context {common.context} is not a sandbox's, so nothing was stopped")
     stopped = lifecycle.down(common.kubeconfig, every=every)
@@ -450,6 +477,8 @@ def run_(
     Example:
       kapplyx sandbox run -- sh -c 'kapplyx apply -f deploy/ && kubectl get all'
     """
+    from kapplyx.sandbox import lifecycle
+
     return lifecycle.run(command, kube_version, nodes or 0, Terminal().emit)
 
 

@@ -99,3 +99,8 @@ def test_a_programs_own_client_and_models(kube, unique):
     own.set_default_header("Impersonate-User", "nobody")
     with pytest.raises(kapplyx.KapplyxError, match='User "nobody"'):
         kapplyx.list_objects(kapplyx.connect(api_client=own), "secrets")
+
+
+def test_every_exported_name_is_there_and_no_other():
+    assert all(getattr(kapplyx, name) for name in kapplyx.__all__)
+    assert set(kapplyx.__all__) <= set(dir(kapplyx)) and not hasattr(kapplyx, "execute")

@@ -1,4 +1,4 @@
-"""The command line itself. None of this needs a cluster."""
+"""The command line itself."""
 
 import os
 import subprocess
@@ -61,15 +61,24 @@ def test_without_a_kubeconfig_no_server_is_guessed(kx):
     assert "no kubeconfig found" in kx("apply", o.config_map(), code=4).err
 
 
+def run_and_list_imports(*args, **options):
+    command = [sys.executable, "-X", "importtime", "-m", "kapplyx", *args]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True, **options)
+    return ran.stdout, {line.split("|")[-1].strip() for line in ran.stderr.splitlines()}
+
+
 @pytest.mark.parametrize("args", [["--help"], ["--version"], ["apply", "-h"], ["list", "-l", "a", "--print-selector"]])
 def test_quick_commands_skip_slow_imports_and_put_no_colour_in_a_pipe(args):
-    command = [sys.executable, "-X", "importtime", "-m", "kapplyx", *args]
-    ran = subprocess.run(
-        command, capture_output=True, text=True, check=True, env={**os.environ, "GITHUB_ACTIONS": "true"}
-    )
-    imported = {line.split("|")[-1].strip().split(".")[0] for line in ran.stderr.splitlines()}
-    assert "typer" in imported and not {"kubernetes", "deepdiff"} & imported
-    assert ran.stdout and "\x1b" not in ran.stdout
+    out, imported = run_and_list_imports(*args, env={**os.environ, "GITHUB_ACTIONS": "true"})
+    assert "typer" in imported and not {"kubernetes.client", "deepdiff"} & imported
+    assert out and "\x1b" not in out
+
+
+def test_apply_imports_nothing_that_only_other_commands_need(kube, kx):
+    out, imported = run_and_list_imports("apply", "--set=shop", "--prune", "-f", kx.write(o.config_map()))
+    ours = {"api", "query", "sync", "sandbox", "release.history", "release.review", "output.tables"}
+    assert "created" in out and "kubernetes.client" in imported
+    assert not {"pydantic", "deepdiff", "rich", "requests", *(f"kapplyx.{name}" for name in ours)} & imported
 
 
 @pytest.mark.parametrize("args", [["--help"], ["--version"]])
