@@ -2,6 +2,7 @@
 
 import errno
 import traceback
+from copy import copy
 from enum import IntEnum
 from pathlib import Path
 
@@ -42,7 +43,7 @@ def _run(app: typer.Typer, args: list[str], program: str, terminal: Terminal) ->
     report = reports.ErrorReport(None)
     try:
         with signals.raising():
-            command = typer.main.get_command(app)
+            command = typer.main.get_command(_narrowed(app, args))
             report = reports.ErrorReport(report_asked(args, command))
             return int(command.main(normalise(args or ["--help"], command), program, standalone_mode=False) or 0)
     except signals.Interrupted as interrupt:
@@ -74,3 +75,14 @@ def _run(app: typer.Typer, args: list[str], program: str, terminal: Terminal) ->
         places = "".join(f"\n{Path(frame.filename).name}:{frame.lineno} in {frame.name}" for frame in frames)
         terminal.error(f"this is a bug in kapplyx; please report it: {type(error).__name__}{places}")
         return Exit.BUG
+
+
+def _narrowed(app: typer.Typer, args: list[str]) -> typer.Typer:
+    """Only the command that `args` starts with, if it does. Building the parsers of all is a tenth of a short run."""
+    named = [
+        each for each in app.registered_commands if args[:1] == [each.name or getattr(each.callback, "__name__", "")]
+    ]
+    if named:
+        app = copy(app)
+        app.registered_commands, app.registered_groups = named, []
+    return app
