@@ -376,6 +376,7 @@ def watch(
     selector = labels.selector(terminal)
     cluster = common.connect(terminal)
     chosen = query_of(where, kind, selector, common.namespace or cluster.namespace)
+    process.collect_garbage_sooner()
     events = query.watch(cluster, chosen, predicates, terminal.emit)
     streams.print_events(
         terminal, events, as_json=as_json, namespaces=not chosen.namespace, show_secrets=common.show_secrets
@@ -414,6 +415,7 @@ def sync(
     if (seconds := parse_duration(interval)) < 1:
         raise InputError("--interval must be at least 1s")
     emit = partial(streams.print_actions, terminal, as_json=as_json)
+    process.collect_garbage_sooner()
     vitals = Vitals(options.timeout)
     with streams.logging_fatal_errors(terminal, as_json=as_json), ExitStack() as stack:
         if health_addr is not None:

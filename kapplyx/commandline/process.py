@@ -9,7 +9,6 @@ from pathlib import Path
 
 
 def take_over() -> None:
-    gc.set_threshold(50_000)  # a run builds millions of long-lived values, and few cycles
     # Python has None for a stream that the shell closed.
     sys.stdout, sys.stderr = (each or Path(os.devnull).open("w") for each in (sys.stdout, sys.stderr))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
@@ -20,3 +19,8 @@ def take_over() -> None:
     for name in ("kubernetes", "kubernetes.utils"):
         if name not in sys.modules and (spec := importlib.util.find_spec(name)):
             sys.modules[name] = importlib.util.module_from_spec(spec)
+
+
+def collect_garbage_sooner() -> None:
+    """For a command that runs for weeks, whose memory counts for more than its start."""
+    gc.set_threshold(min(gc.get_threshold()[0], 50_000))
