@@ -3,7 +3,7 @@
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
@@ -49,24 +49,6 @@ class InFlight:
             with suppress(OSError):
                 # Not SSLSocket's own method, which drops the encryption under the thread that is using it.
                 socket.socket.shutdown(connected, socket.SHUT_RDWR)
-
-    def wait_for(self, work: Callable[[], None]) -> None:
-        """Do something that cannot be interrupted, such as looking up a name, in a thread that can be left behind."""
-        errors: list[Exception] = []
-
-        def run() -> None:
-            try:
-                work()
-            except Exception as error:
-                errors.append(error)
-
-        thread = threading.Thread(target=run, daemon=True)
-        thread.start()
-        while thread.is_alive():
-            self.check()
-            thread.join(TICK)
-        if errors:
-            raise errors.pop()
 
 
 class Watchdog:

@@ -7,6 +7,7 @@ from urllib3 import PoolManager
 from urllib3.connection import HTTPConnection
 
 from kapplyx.cluster import inflight
+from kapplyx.core.pool import Background
 
 
 def adapt(manager: PoolManager) -> None:
@@ -55,7 +56,10 @@ class _Connection(HTTPConnection):
     response_class = _Response
 
     def connect(self) -> None:
-        inflight.current.get().wait_for(super().connect)
+        Background(self.dial).result(inflight.current.get().check)  # looking up a name cannot be interrupted
+
+    def dial(self) -> None:
+        super().connect()
 
     def request(self, *args: Any, **kwargs: Any) -> None:
         if self.sock is None:

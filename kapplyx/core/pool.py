@@ -1,10 +1,11 @@
 """Run one function over many items at once."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, Queue
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from kapplyx.core.deadline import TICK, Deadline
 
@@ -78,3 +79,30 @@ def gather(function: Callable[[T], R], items: Iterable[T], limit: int, deadline:
     if len(answers) < len(todo):
         deadline.check()
     return [answers[index] for index in range(len(todo))]
+
+
+class Background(Generic[R]):
+    """Work that starts at once, in a thread that can be left behind."""
+
+    def __init__(self, work: Callable[[], R]) -> None:
+        self._future: Future[R] = Future()
+
+        def run() -> None:
+            try:
+                self._future.set_result(work())
+            except Exception as error:
+                self._future.set_exception(error)
+
+        self._thread = threading.Thread(target=run, daemon=True)
+        self._thread.start()
+
+    @property
+    def has_failed(self) -> bool:
+        return self._future.done() and self._future.exception() is not None
+
+    def result(self, check: Callable[[], None]) -> R:
+        """Wait for it, unless `check` raises meanwhile."""
+        while not self._future.done():
+            check()
+            self._thread.join(TICK)
+        return self._future.result()
