@@ -134,7 +134,8 @@ def apply(
             common.kubeconfig = str(stack.enter_context(started))
             stack.callback(terminal.note, "This was a sandbox, in which no container ran.")
         cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
-        from kapplyx.release import run as release
+        cluster.open_ahead(len(manifests))
+        from kapplyx.release import run as release  # while the connections open
 
         if in_sandbox:
             namespaces.create_assumed(cluster, manifests, terminal.emit)
@@ -181,7 +182,8 @@ def diff(
     manifests, occupied = _load(given, terminal)
     options = with_gaps(options, given, occupied)
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
-    from kapplyx.release import run as release
+    cluster.open_ahead(len(manifests))
+    from kapplyx.release import run as release  # while the connections open
 
     with signals.deferred(cluster.deadline):
         found = release.apply(cluster, manifests, options, view.emit)

@@ -56,6 +56,10 @@ class Cluster:
     def close(self) -> None:
         self._transport.close()
 
+    def open_ahead(self, objects: int) -> None:
+        """Start opening as many connections as a run of so many objects will use. No request is sent."""
+        self._transport.open_ahead(min(self.concurrency, objects + 2))
+
     def log_in(self) -> None:
         """Requests do this by themselves. Done first in the main thread, a signal raised there ends the plugin too."""
         self._transport.log_in(self.deadline)

@@ -1,7 +1,9 @@
 """Set up the kubernetes client for one context: its connection pool and the headers of each request."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 import urllib3
@@ -39,10 +41,25 @@ class Connection:
         if server.scheme == "https":
             self.pool.connection_pool_kw["ssl_context"] = tls.server
         self._private = server.scheme == "https" or is_loopback(server.hostname or "")
+        self._is_direct = not proxy
+        self._to_open: list[Callable[[], None]] = []
+
+    def open_ahead(self, count: int, timeout: float) -> None:
+        """At once, or after the first login if that may bring a client certificate. Not through a proxy."""
+        if self._is_direct:
+            self._to_open.append(partial(pooling.open_ahead, self.pool, self.access.server, count, timeout))
+            if not self.credentials.uses_plugin:
+                self._open_now()
 
     def log_in(self, deadline: Deadline) -> Grant:
         """Credentials never cross a network in the clear."""
-        return self.credentials.grant(deadline) if self._private else Grant(None)
+        grant = self.credentials.grant(deadline) if self._private else Grant(None)
+        self._open_now()
+        return grant
+
+    def _open_now(self) -> None:
+        with suppress(IndexError, urllib3.exceptions.HTTPError):  # a request will say what is wrong with the URL
+            self._to_open.pop()()
 
     def headers(self, grant: Grant) -> urllib3.HTTPHeaderDict:
         headers = urllib3.HTTPHeaderDict(self._headers)

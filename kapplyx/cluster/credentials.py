@@ -42,6 +42,10 @@ class Credentials:
         static = certificate or {"token", "tokenFile", "username"} & access.user.keys()
         self._plugin = None if static else access.user.get("exec")
 
+    @property
+    def uses_plugin(self) -> bool:
+        return self._plugin is not None
+
     def grant(self, deadline: Deadline) -> Grant:
         """A login that fails does so for the requests that waited for it. The next request tries afresh."""
         earlier = self._failure
@@ -63,7 +67,7 @@ class Credentials:
         """The server refused `grant`. Can there be a newer one?"""
         if grant is self._grant:
             self._rejected = grant
-        return self._plugin is not None or "tokenFile" in self._access.user
+        return self.uses_plugin or "tokenFile" in self._access.user
 
     def _obtain(self, deadline: Deadline) -> Grant:
         user = self._access.user

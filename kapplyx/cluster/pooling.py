@@ -1,13 +1,21 @@
-"""Two changes to urllib3's connections: a deadline can end them, and a reply may carry any number of warnings."""
+"""Changes to urllib3's connections: they can be opened ahead, a deadline ends them, and warnings are not limited."""
 
 import http.client
-from typing import Any
+import ssl
+import time
+import weakref
+from collections import deque
+from contextlib import suppress
+from typing import Any, cast
 
-from urllib3 import PoolManager
+from urllib3 import HTTPConnectionPool, PoolManager
 from urllib3.connection import HTTPConnection
 
 from kapplyx.cluster import inflight
 from kapplyx.core.pool import Background
+
+SPARE_LIFE = 10
+"""Seconds for which a connection that was never used is trusted. A firewall may forget one without a word."""
 
 
 def adapt(manager: PoolManager) -> None:
@@ -16,8 +24,39 @@ def adapt(manager: PoolManager) -> None:
     pool: Any
     for scheme, pool in manager.pool_classes_by_scheme.items():
         connection = type(pool.ConnectionCls.__name__, (_Connection, pool.ConnectionCls), {})
-        adapted[scheme] = type(pool.__name__, (pool,), {"ConnectionCls": connection})
+        adapted[scheme] = type(pool.__name__, (_Pool, pool), {"ConnectionCls": connection})
     manager.pool_classes_by_scheme = adapted
+
+
+def open_ahead(manager: PoolManager, url: str, count: int, timeout: float) -> None:
+    """Start on `count` connections, for requests that are soon to come. Each takes two round trips to open."""
+    cast(_Pool, manager.connection_from_url(url)).open_ahead(count, timeout)
+
+
+class _Pool(HTTPConnectionPool):
+    """Spares stay out of urllib3's own queue, which takes a session ticket on an idle socket for a hang-up."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._spares: deque[tuple[_Connection, Background[None], float]] = deque()
+
+    def open_ahead(self, count: int, timeout: float) -> None:
+        for _ in range(count):
+            spare = cast(_Connection, super()._new_conn())
+            spare.timeout = timeout
+            weakref.finalize(self, spare.close)
+            self._spares.append((spare, Background(spare.dial), time.monotonic() + SPARE_LIFE))
+
+    def _new_conn(self) -> Any:
+        with suppress(IndexError):
+            while True:
+                spare, dialling, expires = self._spares.popleft()
+                if time.monotonic() < expires and not dialling.has_failed:
+                    dialling.result(inflight.current.get().check)
+                    if spare.is_unused():
+                        return spare
+                spare.close()
+        return super()._new_conn()
 
 
 class _WithoutWarnings:
@@ -60,6 +99,15 @@ class _Connection(HTTPConnection):
 
     def dial(self) -> None:
         super().connect()
+
+    def is_unused(self) -> bool:
+        """Whether the other side has neither hung up nor spoken. A read gets past TLS's own messages."""
+        self.sock.setblocking(False)  # each request sets its own timeout
+        try:
+            self.sock.recv(1)
+        except OSError as error:
+            return isinstance(error, ssl.SSLWantReadError | BlockingIOError)
+        return False
 
     def request(self, *args: Any, **kwargs: Any) -> None:
         if self.sock is None:

@@ -102,6 +102,9 @@ class Transport:
     def log_in(self, deadline: Deadline) -> None:
         self._connection.log_in(deadline)
 
+    def open_ahead(self, count: int) -> None:
+        self._connection.open_ahead(count, min(self.timeout, CONNECT_TIMEOUT))
+
     def close(self) -> None:
         self._connection.pool.clear()
 

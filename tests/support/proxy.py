@@ -57,6 +57,7 @@ class Proxy:
         self.passed_headers = {"Content-Type", "Content-Encoding", "Warning", "Retry-After", "Audit-Id"}
         self._rule = lambda exchange: None
         self.most_in_flight = 0
+        self.connections = []
         self._in_flight = 0
         self._lock = threading.Lock()
         self._watches = set()
@@ -69,6 +70,10 @@ class Proxy:
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
             disable_nagle_algorithm = True
+
+            def setup(self):
+                super().setup()
+                proxy.connections.append(self.connection)
 
             def do_GET(self):
                 with suppress(OSError, urllib3.exceptions.HTTPError):

@@ -1,0 +1,38 @@
+"""Connections that are opened before the first request."""
+
+import socket
+from contextlib import closing
+
+import pytest
+
+from kapplyx.cluster.client import connect
+from kapplyx.core.model import Target
+from kapplyx.rules.kinds import CONFIG_MAPS
+from tests.support import objects as o
+from tests.support.kube import eventually
+
+
+@pytest.mark.parametrize(("life", "opened"), [(10, 3), (-1, 4)], ids=["fresh", "too old"])
+def test_a_request_takes_a_connection_that_was_opened_ahead(kube, proxy, monkeypatch, life, opened):
+    monkeypatch.setattr("kapplyx.cluster.pooling.SPARE_LIFE", life)
+    with closing(connect()) as cluster:
+        cluster.open_ahead(1)
+        eventually(lambda: len(proxy.connections) == 3)
+        assert proxy.log == []
+        assert cluster.get(Target(CONFIG_MAPS, kube.namespace, "absent")) is None
+        assert len(proxy.connections) == opened
+
+
+def test_a_write_survives_spares_that_the_other_side_has_closed(kube, proxy):
+    with closing(connect()) as cluster:
+        cluster.open_ahead(100)
+        eventually(lambda: len(proxy.connections) == 16)
+        for each in proxy.connections:
+            each.shutdown(socket.SHUT_RDWR)
+        cluster.create(Target(CONFIG_MAPS, kube.namespace, "settings"), o.config_map())
+    assert proxy.wire("settings") == [("POST", 201)]
+
+
+def test_apply_opens_no_more_connections_than_it_may_use(kube, proxy, kx):
+    kx.apply(*(o.config_map(f"c{number}") for number in range(9)), "--concurrency=3")
+    assert len(proxy.connections) == 3
