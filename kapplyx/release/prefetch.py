@@ -1,7 +1,7 @@
 """Read objects before trying to create them, where that spares quota or requests."""
 
 import json
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from contextlib import suppress
 
 from kapplyx.cluster.client import METADATA, PAGE, Cluster
@@ -18,12 +18,10 @@ WORTH_LISTING = 4
 """A collection is listed only if it is at most this many times as large as the group that is wanted of it."""
 
 
-def read_ahead(
-    cluster: Cluster, steps: Sequence[Step], options: Options, *, dry_run: bool
-) -> tuple[dict[Ref, Body], set[Ref]]:
-    """The objects that a LIST found, and those to GET by name before any POST."""
+def read_ahead(cluster: Cluster, steps: Sequence[Step], options: Options, *, dry_run: bool) -> dict[Ref, Body]:
+    """The objects that were looked for and found. For any other, the POST will tell."""
     if options.read_ahead == ReadAhead.NEVER:
-        return {}, set()
+        return {}
     groups: dict[Collection, list[Step]] = {}
     for each in steps:
         groups.setdefault(each.target.collection, []).append(each)
@@ -34,39 +32,45 @@ def read_ahead(
     namespaces = set() if always or dry_run else {collection.namespace for collection in small} - {""}
     guarded = {each.target.namespace for each in steps if each.target.resource.group_kind == kinds.QUOTAS.group_kind}
     found: dict[Ref, Body] = {}
-    by_name: set[Ref] = set()
+    unlisted: list[Target] = []
 
-    def read(task: Collection | str) -> None:
-        if isinstance(task, Collection):
-            by_name.update(read_group(cluster, [each.target for each in groups[task]], found))
+    def read(task: Target | Collection | str) -> None:
+        if isinstance(task, Target):
+            with suppress(Failure):
+                if live := cluster.get(task):
+                    found[task.ref] = live
+        elif isinstance(task, Collection):
+            unlisted.extend(read_group(cluster, [each.target for each in groups[task]], found))
         elif _may_have_quota(cluster, task):
             guarded.add(task)
 
-    tasks: list[Collection | str] = [*listed, *sorted(namespaces - guarded)]
+    def take_by_name() -> list[Target]:
+        due = [key for key, group in small.items() if always or key.namespace in guarded or _size(group) >= BULKY_BYTES]
+        return [each.target for key in due for each in small.pop(key)]
+
     with suppress(Failure):  # a deadline: the objects themselves will report it
-        gather(read, tasks, cluster.concurrency, cluster.deadline)
-    for collection, group in small.items():
-        if always or collection.namespace in guarded or _size(group) >= BULKY_BYTES:
-            by_name.update(each.target.ref for each in group)
-    return found, by_name
+        first: list[Target | Collection | str] = [*listed, *sorted(namespaces - guarded), *take_by_name()]
+        gather(read, first, cluster.concurrency, cluster.deadline)
+        gather(read, [*unlisted, *take_by_name()], cluster.concurrency, cluster.deadline)
+    return dict(found)
 
 
-def read_group(cluster: Cluster, targets: Sequence[Target], found: dict[Ref, Body]) -> Set[Ref]:
+def read_group(cluster: Cluster, targets: Sequence[Target], found: dict[Ref, Body]) -> list[Target]:
     """Add to `found` by listing the targets' collection. Returns those whose existence is still open."""
-    unseen = {target.name: target.ref for target in targets}
+    unseen = {target.name: target for target in targets}
     seen = 0
     with suppress(ApiError):
         for page in cluster.pages(targets[0].collection, first=min(PAGE, len(targets) + BULKY_COUNT)):
             for item in page["items"]:
-                if ref := unseen.pop(item["metadata"]["name"], None):
-                    found[ref] = item
+                if target := unseen.pop(item["metadata"]["name"], None):
+                    found[target.ref] = item
             seen += len(page["items"])
             more = page["metadata"].get("remainingItemCount") or PAGE
             if page["metadata"].get("continue") and (not unseen or seen + more > WORTH_LISTING * len(targets)):
                 break
         else:
-            return set()
-    return set(unseen.values())
+            return []
+    return list(unseen.values())
 
 
 def _may_have_quota(cluster: Cluster, namespace: str) -> bool:

@@ -46,7 +46,6 @@ class Writer:
         self._decided = decided
         self._dry_run = dry_run
         self._live: dict[Ref, Body] = {ref: body for ref, body in plan.known.items() if body}
-        self._by_name: set[Ref] = set()
         self._tried: set[Ref] = set()
         self._written: dict[Ref, Outcome] = {}
         self._broken: set[Ref] = set()
@@ -110,8 +109,7 @@ class Writer:
             and step.target.namespace not in new
         ]
         if unread and not self._cluster.deadline.reason:
-            found, self._by_name = read_ahead(self._cluster, unread, self._plan.options, dry_run=self._dry_run)
-            self._live |= found
+            self._live |= read_ahead(self._cluster, unread, self._plan.options, dry_run=self._dry_run)
 
     def _write_phase(self, steps: list[Step]) -> None:
         todo = []
@@ -182,7 +180,7 @@ class Writer:
             return self._preview_locally(step, self._local)
         live, earlier = self._live.get(step.ref), self._decided.get(step.ref)
         decided = earlier if earlier and self._still_holds(earlier, step) else None
-        if step.ref in self._by_name or (earlier and earlier.live and not decided):
+        if earlier and earlier.live and not decided:
             with suppress(Failure):  # the POST will tell
                 live = self._cluster.get(step.target)
         outcome = create_or_replace(self._cluster, step, live, dry_run=self._dry_run, decided=decided)
