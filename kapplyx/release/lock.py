@@ -42,8 +42,8 @@ def timestamp(timespec: str = "seconds") -> str:
     return datetime.now(UTC).isoformat(timespec=timespec).replace("+00:00", "Z")
 
 
-def wait_until_free(cluster: Cluster, applyset: ApplySet, emit: Emit) -> Body | None:
-    """The record, once it has no lock or one that has lapsed."""
+def wait_until_free(cluster: Cluster, applyset: ApplySet, emit: Emit) -> tuple[Body | None, bool]:
+    """The record, once it has no lock or one that has lapsed, and whether that took a wait."""
     seen: Holder | None = None
     first_seen = 0.0
     try:
@@ -65,7 +65,7 @@ def wait_until_free(cluster: Cluster, applyset: ApplySet, emit: Emit) -> Body | 
         raise Cancelled(
             f"{halted}: {name} is held by {seen}" if seen else f"{name} cannot be recorded: {halted}"
         ) from None
-    return record
+    return record, seen is not None
 
 
 class Lock:

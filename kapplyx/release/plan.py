@@ -6,6 +6,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
 from itertools import compress
+from typing import NamedTuple
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
@@ -23,9 +24,20 @@ from kapplyx.rules.kinds import CONFIG_MAP, CRD, NAMESPACE, NAMESPACES, SECRET
 from kapplyx.rules.normalize import prepare, without_nulls
 
 
-def build_plan(cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit) -> Plan:
+class Served(NamedTuple):
+    """What the server and the input's own CRDs say of the input's kinds."""
+
+    resources: dict[tuple[str, str], Resource]
+    """By apiVersion and kind."""
+    errors: dict[str, ApiError]
+    """For each apiVersion that could not be looked up."""
+
+
+def build_plan(
+    cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit, served: Served | None = None
+) -> Plan:
     """Writes nothing. Raises InputError if two manifests turn out to be one object."""
-    steps, unknown = _addressed(cluster, manifests, options, emit)
+    steps, unknown = _addressed(cluster, manifests, served or look_up_kinds(cluster, manifests), options, emit)
     applyset = ApplySet.of(cluster, options)
     steps, nameless = _named(cluster, steps, applyset.id if applyset else None, options, emit)
     due = tuple(step for step in steps if step.hook)
@@ -57,9 +69,9 @@ def _missing_namespaces(
 
 
 def _addressed(
-    cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit
+    cluster: Cluster, manifests: Sequence[Manifest], served: Served, options: Options, emit: Emit
 ) -> tuple[list[Step], list[Unplanned]]:
-    resources, errors = _resolve(cluster, manifests)
+    resources, errors = served
     catalog = cache(lambda: discovery.catalog(cluster))
     placed: list[Manifest] = []
     unknown: list[Unplanned] = []
@@ -76,9 +88,7 @@ def _addressed(
     return [_step(each, resources[each.body["apiVersion"], each.body["kind"]], options) for each in placed], unknown
 
 
-def _resolve(
-    cluster: Cluster, manifests: Sequence[Manifest]
-) -> tuple[dict[tuple[str, str], Resource], dict[str, ApiError]]:
+def look_up_kinds(cluster: Cluster, manifests: Sequence[Manifest]) -> Served:
     """Kinds that the input itself defines need not be served yet."""
     crds = [manifest.body for manifest in manifests if manifest.ref.group_kind == CRD]
     resources = {
@@ -96,7 +106,7 @@ def _resolve(
 
     for found in gather(look_up, sorted({version for version, _ in needed}), cluster.concurrency, cluster.deadline):
         resources = {(resource.api_version, kind): resource for kind, resource in found.items()} | resources
-    return resources, errors
+    return Served(resources, errors)
 
 
 def _unknown(manifest: Manifest, error: Failure | None, catalog: Callable[[], discovery.Catalog]) -> Unplanned:

@@ -16,22 +16,30 @@ from kapplyx.core.model import Action, Manifest, Ref, Report
 from kapplyx.core.options import Options, Preflight, ReadAhead
 from kapplyx.core.outcome import Change, Outcome, State
 from kapplyx.core.plan import Plan
-from kapplyx.core.pool import CUT_SHORT
+from kapplyx.core.pool import CUT_SHORT, Background
 from kapplyx.release import preflight, prune, read_only
 from kapplyx.release.hooks import HookRunner
 from kapplyx.release.journal import Journal
 from kapplyx.release.lock import Overtaken
-from kapplyx.release.plan import build_plan
+from kapplyx.release.plan import build_plan, look_up_kinds
 from kapplyx.release.rollback import roll_back
 from kapplyx.release.sequence import WriteSequence
 from kapplyx.release.turn import Turn, in_turn
 
 
 def apply(cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit) -> Report:
-    def work(cluster: Cluster, turn: Turn | None) -> Report:
-        return execute(cluster, build_plan(cluster, manifests, options, emit), emit, turn)
+    # Kinds are looked up while the set's record is read.
+    lookup = cluster.within(Deadline(options.timeout, cluster.deadline))
+    early = Background(partial(look_up_kinds, lookup, manifests)) if options.set_name else None
 
-    return in_turn(cluster, options, emit, work)
+    def work(cluster: Cluster, turn: Turn | None) -> Report:
+        served = early.result(cluster.deadline.check) if early and turn and not turn.follows_another else None
+        return execute(cluster, build_plan(cluster, manifests, options, emit, served), emit, turn)
+
+    try:
+        return in_turn(cluster, options, emit, work)
+    finally:
+        lookup.deadline.cancel(CUT_SHORT)
 
 
 def execute(cluster: Cluster, plan: Plan, emit: Emit, turn: Turn | None = None) -> Report:

@@ -68,6 +68,8 @@ class Turn:
         self.error: Failure | None = None
         """Why the record cannot be read or locked."""
         self.may_restart = True
+        self.follows_another = False
+        """Whether another run has had the set since this one started, and so may have changed any kind."""
         self._options = options
         self._emit = emit
         self._lock = Lock(self.unguarded, applyset, None)
@@ -112,7 +114,8 @@ class Turn:
             if self._options.dry_run:
                 self._lock.record = self.set.read(self.unguarded)
                 return
-            self._lock.record = wait_until_free(self.unguarded, self.set, self._emit)
+            self._lock.record, has_waited = wait_until_free(self.unguarded, self.set, self._emit)
+            self.follows_another = has_waited or lock_at_once
             # A lapsed lock is cleared even by a run with nothing to do, or each later one would wait for it too.
             if self.record and (lock_at_once or Holder.of(self.record)):
                 self._user = whoami(self.unguarded)

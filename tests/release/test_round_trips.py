@@ -1,10 +1,17 @@
 """Requests that need not wait for each other go together."""
 
+import json
+import re
 import threading
 
+from kapplyx.core.paths import with_value
+from kapplyx.rules.lease import LOCK, Holder
 from tests.support import objects as o
+from tests.support.kube import eventually
 
 APP = (o.make("v1", "ServiceAccount", "web"), o.config_map(), o.service(), o.deployment())
+RECORD = o.config_map("kapplyx.set.shop")
+FIRST_ROUND = ["GET configmaps/kapplyx.set.shop", "GET /api/v1", "GET /apis/apps/v1"]
 
 
 def hold_until_all_have_come(proxy, *rounds):
@@ -13,7 +20,7 @@ def hold_until_all_have_come(proxy, *rounds):
     met = []
 
     def hold(exchange):
-        path = f"{exchange.method} {exchange.path.rpartition('/namespaces/')[2].partition('/')[2]}"
+        path = f"{exchange.method} {re.sub('.*/namespaces/[^/]+/', '', exchange.path)}"
         if barrier := barriers.pop(path + "?members" * ("labelSelector" in exchange.query), None):
             try:
                 barrier.wait(5)
@@ -33,3 +40,21 @@ def test_objects_of_all_stages_are_read_by_name_at_once(kube, proxy, kx):
     met = hold_until_all_have_come(proxy, [f"GET {name}" for name in names])
     assert kx.apply(*APP, "--set=shop").json["summary"] == {"unchanged": 4}
     assert met()
+
+
+def test_kinds_are_looked_up_while_the_record_is_read(kube, proxy, kx):
+    met = hold_until_all_have_come(proxy, FIRST_ROUND)
+    kx.apply(*APP, "--set=shop")
+    assert met()
+
+
+def test_a_run_that_waited_for_the_lock_sees_the_kinds_that_the_holder_defined(kube, proxy, kx, unique):
+    kx.apply(*APP, "--set=shop")
+    holder = json.dumps(Holder("1", "ada", "host", "apply", "2026-01-01T00:00:00Z", lease=30)._asdict())
+    kube.patch(RECORD, with_value({}, LOCK, holder))
+    waiter = kx.start("apply", o.widget(unique), "--set=shop")
+    waiter.says("Waiting for the set")
+    eventually(lambda: sum(each.path.startswith(f"/apis/{unique}") and each.status == 404 for each in proxy.log))
+    kube.define(o.crd(unique))
+    kube.patch(RECORD, with_value({}, LOCK, None))
+    assert "created" in waiter.finish().out
