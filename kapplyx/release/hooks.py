@@ -106,7 +106,7 @@ class HookRunner:
         except Failure as error:
             self._journal.record(Outcome.failure(step, error))
             return False
-        Writer(self._cluster, self._plan, self._journal, {}, dry_run=False).write([Phase((step,))])
+        Writer(self._cluster, self._plan, self._journal, {}, {}, dry_run=False).write([Phase((step,))])
         if self._journal.outcomes[step.target].ok and kinds.of(step.ref).runs_to_completion:
             wait_until_ready(self._cluster, [step], self._plan.options, self._journal)
         return self._journal.outcomes[step.target].ok

@@ -16,6 +16,7 @@ from kapplyx.release.applyset import ApplySet, Members, Scope, list_members
 from kapplyx.release.delete import delete_in_order, filter_deletable
 from kapplyx.release.journal import Journal
 from kapplyx.release.predict import starts_afresh
+from kapplyx.release.survey import Survey
 from kapplyx.release.turn import Turn
 from kapplyx.rules import kinds, order, status
 from kapplyx.rules.hooks import hook_of
@@ -31,12 +32,12 @@ class _Unwanted(NamedTuple):
     """Members that an earlier release made of what are now hooks of the input."""
 
 
-def check_limits(cluster: Cluster, plan: Plan, turn: Turn) -> None:
+def check_limits(cluster: Cluster, plan: Plan, turn: Turn, survey: Survey) -> None:
     """Before any write: raises InputError if the run would prune on broken input, or more than it may."""
     options = plan.options
     if options.prune and not plan.unplanned and (options.gaps.empty or options.max_prune is not None):
         with suppress(Failure):  # the run will meet the same failure, and `prune` checks again
-            if turn.record:
+            if turn.record and not survey.finds_nothing_to_prune():
                 unwanted = _find(cluster, plan, turn.set, turn.set.scope(turn.record), [])
                 if problems := _objections(plan, unwanted.targets):
                     raise InputError(problems)
@@ -51,10 +52,14 @@ def would_prune(cluster: Cluster, plan: Plan, turn: Turn | None, trial: Journal)
     return set()
 
 
-def prune(cluster: Cluster, plan: Plan, turn: Turn, scope: Scope, journal: Journal) -> None:
+def prune(cluster: Cluster, plan: Plan, turn: Turn, scope: Scope, survey: Survey, journal: Journal) -> None:
     """Delete the members that the plan does not want, and narrow the record to where the rest are."""
     applied = [journal.outcomes[step.target] for step in plan.steps]
-    targets, spared, found, hooks = _find(cluster, plan, turn.set, scope, applied)
+    targets, spared, found, hooks = (
+        _Unwanted([], [], Members(), [])
+        if survey.finds_nothing_to_prune()
+        else _find(cluster, plan, turn.set, scope, applied)
+    )
     if problems := _objections(plan, targets):
         raise Failure(str(problems[0]))
     for doubt in plan.options.gaps.doubts if targets else ():

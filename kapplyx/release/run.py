@@ -24,6 +24,7 @@ from kapplyx.release.lock import Overtaken
 from kapplyx.release.plan import build_plan, look_up_kinds
 from kapplyx.release.rollback import roll_back
 from kapplyx.release.sequence import WriteSequence
+from kapplyx.release.survey import Survey
 from kapplyx.release.turn import Turn, in_turn
 
 
@@ -47,16 +48,17 @@ def execute(cluster: Cluster, plan: Plan, emit: Emit, turn: Turn | None = None) 
 
     A plan for a set must be built and executed within its `turn`.
     """
+    survey = Survey(cluster, plan, turn)
     if turn:
         turn.will_execute(plan)
-        prune.check_limits(cluster, plan, turn)
+        prune.check_limits(cluster, plan, turn, survey)
         if turn.record:  # a POST that finds its object there would have taken the lock for nothing
             plan = replace(plan, options=replace(plan.options, read_ahead=ReadAhead.ALWAYS))
     with Journal(
         emit, [*plan.steps, *plan.hooks], show_secrets=plan.options.show_secrets, context=cluster.context
     ) as journal:
         try:
-            _Run(cluster, plan, journal, turn).execute()
+            _Run(cluster, plan, journal, turn, survey).execute()
         except KapplyxError:
             if turn:
                 turn.finish(journal, aborted=True)
@@ -67,7 +69,8 @@ def execute(cluster: Cluster, plan: Plan, emit: Emit, turn: Turn | None = None) 
 
 
 class _Run:
-    def __init__(self, cluster: Cluster, plan: Plan, journal: Journal, turn: Turn | None) -> None:
+    def __init__(self, cluster: Cluster, plan: Plan, journal: Journal, turn: Turn | None, survey: Survey) -> None:
+        self._survey = survey
         self._cluster = cluster
         self._plan = plan
         self._options = plan.options
@@ -75,7 +78,7 @@ class _Run:
         self._turn = turn
         self._findings: preflight.Findings = {}
         self._hooks = HookRunner(cluster, plan, journal, turn)
-        self._sequence = WriteSequence(cluster, plan, turn, self._hooks)
+        self._sequence = WriteSequence(cluster, plan, turn, self._hooks, survey)
 
     def execute(self) -> None:
         try:
@@ -153,7 +156,7 @@ class _Run:
             if self._options.keep_incarnations:
                 prune.trim(self._cluster, self._plan, self._journal)
             if self._turn and self._options.prune:
-                prune.prune(self._cluster, self._plan, self._turn, self._sequence.scope, self._journal)
+                prune.prune(self._cluster, self._plan, self._turn, self._sequence.scope, self._survey, self._journal)
         except Failure as error:
             about = self._turn.set.record if self._turn else self._plan.wanted[0].target._replace(name="*")
             self._journal.record(Outcome.failure(about, Failure(f"cannot finish pruning: {error}")))

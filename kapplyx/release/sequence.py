@@ -14,6 +14,7 @@ from kapplyx.release import applyset
 from kapplyx.release.applyset import ApplySet, Scope
 from kapplyx.release.hooks import HookRunner
 from kapplyx.release.journal import Journal
+from kapplyx.release.survey import Survey
 from kapplyx.release.turn import Turn
 from kapplyx.release.wait import wait_until_ready
 from kapplyx.release.write import Writer
@@ -24,7 +25,8 @@ from kapplyx.rules.kinds import Stage
 class WriteSequence:
     """`write` is called for the dry run, if there is one, and then for the real run."""
 
-    def __init__(self, cluster: Cluster, plan: Plan, turn: Turn | None, hooks: HookRunner) -> None:
+    def __init__(self, cluster: Cluster, plan: Plan, turn: Turn | None, hooks: HookRunner, survey: Survey) -> None:
+        self._survey = survey
         self._cluster = cluster
         self._plan = plan
         self._options = plan.options
@@ -36,7 +38,7 @@ class WriteSequence:
         """The set's record, if this run has created it."""
 
     def write(self, journal: Journal, decided: Mapping[Ref, Change], *, dry_run: bool) -> None:
-        writer = Writer(self._cluster, self._plan, journal, decided, dry_run=dry_run)
+        writer = Writer(self._cluster, self._plan, journal, decided, self._survey.live(), dry_run=dry_run)
         journal.emit(Started("Checking" if dry_run else "Applying", len(self._plan.steps)))
         if dry_run:
             writer.assume_written([step for step in self._hooks.runnable if step.hook and step.hook.is_pre])

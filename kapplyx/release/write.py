@@ -9,7 +9,7 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.preview import Preview
 from kapplyx.core.errors import ApiError, Failure, Forbidden, Unanswered
 from kapplyx.core.events import Advanced, Warn
-from kapplyx.core.model import Action, Body, Ref
+from kapplyx.core.model import Action, Body, Ref, Target
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
 from kapplyx.core.paths import dig, find, without
 from kapplyx.core.plan import Phase, Plan, Step
@@ -37,15 +37,23 @@ class Writer:
     """Records each outcome in the journal as it comes, so the journal is true even if `write` raises."""
 
     def __init__(
-        self, cluster: Cluster, plan: Plan, journal: Journal, decided: Mapping[Ref, Change], *, dry_run: bool
+        self,
+        cluster: Cluster,
+        plan: Plan,
+        journal: Journal,
+        decided: Mapping[Ref, Change],
+        surveyed: Mapping[Target, Body],
+        *,
+        dry_run: bool,
     ) -> None:
-        """`decided` holds what an earlier dry run of the same plan found."""
+        """`decided` holds what an earlier dry run of the same plan found, and `surveyed` what was read at its start."""
         self._cluster = cluster
         self._plan = plan
         self._journal = journal
         self._decided = decided
         self._dry_run = dry_run
         self._live: dict[Ref, Body] = {ref: body for ref, body in plan.known.items() if body}
+        self._surveyed = surveyed
         self._tried: set[Ref] = set()
         self._written: dict[Ref, Outcome] = {}
         self._broken: set[Ref] = set()
@@ -64,7 +72,7 @@ class Writer:
 
     def forget_reads(self) -> None:
         """After a wait or a hook, which may have taken minutes."""
-        self._has_paused = True
+        self._has_paused, self._surveyed = True, {}
 
     def has_tried(self, step: Step) -> bool:
         return step.ref in self._tried
@@ -72,7 +80,9 @@ class Writer:
     def read(self, step: Step) -> Body | None:
         """Read one object ahead. None if it is absent or cannot be read."""
         with suppress(ApiError):
-            if step.ref not in self._live and (live := self._cluster.get(step.target)):
+            if step.ref not in self._live and (
+                live := self._surveyed.get(step.target) or self._cluster.get(step.target)
+            ):
                 self._live[step.ref] = live
         return self._live.get(step.ref)
 
@@ -108,6 +118,9 @@ class Writer:
             if not any(step.ref in each for each in (self._plan.known, self._live, self._decided))
             and step.target.namespace not in new
         ]
+        if not any(kinds.of(ref).stage == Stage.DEFINITIONS for ref in self._written):
+            self._live |= {step.ref: self._surveyed[step.target] for step in unread if step.target in self._surveyed}
+            unread = [step for step in unread if step.ref not in self._live]
         if unread and not self._cluster.deadline.reason:
             self._live |= read_ahead(self._cluster, unread, self._plan.options, dry_run=self._dry_run)
 

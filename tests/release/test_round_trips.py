@@ -4,6 +4,8 @@ import json
 import re
 import threading
 
+import pytest
+
 from kapplyx.core.paths import with_value
 from kapplyx.rules.lease import LOCK, Holder
 from tests.support import objects as o
@@ -12,6 +14,8 @@ from tests.support.kube import eventually
 APP = (o.make("v1", "ServiceAccount", "web"), o.config_map(), o.service(), o.deployment())
 RECORD = o.config_map("kapplyx.set.shop")
 FIRST_ROUND = ["GET configmaps/kapplyx.set.shop", "GET /api/v1", "GET /apis/apps/v1"]
+MEMBERS = [f"GET {kind}?members" for kind in ("serviceaccounts", "configmaps", "services", "deployments")]
+PRUNE = ("--set=shop", "--prune")
 
 
 def hold_until_all_have_come(proxy, *rounds):
@@ -58,3 +62,39 @@ def test_a_run_that_waited_for_the_lock_sees_the_kinds_that_the_holder_defined(k
     kube.define(o.crd(unique))
     kube.patch(RECORD, with_value({}, LOCK, None))
     assert "created" in waiter.finish().out
+
+
+@pytest.mark.parametrize("command", ["apply", "diff"])
+def test_an_unchanged_set_takes_two_rounds_of_requests(kube, proxy, kx, command):
+    kx.apply(*APP, *PRUNE)
+    met = hold_until_all_have_come(proxy, FIRST_ROUND, MEMBERS)
+    ran = kx(command, *APP, *PRUNE, "--max-prune=0", "--preflight=off", "-o=json")
+    assert ran.json["summary"] == {"unchanged": 4}
+    assert met() and len(proxy.log) == len(FIRST_ROUND + MEMBERS)
+
+
+def test_the_survey_is_not_trusted_after_a_wait(kube, proxy, kx):
+    """While the first wave is awaited, somebody edits an object of the second, and one that has left comes back."""
+    first = o.edited(
+        o.secret(), {"metadata": {"annotations": {"kapplyx/wave": "-1", "kapplyx/ready-when": "type=Opaque"}}}
+    )
+    kx.apply(first, o.config_map(), o.config_map("left"), *PRUNE)
+    left = kube.get(o.config_map("left"))
+    kx.apply(first, o.config_map(), *PRUNE)
+
+    def meddle():
+        kube.patch(o.config_map(), {"data": {"a": "by hand"}}, by="kubectl-edit")
+        kube.create(o.config_map("left", labels=left["metadata"]["labels"]), by="kapplyx")
+
+    proxy.once(lambda each: each.is_write and each.path.endswith("/login"), meddle)
+    ran = kx.apply(o.edited(first, {"metadata": {"labels": {"new": "yes"}}}), o.config_map(), *PRUNE)
+    assert ran.actions == {"Secret/login": "replaced", "ConfigMap/settings": "replaced", "ConfigMap/left": "pruned"}
+
+
+def test_the_survey_is_not_trusted_after_a_namespace_has_been_written(kube, proxy, kx, unique):
+    home = o.namespace(f"{unique}-other")
+    given = (home, o.config_map(namespace=f"{unique}-other"), *PRUNE)
+    kx.apply(*given)
+    kube.patch(home, {"metadata": {"labels": {"by": "hand"}}}, by="kubectl-label")
+    proxy.once(lambda each: each.is_write and each.path.endswith("-other"), lambda: kube.delete(given[1]) and None)
+    assert kx.apply(*given).actions["ConfigMap/settings"] == "created"
