@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import Cancelled, Failure
 from kapplyx.core.events import Emit, Warn
 from kapplyx.core.model import Body, Ref, Report
 from kapplyx.core.plan import Plan
-from kapplyx.core.pool import gather
+from kapplyx.core.pool import Background, gather
 from kapplyx.release import archive
 from kapplyx.release.applyset import ApplySet, list_members
 from kapplyx.release.lock import timestamp
@@ -30,11 +31,17 @@ class Recorder:
         self._trimmed: list[Revision] = []
         self._evicted: set[int] = set()
         self._has_warned = False
+        self._room: Background[float] | None = None
         self.revision: Revision | None = None
 
     @property
     def members(self) -> str:
         return revisions.digest(self._plan.lineages)
+
+    def start_asking(self, cluster: Cluster) -> Background[float]:
+        """How many more Secrets the quota allows."""
+        self._room = self._room or Background(partial(archive.room, cluster, self._set))
+        return self._room
 
     def prepare(self, cluster: Cluster, record: Body | None, user: Callable[[], str | None]) -> None:
         options = self._plan.options
@@ -126,7 +133,7 @@ class Recorder:
         """Under a quota, old inputs give way to the new one, and all of them to the app's own Secrets."""
         home = self._set.home.name
         own = [step.target for step in self._plan.steps if kinds.of(step.ref).secret and step.ref.namespace == home]
-        if (free := archive.room(cluster, self._set)) >= parts + len(own):
+        if (free := self.start_asking(cluster).result(cluster.deadline.check)) >= parts + len(own):
             return True
         missing = len(own)
         with suppress(Failure):

@@ -104,6 +104,8 @@ class WriteSequence:
             if not (existed := turn.record is not None):
                 writer.write_unguarded(turn.unguarded, home)
             if not dry_run:
+                if not existed and not self._plan.hooks:
+                    writer.start_reading(next(self._plan.between_waits(), []))
                 turn.widen(self.scope)
                 if turn.record and not existed:
                     self.new_record = [DeleteTarget.of(turn.set.record.resource, turn.record)]

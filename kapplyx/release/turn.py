@@ -7,7 +7,6 @@ has changed by the time it wants to write, it starts again.
 import secrets
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from kapplyx.cluster.client import Cluster
@@ -20,6 +19,7 @@ from kapplyx.core.options import Options, Recording
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import dig, with_value, without
 from kapplyx.core.plan import Plan
+from kapplyx.core.pool import Background
 from kapplyx.release import archive
 from kapplyx.release.applyset import ApplySet, Scope
 from kapplyx.release.journal import Journal
@@ -75,6 +75,7 @@ class Turn:
         self._lock = Lock(self.unguarded, applyset, None)
         self._recorder: Recorder | None = None
         self._user: str | None = None
+        self._asking: Background[str | None] | None = None
         self._edits: list[Edit] = []
         self._opening = threading.Lock()
         self._is_new = False
@@ -156,6 +157,7 @@ class Turn:
     def widen(self, scope: Scope) -> None:
         """Make the record cover `scope` now, before any object within it is written."""
         if not self.record:
+            self._start_asking(recorded=self._options.recording == Recording.ALWAYS)
             # Unlocked, since whoever may create it need not have the right to update it, and so to unlock it.
             try:
                 self._lock.record = self.unguarded.create(self.set.record, self._edit(self.set.with_scope(None, scope)))
@@ -238,11 +240,14 @@ class Turn:
     def _open(self, *, recorded: bool) -> None:
         """Take the lock and write the revision, both before the first change."""
         recorder = self._recorder if recorded and self._options.history else None
-        with ThreadPoolExecutor(1) as pool:
-            asking = pool.submit(lambda: self._user or whoami(self.unguarded))
-            if recorder:
-                recorder.prepare(self.unguarded, None if self._is_new else self.record, asking.result)
-            self._user = asking.result()
+        asking = self._start_asking(recorded=recorded)
+        if recorder:
+            recorder.prepare(
+                self.unguarded,
+                None if self._is_new else self.record,
+                lambda: asking.result(self.unguarded.deadline.check),
+            )
+        self._user = asking.result(self.unguarded.deadline.check)
         if self._options.recording == Recording.ALWAYS:
             run = f"{self._options.command}:{secrets.token_hex(8)}"
             self._edits.append(lambda record: with_value(record, _LAST_RUN, run))
@@ -253,6 +258,13 @@ class Turn:
         self._is_open = True
         if recorder and self.record and self._lock.held:
             recorder.store(self.unguarded.guarded(self._lock), self.record)
+
+    def _start_asking(self, *, recorded: bool) -> Background[str | None]:
+        """Who we are, for the lock, and how much room there is for a revision."""
+        self._asking = self._asking or Background(lambda: self._user or whoami(self.unguarded))
+        if recorded and self._recorder and self._options.history:
+            self._recorder.start_asking(self.unguarded)
+        return self._asking
 
     def _take(self) -> None:
         try:

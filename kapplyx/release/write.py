@@ -3,17 +3,18 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.preview import Preview
-from kapplyx.core.errors import ApiError, Failure, Forbidden, Unanswered
+from kapplyx.core.errors import ApiError, Cancelled, Failure, Forbidden, Unanswered
 from kapplyx.core.events import Advanced, Warn
 from kapplyx.core.model import Action, Body, Ref, Target
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
 from kapplyx.core.paths import dig, find, without
 from kapplyx.core.plan import Phase, Plan, Step
-from kapplyx.core.pool import as_finished
+from kapplyx.core.pool import Background, as_finished
 from kapplyx.release.journal import Journal
 from kapplyx.release.local_preview import LocalPreview
 from kapplyx.release.predict import bears_on, predict, read_under_any_version, starts_afresh
@@ -54,6 +55,7 @@ class Writer:
         self._dry_run = dry_run
         self._live: dict[Ref, Body] = {ref: body for ref, body in plan.known.items() if body}
         self._surveyed = surveyed
+        self._reading: Background[dict[Ref, Body]] | None = None
         self._tried: set[Ref] = set()
         self._written: dict[Ref, Outcome] = {}
         self._broken: set[Ref] = set()
@@ -86,11 +88,15 @@ class Writer:
                 self._live[step.ref] = live
         return self._live.get(step.ref)
 
+    def start_reading(self, phases: Sequence[Phase]) -> None:
+        """Begin on what `write` would read first, while something else is under way."""
+        if part := next(filter(None, self._parts(phases)), None):
+            unread = self._unread([step for steps in part for step in steps])
+            options = self._plan.options
+            self._reading = Background(partial(read_ahead, self._cluster, unread, options, dry_run=self._dry_run))
+
     def write(self, phases: Sequence[Phase]) -> None:
-        groups = [steps for phase in phases if (steps := [step for step in phase.steps if not self.has_tried(step)])]
-        first = [steps for steps in groups if kinds.of(steps[0].ref).stage == Stage.DEFINITIONS]
-        # The rest is read only once its namespaces and kinds exist, and are the ones that will stay.
-        for part in (first, groups[len(first) :]):
+        for part in filter(None, self._parts(phases)):
             self._read_ahead([step for steps in part for step in steps])
             for steps in part:
                 self._write_phase(steps)
@@ -106,18 +112,32 @@ class Writer:
         finally:
             self._cluster = guarded
 
-    def _read_ahead(self, steps: list[Step]) -> None:
+    def _parts(self, phases: Sequence[Phase]) -> tuple[list[list[Step]], list[list[Step]]]:
+        """Namespaces and CRDs, and the rest, which is read only once those exist and are the ones that will stay."""
+        groups = [steps for phase in phases if (steps := [step for step in phase.steps if not self.has_tried(step)])]
+        first = [steps for steps in groups if kinds.of(steps[0].ref).stage == Stage.DEFINITIONS]
+        return first, groups[len(first) :]
+
+    def _unread(self, steps: list[Step]) -> list[Step]:
         new = {
             ref.name
             for ref, did in self._written.items()
             if (ref.group_kind, did.action) == (NAMESPACE, Action.CREATED)
         }
-        unread = [
+        return [
             step
             for step in steps
             if not any(step.ref in each for each in (self._plan.known, self._live, self._decided))
             and step.target.namespace not in new
         ]
+
+    def _read_ahead(self, steps: list[Step]) -> None:
+        if reading := self._reading:
+            self._reading = None
+            with suppress(Cancelled):  # the objects themselves will report it
+                self._live |= reading.result(self._cluster.deadline.check)
+            return
+        unread = self._unread(steps)
         if not any(kinds.of(ref).stage == Stage.DEFINITIONS for ref in self._written):
             self._live |= {step.ref: self._surveyed[step.target] for step in unread if step.target in self._surveyed}
             unread = [step for step in unread if step.ref not in self._live]
