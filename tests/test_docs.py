@@ -14,7 +14,7 @@ from kapplyx import cli
 from tests.support import objects as o
 from tests.support.running import PROGRAM, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -35,7 +35,7 @@ def test_the_ci_recipes(kube, kx):
     def run(command):
         return subprocess.run(["sh", "-ec", command], cwd=kx.folder, env=env).returncode
 
-    github, gitlab = (commands(YAML(typ="safe").load(block)) for block in blocks("docs/ci.md", "yaml"))
+    github, gitlab = (commands(YAML(typ="safe").load(block)) for block in blocks("docs/guides/deploy-from-ci.md", "yaml"))
     for version, (validate, diff, deploy, drift) in enumerate([github, gitlab]):
         app = o.config_map(f"version-{version}"), o.deployment(spec={"replicas": 0})
         kx.write(o.namespace("shop"), *app, name="deploy/app.yaml")
@@ -46,20 +46,20 @@ def test_the_ci_recipes(kube, kx):
 
 @pytest.mark.own_plane
 def test_the_python_example(kube):
-    (script,) = blocks("docs/python.md", "python")
+    (script,) = blocks("docs/reference/python.md", "python")
     lines = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).splitlines()
     assert (lines[0], lines[-1]) == ("namespace/shop created ", "added deployment.apps/web")
 
 
 def test_every_flag_is_in_the_manual():
-    manual = (ROOT / "docs/commands.md").read_text()
+    manual = (ROOT / "docs/reference/commands.md").read_text()
     for command in typer.main.get_command(cli.app).commands.values():
         for option in command.params:
             names = [name for name in option.opts if name.startswith("-")]
             assert not names or any(re.search(f"`{name}[ `]", manual) for name in names), names
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page
