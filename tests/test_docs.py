@@ -35,7 +35,9 @@ def test_the_ci_recipes(kube, kx):
     def run(command):
         return subprocess.run(["sh", "-ec", command], cwd=kx.folder, env=env).returncode
 
-    github, gitlab = (commands(YAML(typ="safe").load(block)) for block in blocks("docs/guides/deploy-from-ci.md", "yaml"))
+    github, gitlab = (
+        commands(YAML(typ="safe").load(block)) for block in blocks("docs/guides/deploy-from-ci.md", "yaml")
+    )
     for version, (validate, diff, deploy, drift) in enumerate([github, gitlab]):
         app = o.config_map(f"version-{version}"), o.deployment(spec={"replicas": 0})
         kx.write(o.namespace("shop"), *app, name="deploy/app.yaml")
