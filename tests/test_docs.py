@@ -21,29 +21,42 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
-def commands(value):
-    if isinstance(value, dict | list):
-        return [found for item in (value.values() if isinstance(value, dict) else value) for found in commands(item)]
-    return [value] if str(value).startswith("kapplyx ") else []
+def job_steps(job, secrets):
+    """A CI job's commands, without the installation, each with the variables that its step sets."""
+    if "script" in job:
+        return [(job["script"], {})]
+    return [
+        (step["run"], {name: secrets[value] for name, value in step.get("env", {}).items()})
+        for step in job["steps"]
+        if "run" in step and not step["run"].startswith("pipx ")
+    ]
 
 
 @pytest.mark.own_plane
 def test_the_ci_recipes(kube, kx):
-    env = {**os.environ, "GITHUB_STEP_SUMMARY": str(kx.folder / "summary")}
+    """The jobs have only the credentials that the guide creates."""
+    page = "docs/guides/deploy-from-ci.md"
+    env = {**os.environ, "GITHUB_STEP_SUMMARY": str(kx.folder / "summary"), "HOME": str(kx.folder)}
     env["PATH"] = f"{Path(PROGRAM).parent}{os.pathsep}{env['PATH']}"
 
-    def run(command):
-        return subprocess.run(["sh", "-ec", command], cwd=kx.folder, env=env).returncode
+    def run(command, variables):
+        return subprocess.run(["sh", "-ec", command], cwd=kx.folder, env=env | variables).returncode
 
-    github, gitlab = (
-        commands(YAML(typ="safe").load(block)) for block in blocks("docs/guides/deploy-from-ci.md", "yaml")
-    )
-    for version, (validate, diff, deploy, drift) in enumerate([github, gitlab]):
-        app = o.config_map(f"version-{version}"), o.deployment(spec={"replicas": 0})
-        kx.write(o.namespace("shop"), *app, name="deploy/app.yaml")
-        assert [run(each) for each in (validate, diff, drift, deploy, drift)] == [0, 0, 1, 0, 0]
+    (setup,) = blocks(page, "sh")
+    assert run(setup, {}) == 0
+    files = {f"{role.upper()}_KUBECONFIG": kx.folder / f"{role}.kubeconfig" for role in ("view", "edit")}
+    secrets = {f"${{{{ secrets.{name} }}}}": file.read_text() for name, file in files.items()}
+    github, gitlab = (YAML(typ="safe").load(block) for block in blocks(page, "yaml"))
+    env |= files | github["env"]
+    for version, (jobs, review) in enumerate([(github["jobs"], ["plan"]), (gitlab, ["validate", "plan"])]):
+        kx.write(o.config_map(f"version-{version}"), o.deployment(spec={"replicas": 0}), name="deploy/app.yaml")
+        for name, code in [*((name, 0) for name in review), ("drift", 1), ("deploy", 0), ("drift", 0)]:
+            assert max(run(*step) for step in job_steps(jobs[name], secrets)) == code, name
+            (kx.folder / env["KUBECONFIG"]).unlink(missing_ok=True)  # each job has a machine of its own
     assert "**pruned** `configmap/version-0`" in (kx.folder / "diff.md").read_text()
     assert (kx.folder / "summary").read_text().count("### kapplyx") == 2
+    refused = kx.apply("--kubeconfig", files["VIEW_KUBECONFIG"], "-n", "shop", o.config_map("new"), code=3)
+    assert "forbidden" in refused.result["error"]
 
 
 @pytest.mark.own_plane
@@ -67,3 +80,8 @@ def test_links_lead_somewhere(page):
         target = page.parent / name if name else page
         headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page for page in PAGES[1:] if f"]({page.relative_to(ROOT)}) |" not in readme] == []
