@@ -19,7 +19,7 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, update, delete]
-  # The set's record, which holds its lock. This stays even if no ConfigMap is synced.
+  # The set's ConfigMap, which holds its lock. This stays even if no ConfigMap is synced.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, update]
@@ -48,7 +48,7 @@ metadata:
   name: kapplyx-sync
   namespace: shop
 spec:
-  replicas: 2  # they take turns at the set's lock, so keep --set
+  replicas: 2  # they share the set's lock, so keep --set
   strategy:
     type: RollingUpdate
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
