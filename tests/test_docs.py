@@ -36,7 +36,7 @@ def job_steps(job, secrets):
 def test_the_ci_recipes(kube, kx):
     """The jobs have only the credentials that the guide creates."""
     page = "docs/guides/deploy-from-ci.md"
-    env = {**os.environ, "GITHUB_STEP_SUMMARY": str(kx.folder / "summary"), "HOME": str(kx.folder)}
+    env = {**os.environ, "GITHUB_STEP_SUMMARY": str(kx.folder / "summary"), "KUBECACHEDIR": str(kx.folder / "cache")}
     env["PATH"] = f"{Path(PROGRAM).parent}{os.pathsep}{env['PATH']}"
 
     def run(command, variables):
