@@ -1,6 +1,6 @@
 """Make a Kubernetes cluster say what a set of YAML files says.
 
-The names in `__all__` are the Python API (docs/python.md). Every module is private.
+The names in `__all__` are the Python API (docs/reference/python.md). Every module is private.
 """
 
 from importlib import import_module

@@ -11,7 +11,7 @@ Body = dict[str, Any]
 Path = tuple[str | int, ...]
 GroupKind = tuple[str, str]
 
-# Names that are stored in clusters (docs/stored-data.md). They never change.
+# Names that are stored in clusters (docs/reference/stored-data.md). They never change.
 MANAGER = "kapplyx"
 DIGEST = "kapplyx/fields"
 INCARNATION = "kapplyx/incarnation"

@@ -1,4 +1,4 @@
-"""Who holds a set, as its record says. This is part of stored format 2 (docs/stored-data.md)."""
+"""Who holds a set, as its record says. This is part of stored format 2 (docs/reference/stored-data.md)."""
 
 import json
 from contextlib import suppress

@@ -1,7 +1,7 @@
 """Which live fields a replace keeps where the manifest is silent.
 
 What a deployer wrote goes: the manifest dropped it, or a person added it. What a controller wrote, or
-nobody owns, stays. docs/replace.md has the full table.
+nobody owns, stays. docs/reference/replace.md has the full table.
 """
 
 from dataclasses import dataclass, replace

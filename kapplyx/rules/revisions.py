@@ -1,6 +1,6 @@
 """A set's history as it is stored: a list of revisions on its record, and each one's input in Secrets.
 
-This is part of stored format 2 (docs/stored-data.md).
+This is part of stored format 2 (docs/reference/stored-data.md).
 """
 
 import gzip

@@ -1,4 +1,4 @@
-"""What a diff showed, as a file that is safe to keep as a CI artifact. docs/plans.md describes the format."""
+"""What a diff showed, as a file that is safe to keep as a CI artifact. docs/reference/plans.md describes the format."""
 
 import hashlib
 import json
