@@ -44,6 +44,7 @@ from kapplyx.commandline.flags import (
     parse_duration,
     split,
 )
+from kapplyx.commandline.help import Command
 from kapplyx.core.errors import InputError
 from kapplyx.core.model import WRITES
 from kapplyx.core.options import HISTORY, Options, Preflight
@@ -70,7 +71,7 @@ def root(version: Version = False) -> None:
     """
 
 
-@app.command()
+@app.command(cls=Command)
 @grouped
 def apply(
     common: Common,
@@ -145,7 +146,7 @@ def apply(
             return code_of(release.apply(cluster, manifests, options, view.emit))
 
 
-@app.command()
+@app.command(cls=Command)
 @grouped
 def diff(
     common: Common,
@@ -194,7 +195,7 @@ def diff(
     return code_of(found) or (Exit.FOUND if any(each.action in WRITES for each in found.results) else Exit.OK)
 
 
-@app.command()
+@app.command(cls=Command)
 @grouped
 def delete(
     common: Common,
@@ -235,7 +236,7 @@ def delete(
         return code_of(teardown.delete_manifests(cluster, manifests, options, view.emit))
 
 
-@app.command("history")
+@app.command("history", cls=Command)
 @grouped
 def history_(common: Common, set_name: TheSet) -> int:
     """List a set's revisions, oldest first.
@@ -254,7 +255,7 @@ def history_(common: Common, set_name: TheSet) -> int:
     return Exit.OK
 
 
-@app.command()
+@app.command(cls=Command)
 @grouped
 def rollback(
     common: Common,
@@ -299,7 +300,7 @@ def rollback(
         return code_of(history.roll_back_to(cluster, to, options, view.emit, keep_as_many=revising.history is None))
 
 
-@app.command()
+@app.command(cls=Command)
 @grouped
 def status(common: Common, set_name: TheSet) -> int:
     """Show a set's latest revision, its lock and its members. Exits 3 unless all are ready.
@@ -318,7 +319,7 @@ def status(common: Common, set_name: TheSet) -> int:
     return Exit.OK if found.ready else Exit.FAILED
 
 
-@app.command("list")
+@app.command("list", cls=Command)
 @grouped
 def list_(
     common: Common,
@@ -350,7 +351,7 @@ def list_(
     return command.print_objects(terminal, fail_if_empty=fail_if_empty)
 
 
-@app.command()
+@app.command(cls=Command)
 @grouped
 def watch(
     common: Common,
@@ -386,7 +387,7 @@ def watch(
     return Exit.OK
 
 
-@app.command()
+@app.command(cls=Command)
 @grouped
 def sync(
     common: Common,
@@ -431,7 +432,7 @@ def sync(
     return Exit.OK
 
 
-@sandbox.command()
+@sandbox.command(cls=Command)
 @grouped
 def up(common: Common, kube_version: KubeVersion = None, nodes: Nodes = 0) -> int:
     """Start a sandbox and leave it running.
@@ -449,7 +450,7 @@ def up(common: Common, kube_version: KubeVersion = None, nodes: Nodes = 0) -> in
     return Exit.OK
 
 
-@sandbox.command()
+@sandbox.command(cls=Command)
 @grouped
 def down(common: Common, every: Annotated[bool, Option("--all", help="Stop all that up left.")] = False) -> int:
     """Stop a sandbox and delete its data.
@@ -465,7 +466,7 @@ def down(common: Common, every: Annotated[bool, Option("--all", help="Stop all t
     return Exit.OK
 
 
-@sandbox.command("run", context_settings={"allow_interspersed_args": False})
+@sandbox.command("run", cls=Command, context_settings={"allow_interspersed_args": False})
 @grouped
 def run_(
     common: Common,

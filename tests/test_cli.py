@@ -1,6 +1,7 @@
 """The command line itself."""
 
 import os
+import re
 import subprocess
 import sys
 from contextlib import redirect_stdout, suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from kapplyx import cli
+from kapplyx.commandline.help import HEADINGS
 from tests.support import objects as o
 from tests.support.running import PROGRAM
 
@@ -59,6 +61,15 @@ def test_terms_that_never_match_together_are_a_warning(kx):
 
 def test_without_a_kubeconfig_no_server_is_guessed(kx):
     assert "no kubeconfig found" in kx("apply", o.config_map(), code=4).err
+
+
+def test_help_puts_every_flag_of_apply_under_a_heading_and_a_commands_own_first(kx):
+    def headings(command):
+        return re.findall(r"^(\w[\w ]+):$", kx(command, "--help").out, re.MULTILINE)
+
+    assert headings("apply") == list(HEADINGS)
+    assert re.search(r"Waiting:\n  --wait .*--atomic .*--timeout .*\n\nReview:", kx("apply", "-h").out, re.DOTALL)
+    assert headings("watch") == ["Arguments", "Options", "Label filters", "Cluster", "Output"]
 
 
 def run_and_list_imports(*args, **options):

@@ -221,7 +221,7 @@ class Shaping:
         bool, Option("--create-namespace", help="Create the namespaces that the input assumes.")
     ] = False
     keep_incarnations: Annotated[
-        int | None, Option(metavar="N", min=1, help="Delete all but the newest N objects of each generateName.")
+        int | None, Option(metavar="N", min=1, help="Delete all but the newest N objects made from each generateName.")
     ] = None
     timeout: Timeout = "5m"
 

@@ -1,0 +1,34 @@
+"""A command's `--help`, with its flags under headings."""
+
+from typing import Any
+
+from typer.core import TyperCommand
+
+HEADINGS = {
+    "Input": "--filename --recursive --exclude --kustomize --default-namespace --allow-empty",
+    "Label filters": "--has-label --no-label --match-label --selector",
+    "Set and history": "--set --to --prune --max-prune --adopt --keep-incarnations --history --note",
+    "Writing": "--exact --keep --validate --read-ahead --concurrency --create-namespace --recreate --rerun",
+    "Waiting": "--wait --atomic --fail-fast --timeout",
+    "Review": "--dry-run --diff --preflight --read-only --save-plan --plan",
+    "Sandbox": "--sandbox --kube-version --nodes",
+    "Cluster": "--kubeconfig --context --namespace --as --as-group --request-timeout",
+    "Output": "--output --report --show-secrets --verbose --version --help",
+}
+
+
+class Command(TyperCommand):
+    """Typer has headings only in rich's help. A flag that is under none is the command's own, and comes first."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        rest = {each: record for each in self.get_params(ctx) if (record := each.get_help_record(ctx))}
+        by_flag = {flag: each for each in rest for flag in each.opts}
+        sections = {"Arguments": [rest.pop(each) for each in list(rest) if each.param_type_name == "argument"]}
+        shared = {
+            heading: [rest.pop(by_flag[flag]) for flag in flags.split() if flag in by_flag]
+            for heading, flags in HEADINGS.items()
+        }
+        for heading, records in (sections | {"Options": list(rest.values())} | shared).items():
+            if records:
+                with formatter.section(heading):
+                    formatter.write_dl(records)
