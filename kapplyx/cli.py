@@ -503,7 +503,7 @@ def run(args: list[str], program: str = "kapplyx") -> int:
 
 def main() -> NoReturn:
     process.take_over()
-    as_plugin = Path(sys.argv[0]).name == "kubectl-applyx"
+    as_plugin = Path(sys.argv[0]).stem == "kubectl-applyx"
     code = run(sys.argv[1:], "kubectl applyx" if as_plugin else "kapplyx")
     # Output is flushed as it is written. A normal exit would wait for abandoned requests.
     os._exit(code)

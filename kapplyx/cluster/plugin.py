@@ -52,7 +52,8 @@ def _expiry(timestamp: str | None) -> float:
 
 def _run(plugin: Body, cluster: Body, deadline: Deadline) -> bytes:
     # In a group of its own it can be ended with all that it started, but could not ask anything at a terminal.
-    own_group = not _has_terminal()
+    # Windows has no such groups.
+    own_group = hasattr(os, "killpg") and not _has_terminal()
     with _start(plugin, cluster, own_group=own_group) as process:
         try:
             output = _output(process, deadline)

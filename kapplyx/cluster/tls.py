@@ -43,10 +43,9 @@ def _as_file(data: bytes) -> Iterator[str]:
             memory.flush()
             yield str(_OPEN_FILES / str(memory.fileno()))
     else:
-        with tempfile.NamedTemporaryFile() as file:
-            file.write(data)
-            file.flush()
-            yield file.name
+        with tempfile.TemporaryDirectory() as folder:  # on Windows, an open temporary file cannot be opened again
+            (file := Path(folder, "key")).write_bytes(data)
+            yield str(file)
 
 
 def _context(cluster: Body) -> ssl.SSLContext:

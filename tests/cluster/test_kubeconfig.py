@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import ssl
-import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -20,10 +19,10 @@ from kapplyx.core.deadline import Deadline
 from kapplyx.sandbox.plane import ControlPlane
 from tests.support import objects as o
 from tests.support.kube import Kube
+from tests.support.plugins import EXEC, plugin
 from tests.support.proxy import Proxy
 
 PLANTED = "planted-token"
-EXEC = "client.authentication.k8s.io/v1"
 
 
 def config(name, server="https://127.0.0.1:1", current=None, namespace=None):
@@ -134,21 +133,6 @@ def test_impersonation_from_flags_and_from_the_kubeconfig(kube, kx, use_config):
         kube.config(user={"token": kube.token, "as": "bob", "as-groups": ["x"], "as-user-extra": {"a/b": ["c"]}})
     )
     assert 'User "bob"' in kx.apply(o.config_map(), code=3).result["error"]
-
-
-def plugin(folder, *statuses, code=0):
-    """Prints each status in turn, the last for ever, and logs what it is asked."""
-    script = folder / "plugin"
-    script.write_text(
-        f"#!{sys.executable}\nimport json, os, sys\n"
-        f"log = open({str(folder / 'calls')!r}, 'a+'); log.seek(0); calls = len(log.readlines())\n"
-        "print(os.environ['KUBERNETES_EXEC_INFO'], file=log, flush=True)\n"
-        f"status = {statuses!r}[min(calls, {len(statuses) - 1})]\n"
-        f"print(json.dumps(dict(apiVersion=os.environ['VERSION'], status=status))); sys.exit({code})\n"
-    )
-    script.chmod(0o755)
-    env = [{"name": "VERSION", "value": EXEC}]
-    return {"exec": {"apiVersion": EXEC, "command": "./plugin", "env": env, "provideClusterInfo": True}}
 
 
 def calls(folder):
