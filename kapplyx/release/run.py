@@ -10,7 +10,7 @@ from functools import cache, partial
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import Deadline
-from kapplyx.core.errors import Failure, KapplyxError
+from kapplyx.core.errors import Cancelled, Failure, KapplyxError
 from kapplyx.core.events import Emit, Note
 from kapplyx.core.model import Action, Manifest, Ref, Report
 from kapplyx.core.options import Options, Preflight, ReadAhead
@@ -29,9 +29,12 @@ from kapplyx.release.turn import Turn, in_turn
 
 
 def apply(cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit) -> Report:
-    # Kinds are looked up while the set's record is read.
-    lookup = cluster.within(Deadline(options.timeout, cluster.deadline))
-    early = Background(partial(look_up_kinds, lookup, manifests)) if options.set_name else None
+    cluster = cluster.within(Deadline(options.timeout, cluster.deadline))
+    lookup, early = cluster.within(Deadline(parent=cluster.deadline)), None
+    if options.set_name:  # kinds are looked up while its record is read
+        with suppress(Cancelled):  # the turn will say so
+            cluster.log_in()  # in this thread, since one that is left behind could not end a plugin
+            early = Background(partial(look_up_kinds, lookup, manifests))
 
     def work(cluster: Cluster, turn: Turn | None) -> Report:
         served = early.result(cluster.deadline.check) if early and turn and not turn.follows_another else None

@@ -70,14 +70,14 @@ def test_a_deadline_closes_a_quiet_watch(kube):
     assert time.monotonic() - began < 4
 
 
-@pytest.mark.parametrize(("command", "code"), [("apply", 3), ("list", 143)])
+@pytest.mark.parametrize(("command", "code"), [("apply", 3), ("apply --set=s", 3), ("list", 143)])
 def test_a_plugin_that_hangs_is_ended_with_all_that_it_started(kube, kx, use_config, command, code):
     """Its child holds our stderr, and whoever reads that would wait for it."""
     arguments = ["-c", "sleep 30 & echo waiting >&2; wait"]
     plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": arguments}
     use_config(kube.config(user={"exec": plugin}))
     process = kx.start(
-        command, *((o.config_map(), "--timeout", "0.5s") if command == "apply" else ()), start_new_session=True
+        *command.split(), *((o.config_map(), "--timeout", "0.5s") if command != "list" else ()), start_new_session=True
     )
     process.says("waiting")
     began = time.monotonic()
