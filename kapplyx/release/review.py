@@ -104,6 +104,8 @@ def _stale_objects(cluster: Cluster, plan: Plan, trial: Report, saved: SavedPlan
         cause = saved_plan.difference(*pair, ignoring=ignoring)
         if cause and name in targets and _is_autoscaled(cluster, targets[name]):
             cause = saved_plan.difference(*pair, ignoring=[*ignoring, ".".join(_REPLICAS)])
+        if cause and saved.read_only and not pair[0] and pair[1] and pair[1].action == Action.PRUNED:
+            cause += "; if the review has no right to list its kind, delete it by hand"
         if cause:
             stale[name] = cause
     return stale

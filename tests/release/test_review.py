@@ -81,4 +81,5 @@ def test_a_review_with_no_right_to_secrets_can_be_applied_but_prunes_none_unseen
         assert (
             "secret/leaver: not as reviewed: it would be pruned" if code else "could not read secret/login"
         ) in ran.err
+        assert ("delete it by hand" in ran.err) == bool(code)
     assert ran.json["summary"] == {"replaced": 2, "unchanged": 2}
