@@ -8,7 +8,10 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
+
+import helm
 
 from kapplyx.core.events import ignore
 from kapplyx.sandbox import lifecycle
@@ -83,7 +86,7 @@ class Sample(NamedTuple):
 
 
 class Rig:
-    """Both tools act as one ServiceAccount, so the server's own metrics count their requests."""
+    """All tools act as one ServiceAccount, so the server's own metrics count their requests."""
 
     def __init__(self, admin, binaries):
         self.folder = admin.parent
@@ -130,13 +133,14 @@ class Rig:
 
     def measure(self, tool, args, says, code=0):
         """Run one process on a quiet machine. `says` is a pattern and how many lines of output must match it."""
-        program = [KAPPLYX] if tool == "kapplyx" else [self.binaries / "kubectl", "--cache-dir", self.folder / "cache"]
+        program = KAPPLYX if tool == "kapplyx" else helm.locate() if tool == "helm" else self.binaries / tool
+        homes = ("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME")
+        env = {**os.environ, "KUBECONFIG": str(self.kubeconfig), **dict.fromkeys(homes, str(self.folder / "cache"))}
         before = self._requests()
         self.settle()
         with (self.folder / "output").open("w+") as output:
             started = time.perf_counter()
-            env = {**os.environ, "KUBECONFIG": str(self.kubeconfig)}
-            process = subprocess.Popen([*program, *args], stdout=output, stderr=output, env=env)
+            process = subprocess.Popen([program, *args], stdout=output, stderr=output, env=env)
             _, status, usage = os.wait4(process.pid, 0)
             wall = time.perf_counter() - started
             process.returncode = os.waitstatus_to_exitcode(status)
@@ -164,6 +168,7 @@ class Rig:
     def _point_at(self, server):
         self._config["clusters"][0]["cluster"]["server"] = server
         self.kubeconfig.write_text(json.dumps(self._config))
+        self.kubeconfig.chmod(0o600)
 
 
 @contextmanager
@@ -171,6 +176,13 @@ def rig():
     binaries = locate(None, ignore)
     with lifecycle.started(binaries) as kubeconfig:
         yield Rig(kubeconfig, binaries)
+
+
+def ratio_cells(ours, theirs, ceiling):
+    """The median ratio of pairs of samples with its range, and whether it is under the ceiling."""
+    ratios = [a.wall / b.wall for a, b in zip(ours, theirs, strict=True)]
+    ratio = f"**{median(ratios):.2g}** ({min(ratios):.2g} to {max(ratios):.2g})"
+    return [ratio, f"{ceiling}" + ("" if median(ratios) <= ceiling else ", **missed**")]
 
 
 def _ticks():

@@ -1,4 +1,4 @@
-"""`make bench`: kapplyx beside kubectl, as whole processes on a sandbox. docs/performance.md has the method."""
+"""`make bench`: kapplyx beside its peers, as whole processes on a sandbox. docs/performance.md has the method."""
 
 import argparse
 import os
@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 from statistics import median
 
-from rig import KAPPLYX, Sample, rig
+from releases import releases
+from rig import KAPPLYX, Sample, ratio_cells, rig
 
 import kapplyx
 
@@ -20,12 +21,10 @@ def row(title, ceiling, run, repeats):
     for repeat in range(repeats):
         samples = {tool: run(tool, repeat) for tool in (TOOLS if repeat % 2 else TOOLS[::-1])}
         pairs.append([samples[tool] for tool in TOOLS])
-    ratios = [ours.wall / theirs.wall for ours, theirs in pairs]
-    ours, theirs = (Sample(*map(median, zip(*side, strict=True))) for side in zip(*pairs, strict=True))
+    sides = list(zip(*pairs, strict=True))
+    ours, theirs = (Sample(*map(median, zip(*side, strict=True))) for side in sides)
     figures = [f"{a:.{digits}f} / {b:.{digits}f}" for a, b, digits in zip(ours, theirs, (2, 2, 0, 0), strict=True)]
-    ratio = f"**{median(ratios):.2g}** ({min(ratios):.2g} to {max(ratios):.2g})"
-    verdict = f"{ceiling}" + ("" if median(ratios) <= ceiling else " MISSED")
-    print("|", " | ".join([title, ratio, verdict, *figures]), "|", flush=True)
+    print("|", " | ".join([title, *ratio_cells(*sides, ceiling), *figures]), "|", flush=True)
 
 
 def apply(on, tool, given, count, action):
@@ -145,15 +144,28 @@ def churn(on, _):
     print(f"`sync` after 1,000, 5,000 and 10,000 objects came and went: {shown} MB.")
 
 
-GROUPS = {each.__name__: each for each in (local, distant, startup, corpus, large, churn)}
+PLAIN = {each.__name__: each for each in (local, distant, startup, corpus, large)}
+GROUPS = ["releases", *PLAIN, "churn"]
+
+
+def main(groups, repeats):
+    print(f"kapplyx {kapplyx.__version__} on {os.cpu_count()} cores.\n")
+    if "releases" in groups:
+        releases(repeats)
+    if PLAIN.keys() & groups:
+        print("\n| Work | Wall time over kubectl's | Ceiling | Wall, s | CPU, s | Peak MB | Requests |")
+        print("|---" * 7 + "|")
+    for group in (*PLAIN.values(), churn):
+        if group.__name__ in groups:
+            with rig() as fresh:
+                group(fresh, repeats)
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; default: all")
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
-    print(f"kapplyx {kapplyx.__version__} on {os.cpu_count()} cores. Pairs of figures are kapplyx / kubectl.\n")
-    print("| Work | Wall time over kubectl's | Ceiling | Wall, s | CPU, s | Peak MB | Requests |\n" + "|---" * 7 + "|")
-    for name in options.groups or GROUPS:
-        with rig() as fresh:
-            GROUPS[name](fresh, options.repeats)
+    if unknown := set(options.groups) - set(GROUPS):
+        parser.error(f"no group {', '.join(unknown)}")
+    main(options.groups or GROUPS, options.repeats)

@@ -1,0 +1,39 @@
+"""Helm, from conda-forge. Run as a program, this installs it into the folder that it is given."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+VERSION = "4.2.0"
+
+
+def locate():
+    prefix = Path(sys.prefix, f"helm-{VERSION}")
+    if not (prefix / "bin" / "helm").exists():
+        subprocess.run([sys.executable, __file__, prefix], check=True)
+    return prefix / "bin" / "helm"
+
+
+def chart(manifests):
+    """A chart whose one template is that file."""
+    folder = manifests.with_suffix("")
+    (folder / "templates").mkdir(parents=True, exist_ok=True)
+    (folder / "Chart.yaml").write_text("{apiVersion: v2, name: bench, version: 1.0.0}")
+    (folder / "templates" / "all.yaml").write_bytes(manifests.read_bytes())
+    return folder
+
+
+async def install(prefix):
+    import rattler
+
+    records = await rattler.solve(
+        ["conda-forge"], [f"kubernetes-helm {VERSION}.*"], virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(records, prefix, show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(install(sys.argv[1]))
+    os._exit(0)  # rattler's threads can abort an interpreter that is shutting down
