@@ -4,9 +4,11 @@ Everything counts, labels and annotations included, except the fields in IGNORED
 """
 
 import json
-from collections.abc import Iterable, Iterator
-from difflib import SequenceMatcher
-from itertools import takewhile, zip_longest
+from bisect import bisect
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from difflib import Match, SequenceMatcher
+from itertools import accumulate, islice, takewhile, zip_longest
 from operator import eq
 from typing import Any
 
@@ -26,6 +28,12 @@ IGNORED: tuple[Pattern, ...] = (
 _STRING_MAPS = frozenset({"labels", "annotations", "data", "binaryData"})
 
 _MISSING: Any = object()
+_MANY = 500  # entries or changes; deepdiff takes a tenth of a millisecond over each
+
+# How many pairs of items difflib may look at: this many in any case, and this many more for each item.
+_FREE_STEPS = 500_000
+_STEPS_AN_ITEM = 10
+_ANCHOR_LENGTHS = (1, 8, 32)
 
 
 def is_subset(wanted: Any, live: Any) -> bool:
@@ -52,24 +60,29 @@ def same(old: Any, new: Any) -> bool:
 
 def differences(old: Body, new: Body) -> list[FieldChange]:
     """How `new` differs from `old`, in the order of the fields. Values are not masked."""
+    return _differences(old, new, _Guide())
+
+
+def _differences(old: Body, new: Body, guide: Any) -> list[FieldChange]:
     old, new = comparable(old), comparable(new)
     if same(old, new):
         return []
     from deepdiff import DeepDiff  # slow to import, and most runs change nothing
 
-    steps: list[str | int] = []
-    tree = DeepDiff(*_narrow(old, new, steps), view="tree", ignore_private_variables=False, threshold_to_diff_deeper=0)
+    tree = DeepDiff(
+        old, new, view="tree", custom_operators=[guide], ignore_private_variables=False, threshold_to_diff_deeper=0
+    )
     found = []
     for report, levels in tree.items():
         for level in levels:
-            serials = [int(serial) for serial in level.path(output_format="list")]
-            path = tuple(steps[serial] for serial in serials)
+            keys = level.path(output_format="list")
+            path = tuple(key.item if isinstance(key, _ItemKey) else key for key in keys)
             if report == "dictionary_item_added":
-                found.append((serials, FieldChange(path, "add", new=level.t2)))
+                found.append((keys, FieldChange(path, "add", new=level.t2)))
             elif report == "dictionary_item_removed":
-                found.append((serials, FieldChange(path, "remove", old=level.t1)))
+                found.append((keys, FieldChange(path, "remove", old=level.t1)))
             else:
-                found.append((serials, FieldChange(path, "change", level.t1, level.t2)))
+                found.append((keys, FieldChange(path, "change", level.t1, level.t2)))
     custom = "." in str(new.get("apiVersion")).partition("/")[0]
     return [change for _, change in sorted(found, key=lambda pair: pair[0]) if not _is_void(change, custom)]
 
@@ -81,31 +94,53 @@ def stated_differences(live: Body, manifest: Body) -> list[FieldChange]:
     ]
 
 
-def touches(path: Path, changes: Iterable[FieldChange], *, loosely: bool = False) -> bool:
-    """Whether one of `changes` is at, above or below `path`.
+def touching(changes: Iterable[FieldChange], *, loosely: bool = False) -> Callable[[Path], bool]:
+    """A test of whether one of `changes` is at, above or below a path.
 
     Two comparisons may pair the items of a list differently. `loosely` allows for that: an item that has no name,
     or that comes or goes, stands for its whole list.
     """
+    changed = {_steps(change.path, loosely) for change in changes}
+    above = {start for steps in changed for start in _prefixes(steps)}
+
+    def test(path: Path) -> bool:
+        steps = _steps(path, loosely)
+        return steps in above or not changed.isdisjoint(_prefixes(steps))
+
+    return test
+
+
+def touches(path: Path, changes: Iterable[FieldChange], *, loosely: bool = False) -> bool:
+    """`touching`, for one path."""
     ours = _steps(path, loosely)
     return any(all(map(eq, ours, _steps(change.path, loosely))) for change in changes)
 
 
-def asks_for_any(live: Body, body: Body, changes: Iterable[FieldChange]) -> bool:
+def asks_for_any(live: Body, body: Body, changes: Sequence[FieldChange]) -> bool:
     """Whether sending `body` in place of `live` plainly accounts for one of the `changes` in the server's answer.
 
     A field that it leaves out and that comes back with another value is not plain: admission may have set it.
     """
-    sent = differences(live, body)
-    stated = [each for each in sent if each.op != "remove" or isinstance(each.path[-1], int)]
-    return any(touches(change.path, stated if change.op == "change" else sent, loosely=True) for change in changes)
+    if len(changes) > _MANY and _accounts_for_any(_differences(live, body, _Guide(most=3)), changes):
+        return True
+    return _accounts_for_any(differences(live, body), changes)
 
 
-def _steps(path: Path, loosely: bool) -> list[str | int]:
-    steps = [(isinstance(step, Item) and step.name) or step for step in path]
+def _accounts_for_any(sent: Sequence[FieldChange], changes: Iterable[FieldChange]) -> bool:
+    is_sent = touching(sent, loosely=True)
+    is_stated = touching((each for each in sent if each.op != "remove" or isinstance(each.path[-1], int)), loosely=True)
+    return any((is_stated if change.op == "change" else is_sent)(change.path) for change in changes)
+
+
+def _steps(path: Path, loosely: bool) -> Path:
+    steps = tuple((isinstance(step, Item) and step.name) or step for step in path)
     if not loosely:
         return steps
-    return list(takewhile(lambda step: isinstance(step, str), steps[:-1] if isinstance(path[-1], int) else steps))
+    return tuple(takewhile(lambda step: isinstance(step, str), steps[:-1] if isinstance(path[-1], int) else steps))
+
+
+def _prefixes(path: Path) -> Iterator[Path]:
+    return (path[:length] for length in range(len(path) + 1))
 
 
 def additions(body: Body) -> Iterator[FieldChange]:
@@ -129,51 +164,178 @@ def _is_void(change: FieldChange, custom: bool) -> bool:
     return empty and change.path[-1] in _STRING_MAPS and (not custom or change.path[0] == "metadata")
 
 
-def _narrow(old: Any, new: Any, steps: list[str | int]) -> tuple[Any, Any]:
-    """Both values less all that they share, because deepdiff takes seconds over a large CRD.
+class _Guide:
+    """A deepdiff operator, which is asked at each step of deepdiff's walk. It keeps that walk linear.
 
-    Lists become mappings of paired items. Each key becomes its serial number in `steps`, as a string:
-    deepdiff hands any other key to `ast`, which is not safe in threads on Python 3.11.
+    Left alone, deepdiff takes seconds over the equal parts of a large CRD, pairs list items by position or each with
+    each, and makes a text diff of every two strings that have several lines.
     """
-    if isinstance(old, dict) and isinstance(new, dict):
-        pairs = _pair_keys(old, new)
-    elif isinstance(old, list) and isinstance(new, list):
-        pairs = _pair_items(old, new)
-    else:
-        return old, new
-    left, right = {}, {}
-    for step, was, now in pairs:
-        if same(was, now):
-            continue
-        serial = str(len(steps))
-        steps.append(step)
-        was, now = _narrow(was, now, steps)
-        if was is not _MISSING:
-            left[serial] = was
-        if now is not _MISSING:
-            right[serial] = now
-    return left, right
+
+    def __init__(self, most: int | None = None) -> None:
+        """With `most`, it finds a sample: only that many differing entries of each list or mapping are followed."""
+        self._most = most
+        self._entries = 0
+
+    def match(self, level: Any) -> bool:
+        return type(level.t1) is type(level.t2) and isinstance(level.t1, dict | list | str)
+
+    def give_up_diffing(self, level: Any, diff_instance: Any) -> bool:
+        old, new = level.t1, level.t2
+        if isinstance(old, str):
+            is_text = old != new and ("\n" in old or "\n" in new)
+            if is_text:
+                diff_instance.custom_report_result("values_changed", level)
+            return is_text
+        self._entries += len(old)
+        # Equal subtrees are left out. So are equal scalars, once the object turns out to be large.
+        skipped = object if self._most or self._entries > _MANY else dict | list
+        pairs = _pair_keys(old, new) if isinstance(old, dict) else _pair_items(old, new)
+        unsettled = ((key, was, now) for key, was, now in pairs if not (isinstance(was, skipped) and same(was, now)))
+        level.t1, level.t2 = {}, {}
+        for key, was, now in islice(unsettled, self._most):
+            if was is not _MISSING:
+                level.t1[key] = was
+            if now is not _MISSING:
+                level.t2[key] = now
+        return False
 
 
-def _pair_keys(old: Body, new: Body) -> Iterator[tuple[str | int, Any, Any]]:
-    for key in sorted(old.keys() | new.keys()):
+class _ItemKey(str):
+    """Stands for a list item in a mapping, and sorts in the list's order.
+
+    It is a string because deepdiff hands any other key to `ast`, which is not safe in threads on Python 3.11.
+    """
+
+    item: Item
+
+    @classmethod
+    def of(cls, serial: int, item: Item) -> "_ItemKey":
+        key = cls(f"{serial:09}")
+        key.item = item
+        return key
+
+
+def _pair_keys(old: Body, new: Body) -> Iterator[tuple[str, Any, Any]]:
+    for key in old | new:
         present = old.get(key) or new.get(key)
         blank: Any = {} if key in _STRING_MAPS and present and isinstance(present, dict) else _MISSING
         yield key, old.get(key, blank), new.get(key, blank)
 
 
-def _pair_items(old: list[Any], new: list[Any]) -> Iterator[tuple[str | int, Any, Any]]:
+def _pair_items(old: list[Any], new: list[Any]) -> Iterator[tuple[str, Any, Any]]:
     """Pair by name, or else by content, so that one insertion is one change."""
     named = all(Item(0, item).name for item in (*old, *new))
     marks = [[item["name"] if named else json.dumps(item, sort_keys=True) for item in side] for side in (old, new)]
-    for tag, old_start, old_end, new_start, new_end in SequenceMatcher(None, marks[0], marks[1]).get_opcodes():
+    indexes: list[tuple[Any, Any]] = []
+    for tag, old_start, old_end, new_start, new_end in Alignment(marks[0], marks[1]).get_opcodes():
         olds, news = range(old_start, old_end), range(new_start, new_end)
         if named and tag == "replace":
-            indexes = [*zip_longest(olds, ()), *zip_longest((), news)]
+            indexes += [*zip_longest(olds, ()), *zip_longest((), news)]
         else:
-            indexes = [*zip_longest(olds, news)]
-        for before, after in indexes:
-            if after is None:
-                yield Item(before, old[before]), old[before], _MISSING
-            else:
-                yield Item(after, new[after]), _MISSING if before is None else old[before], new[after]
+            indexes += zip_longest(olds, news)
+    for serial, (before, after) in enumerate(indexes):
+        was, now = _MISSING if before is None else old[before], _MISSING if after is None else new[after]
+        yield _ItemKey.of(serial, Item(before, was) if after is None else Item(after, now)), was, now
+
+
+class Alignment(SequenceMatcher[str]):
+    """difflib's matcher, in linear time. Its own search is quadratic or worse if the differences are many.
+
+    The answer is difflib's if that comes quickly, or if no item repeats. Otherwise it may match fewer items.
+    """
+
+    def __init__(self, old: Sequence[str], new: Sequence[str]) -> None:
+        super().__init__()
+        self._blocks: list[Match] = []
+        for block in _matches(old, new, _ANCHOR_LENGTHS, _FREE_STEPS):
+            if self._blocks and _end(self._blocks[-1]) == (block.a, block.b):
+                last = self._blocks.pop()
+                block = last._replace(size=last.size + block.size)
+            self._blocks.append(block)
+        self._blocks.append(Match(len(old), len(new), 0))
+
+    def get_matching_blocks(self) -> list[Match]:
+        return self._blocks
+
+
+class _TooSlow(Exception):
+    pass
+
+
+class _Rationed(SequenceMatcher[str]):
+    """Gives up before a search that would take more steps than it has left."""
+
+    b2j: dict[str, list[int]]
+
+    def __init__(self, old: Sequence[str], new: Sequence[str], steps: int) -> None:
+        super().__init__(None, old, new)
+        self._left = steps
+        self._steps_up_to = [0, *accumulate(1 + len(self.b2j.get(item, ())) for item in old)]
+
+    def find_longest_match(self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None) -> Match:
+        self._left -= self._steps_up_to[-1 if ahi is None else ahi] - self._steps_up_to[alo]
+        if self._left < 0:
+            raise _TooSlow
+        return super().find_longest_match(alo, ahi, blo, bhi)
+
+
+def _matches(old: Sequence[str], new: Sequence[str], lengths: Sequence[int], free_steps: int = 0) -> list[Match]:
+    """Ask difflib. If that is too slow, cut both sides at anchors, and ask again about what lies between those."""
+    if set(old).isdisjoint(new):
+        return []
+    with suppress(_TooSlow):
+        return _Rationed(old, new, free_steps + _STEPS_AN_ITEM * (len(old) + len(new))).get_matching_blocks()[:-1]
+    if not lengths:
+        return _by_position(old, new)
+    found: list[Match] = []
+    i = j = 0
+    for anchor in (*_longest_in_order(_anchors(old, new, lengths[0])), Match(len(old), len(new), 0)):
+        between = _matches(old[i : anchor.a], new[j : anchor.b], lengths[1:])
+        found += [*(Match(i + each.a, j + each.b, each.size) for each in between), anchor]
+        i, j = _end(anchor)
+    return found[:-1]
+
+
+def _anchors(old: Sequence[str], new: Sequence[str], length: int) -> Iterator[Match]:
+    """The equal stretches around any `length` items in a row that each side has just once."""
+    in_new, reached = _unique(new, length), 0
+    for items, i in _unique(old, length).items():
+        if i < reached or (j := in_new.get(items)) is None:
+            continue
+        size = length
+        while i > reached and j > 0 and old[i - 1] == new[j - 1]:
+            i, j, size = i - 1, j - 1, size + 1
+        while i + size < len(old) and j + size < len(new) and old[i + size] == new[j + size]:
+            size += 1
+        reached = i + size
+        yield Match(i, j, size)
+
+
+def _unique(items: Sequence[str], length: int) -> dict[Hashable, int]:
+    places: dict[Hashable, int] = {}
+    for index, row in enumerate(zip(*(items[start:] for start in range(length)), strict=False)):
+        places[row] = -1 if row in places else index
+    return {row: index for row, index in places.items() if index >= 0}
+
+
+def _longest_in_order(anchors: Iterable[Match]) -> list[Match]:
+    """As difflib chooses: the longest first, and then what does not cross those already chosen."""
+    chosen: list[Match] = []
+    for anchor in sorted(anchors, key=lambda each: -each.size):
+        place = bisect(chosen, anchor)
+        start = max(anchor.b, _end(chosen[place - 1])[1] if place else 0)
+        end = min(_end(anchor)[1], chosen[place].b) if place < len(chosen) else _end(anchor)[1]
+        if start < end:
+            chosen.insert(place, Match(anchor.a + start - anchor.b, start, end - start))
+    return chosen
+
+
+def _by_position(old: Sequence[str], new: Sequence[str]) -> list[Match]:
+    """For what only repeats itself: the common end, and the equal items that stand side by side before it."""
+    tail = sum(1 for _ in takewhile(bool, map(str.__eq__, reversed(old), reversed(new))))
+    found = [Match(index, index, 1) for index in range(min(len(old), len(new)) - tail) if old[index] == new[index]]
+    return [*found, Match(len(old) - tail, len(new) - tail, tail)] if tail else found
+
+
+def _end(match: Match) -> tuple[int, int]:
+    return match.a + match.size, match.b + match.size

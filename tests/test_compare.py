@@ -1,11 +1,16 @@
 import copy
+import difflib
+import random
 
 import pytest
+from deepdiff.model import DiffLevel
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kapplyx.compare import differences, is_subset, same
+from kapplyx.compare import Alignment, asks_for_any, differences, is_subset, same, touches, touching
+from kapplyx.core.model import FieldChange, Item
 from kapplyx.core.paths import format_path, with_value
+from tests.support.growth import calls, growth
 
 scalars = st.sampled_from([0, 1, True, False, None, "", "a", "a\nb", 1.5])
 values = st.recursive(
@@ -94,3 +99,94 @@ def test_there_is_a_change_exactly_when_the_values_differ(old, new):
 )
 def test_subset(wanted, live, expected):
     assert is_subset(wanted, live) == expected
+
+
+def rules(values):
+    return {"spec": {"rules": [{"name": f"r{index}", "to": value} for index, value in enumerate(values)]}}
+
+
+def test_no_text_diff_is_made_to_find_that_a_text_has_changed(monkeypatch):
+    made = calls(monkeypatch, difflib, "unified_diff")
+    assert shown({"a": "1\n2", "b": "1\n2"}, {"a": "1\n3", "b": "1\n2"}) == [("a", "change", "1\n2", "1\n3")]
+    assert not made
+
+
+def test_deepdiff_is_spared_the_equal_parts_of_a_large_object(monkeypatch):
+    visits = calls(monkeypatch, DiffLevel, "branch_deeper")
+    old = {**rules("a" * 600), "data": {f"k{index}": "a" for index in range(600)}}
+    new = {**rules("a" * 599 + "b"), "data": {**old["data"], "k5": "b"}}
+    assert shown(old, new) == [("data.k5", "change", "a", "b"), ("spec.rules[name=r599].to", "change", "a", "b")]
+    assert len(visits) < 10
+
+
+def test_a_sample_shows_that_many_changes_were_asked_for(monkeypatch):
+    head = {"apiVersion": "example.com/v1", "kind": "Table", "metadata": {"name": "x"}}
+    live, body = head | rules("a" * 600), head | rules("b" * 600)
+    changes = differences(live, body)
+    assert [change.path[2] for change in changes] == list(range(600))
+    assert asks_for_any(live, head | rules("c" * 10 + "a" * 589 + "b"), changes[10:])
+    assert not asks_for_any(live, head | rules("c" * 10 + "a" * 590), changes[10:])
+    visits = calls(monkeypatch, DiffLevel, "branch_deeper")
+    assert asks_for_any(live, body, changes)
+    assert len(visits) < 20
+
+
+def test_changes_that_nobody_asked_for_are_ruled_out_in_linear_time():
+    def prepare(size):
+        live = {"data": {f"{side}{index}": "a" for index in range(size) for side in "xy"}}
+        body = {"data": {key: "b" if key[0] == "x" else "a" for key in live["data"]}}
+        changes = [FieldChange(("data", f"y{index}"), "change", "a", "b") for index in range(size)]
+        return lambda: asks_for_any(live, body, changes)
+
+    assert growth(prepare, 60) < 5
+
+
+@pytest.mark.parametrize("loosely", [False, True])
+def test_one_path_and_many_are_judged_alike(loosely):
+    web = Item(0, {"name": "web"})
+    paths = [("a",), ("a", "b"), ("a", "c"), ("a", web), ("a", web, "b"), ("a", Item(1)), ("a", Item(2), "b"), ("d",)]
+    for changes in ([], *([FieldChange(path, "add")] for path in paths)):
+        test = touching(changes, loosely=loosely)
+        assert [test(path) for path in paths] == [touches(path, changes, loosely=loosely) for path in paths]
+
+
+def test_a_list_in_which_every_other_item_changes_is_paired_in_linear_time(monkeypatch):
+    searches = calls(monkeypatch, difflib.SequenceMatcher, "find_longest_match")
+    old = {"spec": list(range(2000))}
+    found = differences(old, {"spec": [-each if each % 2 else each for each in old["spec"]]})
+    assert [(each.path, each.new) for each in found] == [(("spec", each), -each) for each in range(1, 2000, 2)]
+    assert sum(end - start for _, start, end, *_ in searches) < 600_000
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """Every input counts as too slow for difflib."""
+    monkeypatch.setattr("kapplyx.compare._FREE_STEPS", 0)
+    monkeypatch.setattr("kapplyx.compare._STEPS_AN_ITEM", 0)
+
+
+def edited(items, choose):
+    items = [each if choose.random() < 0.9 else f"new {index}" for index, each in enumerate(items)]
+    for _ in range(3):
+        start, end = sorted(choose.sample(range(len(items)), 2))
+        items = items[:start] + items[end:] + items[start:end]
+    return items[choose.randrange(5) :]
+
+
+def test_items_that_do_not_repeat_are_aligned_as_difflib_would(impatient):
+    old = list(map(str, range(100)))
+    for seed in range(50):
+        new = edited(old, random.Random(seed))
+        assert Alignment(old, new).get_opcodes() == difflib.SequenceMatcher(None, old, new).get_opcodes()
+
+
+@pytest.mark.parametrize("kinds", [1, 2, 30])
+def test_an_alignment_of_items_that_repeat_accounts_for_both_sides(impatient, kinds):
+    for choose in map(random.Random, range(50)):
+        old = [str(choose.randrange(kinds)) for _ in range(100)]
+        new = edited(old, choose)
+        parts = [(tag, old[a:b], new[c:d]) for tag, a, b, c, d in Alignment(old, new).get_opcodes()]
+        assert [item for _, was, _ in parts for item in was] == old
+        assert [item for _, _, now in parts for item in now] == new
+        equal = [(was, now) for tag, was, now in parts if tag == "equal"]
+        assert equal and all(was == now for was, now in equal)

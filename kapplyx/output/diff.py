@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Iterator
-from difflib import unified_diff
-from itertools import islice
 from typing import Any
 
+from kapplyx.compare import Alignment
 from kapplyx.core.model import FieldChange
 from kapplyx.core.paths import format_path
 from kapplyx.output.terminal import Line
@@ -15,6 +14,7 @@ from kapplyx.yamlio.writer import dump
 _SIGNS = {"add": "+", "remove": "-", "change": "~"}
 _STYLES = {"+": "green", "-": "red", "~": "yellow", " ": "dim"}
 _INLINE = 80
+_CONTEXT = 2
 
 
 def change_lines(change: FieldChange, *, two_sided: bool = False) -> Iterator[Line]:
@@ -43,11 +43,17 @@ def change_lines(change: FieldChange, *, two_sided: bool = False) -> Iterator[Li
         and (change.old[-1:] == "\n") != (change.new[-1:] == "\n")
     ):
         (old if change.new[-1:] == "\n" else new).append("(no newline at the end)")
-    for number, line in enumerate(islice(unified_diff(old, new, lineterm="", n=2), 2, None)):
-        if not line.startswith("@"):
-            yield _quoted(line[0], line[1:])
-        elif number:
+    yield from _hunks(old, new)
+
+
+def _hunks(old: list[str], new: list[str]) -> Iterator[Line]:
+    for number, hunk in enumerate(Alignment(old, new).get_grouped_opcodes(_CONTEXT)):
+        if number:
             yield (("      ...", "dim"),)
+        for tag, old_start, old_end, new_start, new_end in hunk:
+            yield from (_quoted(" " if tag == "equal" else "-", line) for line in old[old_start:old_end])
+            if tag != "equal":
+                yield from (_quoted("+", line) for line in new[new_start:new_end])
 
 
 def _fits_inline(value: Any) -> bool:

@@ -111,7 +111,8 @@ def changes(live: Body, body: Body, defaulted: Body | None) -> tuple[FieldChange
     # A dry run makes up addresses, which could be the old ones by chance.
     made_up = (*row.always_kept.of(defaulted), *row.allocated.of(live))
     real = compare.differences(old, reduce(without, made_up, defaulted))
-    return tuple(change for change in found if compare.touches(change.path, real, loosely=change.op != "remove"))
+    strictly, loosely = compare.touching(real), compare.touching(real, loosely=True)
+    return tuple(change for change in found if (strictly if change.op == "remove" else loosely)(change.path))
 
 
 def without_held_addresses(body: Body, live: Body) -> Body:
