@@ -31,10 +31,11 @@ def in_doubt(step: Step, live: Body, kept: Sequence[KeptField]) -> list[KeptFiel
     restorer = managed_fields.restorer(live)
     if restorer is not None and _last_manifest(step, live):
         return []
+    owners = managed_fields.Owners(live)
     return [
         each
         for each in kept
-        if each.manager is not None and (each.manager == restorer or managed_fields.hides_writers(live, each.path))
+        if each.manager is not None and (each.manager == restorer or owners.hides_writers(each.path))
     ]
 
 

@@ -6,8 +6,8 @@ A field set is the server's trie: `f:NAME` for a field, `k:{KEYS}` or `v:VALUE` 
 """
 
 import json
-from collections.abc import Iterable, Iterator
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 from kapplyx.core.model import DIGEST, MANAGER, PART_OF, Body, Path
@@ -23,6 +23,8 @@ _NEVER_DEPLOYERS = frozenset({CONTROL_PLANE, "ancient-changes"})
 _SHARED = (("spec", "replicas"), ("metadata", "finalizers"))
 # Their entries always have owners of their own, even when a manager is left holding the bare mapping.
 _NEVER_WHOLE = frozenset({"metadata", "labels", "annotations"})
+
+_FEW_MANAGERS = 10  # asking each of them about a key is faster than making an index
 
 _MEMBERSHIP = ("f:metadata", "f:labels", f"f:{PART_OF}")
 _DIGEST = ("f:metadata", "f:annotations", f"f:{DIGEST}")
@@ -49,7 +51,9 @@ def claims(live: Body, manifest: Body) -> list[Claim]:
         if not (found[index].deployer or entry.get("subresource") or found[index].manager in _NEVER_DEPLOYERS)
     ]
     telling = reduce(without, (*_SHARED, *kinds.of(live).shared_lists), manifest)
-    earlier = [index for index in unknown if _overlaps(found[index].fields, telling, ())]
+    # Each goes by its entry's number, since one manager may have several entries.
+    overlapping = _overlapping([found[index]._replace(manager=str(index)) for index in unknown], telling, ())
+    earlier = sorted(set(map(int, overlapping)))
     if not earlier and not any(claim.deployer and _created(claim, manifest) for claim in found):
         earlier = [index for index in unknown if _created(found[index], manifest)]
     if not earlier and not any(claim.deployer for claim in found):
@@ -121,6 +125,18 @@ def under_key(found: list[Claim], path: Path, key: str) -> list[Claim]:
     return [claim for claim in found if not claim.fields]
 
 
+def by_key(found: list[Claim], path: Path) -> Callable[[str], list[Claim]]:
+    """`under_key`, for many keys of one mapping."""
+    if len(found) <= _FEW_MANAGERS:
+        return partial(under_key, found, path)
+    owners: dict[str, list[Claim]] = {}
+    for claim in found:
+        for step in claim.fields:
+            owners.setdefault(step, []).append(claim)
+    whole = [claim for claim in found if not claim.fields]
+    return lambda key: under_key(owners.get(f"f:{key}", whole), path, key)
+
+
 def item_keys(found: Iterable[Claim]) -> tuple[str, ...] | None:
     """The fields that identify a list's items: () if their whole value does, None if the list is atomic."""
     steps = [step for claim in found for step in claim.fields if step[0] in "kv"]
@@ -132,46 +148,59 @@ def item_keys(found: Iterable[Claim]) -> tuple[str, ...] | None:
 def identity(item: Any, keys: tuple[str, ...]) -> tuple[Any, ...]:
     if not keys or not isinstance(item, dict):
         return (json.dumps(item, sort_keys=True),)
-    return tuple(item.get(key) or ("TCP" if key == "protocol" else None) for key in keys)
+    values = (item.get(key) or ("TCP" if key == "protocol" else None) for key in keys)
+    # Only an invalid manifest has a list or mapping there, but it has to get as far as the server's refusal.
+    return tuple((json.dumps(each, sort_keys=True),) if isinstance(each, dict | list) else each for each in values)
 
 
-def under_item(found: list[Claim], item: Any, keys: tuple[str, ...]) -> list[Claim]:
-    """The claims on one item of a list."""
-    wanted = identity(item, keys)
-    named = [
-        Claim(claim.manager, claim.deployer, fields)
-        for claim in found
-        for step, fields in claim.fields.items()
-        if step[0] in "kv" and identity(json.loads(step[2:]), keys) == wanted
-    ]
-    return named or [claim for claim in found if not claim.fields]
+def by_item(found: list[Claim], keys: tuple[str, ...]) -> Callable[[Any], list[Claim]]:
+    """A look-up of the claims on each item of a list."""
+    named: dict[tuple[Any, ...], list[Claim]] = {}
+    for claim in found:
+        for step, fields in claim.fields.items():
+            if step[0] in "kv":
+                owners = named.setdefault(identity(json.loads(step[2:]), keys), [])
+                owners.append(Claim(claim.manager, claim.deployer, fields))
+    whole = [claim for claim in found if not claim.fields]
+    return lambda item: named.get(identity(item, keys), whole)
 
 
 def writers(live: Body, path: Path) -> set[str]:
-    """The managers that own the value at `path`, or something inside it."""
-    *_, (found, _) = _along(live, path)
-    return {claim.manager for claim in found}
+    return Owners(live).writers(path)
 
 
-def hides_writers(live: Body, path: Path) -> bool:
-    """Whether `path` is, or is in, a list or map of several entries that all count as its last writer's."""
-    return any(
-        found and isinstance(value, dict | list) and len(value) > 1 and not any(claim.fields for claim in found)
-        for found, value in _along(live, path)
-    )
+class Owners:
+    """Who wrote what in one object. It reads each part of `managedFields` once, however many paths are asked about."""
 
+    def __init__(self, live: Body) -> None:
+        self._live = live
+        self._claims = claims(live, live)
+        self._lookups: dict[Path, Callable[[Any], list[Claim]]] = {}
+        self.deployers = {claim.manager for claim in self._claims if claim.deployer}
 
-def _along(live: Body, path: Path) -> Iterator[tuple[list[Claim], Any]]:
-    """The claims and the value at the root, and after each step of `path`."""
-    found, value = claims(live, live), live
-    yield found, value
-    for depth, step in enumerate(path):
-        if isinstance(step, str):
-            found = under_key(found, path[:depth], step)
-        else:
-            found = under_item(found, value[step], item_keys(found) or ())  # type: ignore[index]
-        value = value[step]  # type: ignore[index]
+    def writers(self, path: Path) -> set[str]:
+        """The managers that own the value at `path`, or something inside it."""
+        *_, (found, _) = self._along(path)
+        return {claim.manager for claim in found}
+
+    def hides_writers(self, path: Path) -> bool:
+        """Whether `path` is, or is in, a list or map of several entries that all count as its last writer's."""
+        return any(
+            found and isinstance(value, dict | list) and len(value) > 1 and not any(claim.fields for claim in found)
+            for found, value in self._along(path)
+        )
+
+    def _along(self, path: Path) -> Iterator[tuple[list[Claim], Any]]:
+        """The claims and the value at the root, and after each step of `path`."""
+        found = self._claims
+        value: Any = self._live
         yield found, value
+        for depth, step in enumerate(path):
+            at, value, is_key = path[:depth], value[step], isinstance(step, str)
+            if at not in self._lookups:
+                self._lookups[at] = cache(by_key(found, at)) if is_key else by_item(found, item_keys(found) or ())
+            found = self._lookups[at](step if is_key else value)
+            yield found, value
 
 
 def restorer(live: Body) -> str | None:
@@ -197,8 +226,9 @@ def _split(fields: FieldSet, stated: Any, live: Any) -> tuple[FieldSet, FieldSet
     """The part of `fields` that the manifest states, and the rest."""
     ours: FieldSet = {}
     theirs: FieldSet = {}
+    in_stated, in_live = _children(stated), _children(live)
     for step, inside in fields.items():
-        wanted, actual = _child(stated, step), _child(live, step)
+        wanted, actual = in_stated(step), in_live(step)
         if wanted is None or (not inside and step != "." and _has_more(actual, wanted)):
             theirs[step] = inside
         elif not inside:
@@ -209,14 +239,20 @@ def _split(fields: FieldSet, stated: Any, live: Any) -> tuple[FieldSet, FieldSet
     return ours, theirs
 
 
-def _child(value: Any, step: str) -> Any:
-    """The part of `value` that one step of a field set stands for, or None."""
-    if step[0] not in "kv":
-        return value if step == "." else dig(value, step[2:])
-    key = json.loads(step[2:])
-    keys = tuple(key) if step[0] == "k" else ()
-    items = value if isinstance(value, list) else []
-    return next((item for item in items if identity(item, keys) == identity(key, keys)), None)
+def _children(value: Any) -> Callable[[str], Any]:
+    """A look-up of the part of `value` that one step of a field set stands for. It gives None if there is none."""
+    indexes: dict[tuple[str, ...], dict[tuple[Any, ...], Any]] = {}
+
+    def child(step: str) -> Any:
+        if step[0] not in "kv":
+            return value if step == "." else dig(value, step[2:])
+        key = json.loads(step[2:])
+        keys = tuple(key) if step[0] == "k" else ()
+        if keys not in indexes:
+            indexes[keys] = {identity(item, keys): item for item in reversed(value if isinstance(value, list) else [])}
+        return indexes[keys].get(identity(key, keys))
+
+    return child
 
 
 def _has_more(live: Any, stated: Any) -> bool:
@@ -252,26 +288,28 @@ def _fields(entry: Body, live: Body) -> FieldSet:
     return fields
 
 
-def _overlaps(fields: FieldSet, wanted: Any, path: Path) -> bool:
-    """Whether `fields` has a non-empty leaf that the manifest sets too."""
-    if wanted in (None, "", {}, []):
-        return False
-    if not fields:
-        return bool(path) and path[-1] not in _NEVER_WHOLE
+def _overlapping(found: list[Claim], wanted: Any, path: Path) -> Iterator[str]:
+    """The managers that have a non-empty leaf that the manifest sets too."""
+    if not found or wanted in (None, "", {}, []):
+        return
+    if path and path[-1] not in _NEVER_WHOLE:
+        yield from (claim.manager for claim in found if not claim.fields)
+    found = [claim for claim in found if claim.fields]
     if isinstance(wanted, dict):
-        return any(
-            _overlaps(fields[f"f:{key}"], value, (*path, key)) for key, value in wanted.items() if f"f:{key}" in fields
-        )
-    owner = [Claim("", False, fields)]
-    if not isinstance(wanted, list) or not (keys := item_keys(owner)):
-        return False
-    # Whoever applies one field of an item owns the item's keys as well, so those prove nothing.
-    return any(
-        _overlaps(claim.fields, {key: value for key, value in item.items() if key not in keys}, (*path, 0))
-        for item in wanted
-        if isinstance(item, dict)
-        for claim in under_item(owner, item, keys)
-    )
+        claims_on = by_key(found, path)
+        for key, value in wanted.items():
+            yield from _overlapping(claims_on(key), value, (*path, key))
+    elif isinstance(wanted, list):
+        by_keys: dict[tuple[str, ...], list[Claim]] = {}
+        for claim in found:
+            if keys := item_keys([claim]):
+                by_keys.setdefault(keys, []).append(claim)
+        for keys, owners in by_keys.items():
+            claims_on = by_item(owners, keys)
+            for item in (item for item in wanted if isinstance(item, dict)):
+                # Whoever applies one field of an item owns the item's keys as well, so those prove nothing.
+                rest = {key: value for key, value in item.items() if key not in keys}
+                yield from _overlapping(claims_on(item), rest, (*path, 0))
 
 
 def _created(claim: Claim, manifest: Body) -> bool:

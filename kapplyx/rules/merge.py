@@ -6,6 +6,7 @@ nobody owns, stays. docs/reference/replace.md has the full table.
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import compress
 from typing import Any, Self
 
 from kapplyx.core.model import PART_OF, Body, Item, KeptField, Path
@@ -123,11 +124,12 @@ class _Merger:
         claims = at.claims
         if at.path and at.path[-1] in self._kind.filled_by_admission:
             claims = [claim for claim in claims if claim.fields]
+        claims_on = managed_fields.by_key(claims, at.path)
         for key, value in live.items():
             stated = wanted.get(key)
             if stated is not None and not isinstance(stated, dict | list):
                 continue
-            inside = at.enter(key, managed_fields.under_key(claims, at.path, key))
+            inside = at.enter(key, claims_on(key))
             if stated is not None:
                 merged[key] = self._both(stated, value, inside)
             elif key == "serviceAccount" and at.path == self._pod_spec and "serviceAccountName" in live:
@@ -171,8 +173,9 @@ class _Merger:
         front: list[Any] = []
         behind = front  # a kept item stays behind the one that it followed: order can matter
         partners = _partners(wanted, live, keys)
+        claims_on = managed_fields.by_item(at.claims, keys)
         for index, item in enumerate(live):
-            inside = at.enter(Item(index, item), managed_fields.under_item(at.claims, item, keys))
+            inside = at.enter(Item(index, item), claims_on(item))
             if index in partners:
                 behind = merged[partners[index]]
                 behind[0] = self._both(behind[0], item, inside)
@@ -200,13 +203,18 @@ def _partners(wanted: list[Any], live: list[Any], keys: tuple[str, ...]) -> dict
     actual = [managed_fields.identity(item, keys) for item in live]
     partners: dict[int, int] = {}
     for lenient in (False, True):
+        # By the keys that count, then by the values of those: the positions of live items, last first.
+        free: dict[tuple[bool, ...], dict[tuple[Any, ...], list[int]]] = {}
         for index, identity in list(stated.items()):
-            for position, candidate in enumerate(actual):
-                fits = candidate == identity or (
-                    lenient and all(ours in (None, theirs) for ours, theirs in zip(identity, candidate, strict=False))
-                )
-                if fits and position not in partners:
-                    partners[position] = index
-                    del stated[index]
-                    break
+            counts = tuple(not lenient or value is not None for value in identity)
+            if counts not in free:
+                free[counts] = {}
+                for position in reversed(range(len(actual))):
+                    free[counts].setdefault(tuple(compress(actual[position], counts)), []).append(position)
+            candidates = free[counts].get(tuple(compress(identity, counts)), [])
+            while candidates and candidates[-1] in partners:
+                candidates.pop()
+            if candidates:
+                partners[candidates.pop()] = index
+                del stated[index]
     return partners

@@ -105,20 +105,28 @@ class Masker:
         )
 
     def _long_values(self, data: bytes) -> Iterator[Span]:
-        lengths, reach = self._lengths, 0
-        for start in range(len(data) - _LONG + 1):
-            for length in lengths.get(data[start : start + _LONG], ()):
-                end = start + length
-                if reach < end <= len(data) and data[start:end] in self._values and data[start:end] not in self._names:
-                    reach = end
-                    yield start, end
+        reach = 0
+        for start, end in self._candidates(data):
+            if reach < end and data[start:end] in self._values and data[start:end] not in self._names:
+                reach = end
+                yield start, end
         for found in _TOKEN.finditer(data):
             if found[0] in self._tokens and found[0] not in self._names:
                 yield found.span()
 
+    def _candidates(self, data: bytes) -> Iterator[Span]:
+        """The stretches that have the start and the length of a long value."""
+        lengths = self._lengths
+        for start in range(len(data) - _LONG + 1):
+            for length in lengths.get(data[start : start + _LONG], ()):
+                if start + length <= len(data):
+                    yield start, start + length
+
     def _is_quoted_in(self, annotation: str) -> bool:
-        found = readings(annotation.encode(errors="replace"))
-        return any(value in each.data for each in found for value in self._values if len(value) >= _LONG)
+        texts = [each.data for each in readings(annotation.encode(errors="replace"))]
+        if len(self._values) <= _FEW:
+            return any(value in text for text in texts for value in self._values if len(value) >= _LONG)
+        return any(text[start:end] in self._values for text in texts for start, end in self._candidates(text))
 
     @cached_property
     def _tokens(self) -> set[bytes]:

@@ -15,20 +15,19 @@ _ABSENT: Any = object()
 
 def edit_since(written: Body, current: Body) -> FieldChange | None:
     """The first change that is not the routine work of a controller on a new or changed object."""
-    return next(
-        (each for each in compare.differences(written, current) if not _is_routine(each, written, current)), None
-    )
+    if not (changes := compare.differences(written, current)):
+        return None
+    then, now = managed_fields.Owners(written), managed_fields.Owners(current)
+    return next((each for each in changes if not _is_routine(each, then if each.op == "remove" else now)), None)
 
 
-def _is_routine(change: FieldChange, written: Body, current: Body) -> bool:
+def _is_routine(change: FieldChange, owners: managed_fields.Owners) -> bool:
     path = change.path
     if path[-1] == "caBundle" or path[:2] in (("metadata", "finalizers"), ("metadata", "ownerReferences")):
         return True
-    holder = written if change.op == "remove" else current
-    writers = managed_fields.writers(holder, path)
     if path == ("spec", "replicas") or path[-3:-1] in (("metadata", "annotations"), ("metadata", "labels")):
-        return writers.isdisjoint(claim.manager for claim in managed_fields.claims(holder, holder) if claim.deployer)
-    return change.op != "remove" and writers <= _CONTROL_PLANE
+        return owners.writers(path).isdisjoint(owners.deployers)
+    return change.op != "remove" and owners.writers(path) <= _CONTROL_PLANE
 
 
 def has_landed(change: Change, current: Body) -> bool:
@@ -49,8 +48,10 @@ def has_landed(change: Change, current: Body) -> bool:
 def not_undone(before: Body, written: Body, stored: Body) -> Path | None:
     """A field that is still as our write left it, rather than as it was `before`."""
     before, written, stored = map(without_server_fields, (before, written, stored))
-    ours = compare.differences(before, written)
-    return next((each.path for each in compare.differences(before, stored) if each in ours), None)
+    ours: dict[Path, list[FieldChange]] = {}
+    for change in compare.differences(before, written):
+        ours.setdefault(change.path, []).append(change)
+    return next((each.path for each in compare.differences(before, stored) if each in ours.get(each.path, ())), None)
 
 
 def with_stored_versions(crd: Body, current: Body) -> tuple[Body, list[str]]:
