@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from kapplyx.compare import Alignment
+from kapplyx.core.alignment import Alignment
 from kapplyx.core.model import FieldChange
 from kapplyx.core.paths import format_path
 from kapplyx.output.terminal import Line
