@@ -6,7 +6,6 @@ Everything counts, labels and annotations included, except the fields in IGNORED
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, takewhile, zip_longest
-from operator import eq
 from typing import Any
 
 from kapplyx.core.alignment import Alignment
@@ -101,12 +100,6 @@ def touching(changes: Iterable[FieldChange], *, loosely: bool = False) -> Callab
         return steps in above or not changed.isdisjoint(_prefixes(steps))
 
     return test
-
-
-def touches(path: Path, changes: Iterable[FieldChange], *, loosely: bool = False) -> bool:
-    """`touching`, for one path."""
-    ours = _steps(path, loosely)
-    return any(all(map(eq, ours, _steps(change.path, loosely))) for change in changes)
 
 
 def asks_for_any(live: Body, body: Body, changes: Sequence[FieldChange]) -> bool:

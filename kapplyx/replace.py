@@ -8,6 +8,7 @@
 6. Replace it. On a conflict, read it again and go back to 3.              `commit`
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -201,18 +202,23 @@ def _doubts(step: Step, live: Body, stored: Body, kept: list[KeptField], preview
     """A warning about kept fields that the manifest may have dropped. A default, which would come back, is not one."""
     if fields := dropped.in_doubt(step, live, kept):
         exact, vital = replacement_body(step, live, exact=True)
-        fields = [each for each in fields if each not in vital]
+        fields = _less(fields, vital)
         if fields and (bare := preview.try_update(step, exact, live)):
-            removed = compare.differences(stored, bare)
-            fields = [each for each in fields if compare.touches(each.path, removed)]
+            is_removed = compare.touching(compare.differences(stored, bare))
+            fields = [each for each in fields if is_removed(each.path)]
     return (dropped.warning(fields),) if fields else ()
+
+
+def _less(fields: Iterable[KeptField], others: Iterable[KeptField]) -> list[KeptField]:
+    left_out = set(others)
+    return [each for each in fields if each not in left_out]
 
 
 def _after_refusal(step: Step, live: Body, refusal: Invalid, preview: Preview) -> Change:
     """A refused update is the fault of a kept field, of the manifest, or of a field that only a recreate can change."""
     _, kept = replacement_body(step, live, unowned=False)
     exact, vital = replacement_body(step, live, unowned=False, exact=True)
-    if (optional := [each for each in kept if each not in vital]) and preview.try_update(step, exact, live):
+    if (optional := _less(kept, vital)) and preview.try_update(step, exact, live):
         raise clashes.with_kept_fields(step, refusal, optional, exact_helps=True)
     if vital and preview.try_update(step, _onto(live, step.body), live):
         raise clashes.with_kept_fields(step, refusal, vital, exact_helps=False)

@@ -6,7 +6,7 @@ from deepdiff.model import DiffLevel
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kapplyx.compare import asks_for_any, differences, is_subset, same, touches, touching
+from kapplyx.compare import asks_for_any, differences, is_subset, same, touching
 from kapplyx.core.model import FieldChange, Item
 from kapplyx.core.paths import format_path, with_value
 from tests.support.growth import calls, growth
@@ -140,13 +140,24 @@ def test_changes_that_nobody_asked_for_are_ruled_out_in_linear_time():
     assert growth(prepare, 60) < 5
 
 
-@pytest.mark.parametrize("loosely", [False, True])
-def test_one_path_and_many_are_judged_alike(loosely):
-    web = Item(0, {"name": "web"})
-    paths = [("a",), ("a", "b"), ("a", "c"), ("a", web), ("a", web, "b"), ("a", Item(1)), ("a", Item(2), "b"), ("d",)]
-    for changes in ([], *([FieldChange(path, "add")] for path in paths)):
-        test = touching(changes, loosely=loosely)
-        assert [test(path) for path in paths] == [touches(path, changes, loosely=loosely) for path in paths]
+WEB = Item(0, {"name": "web"})
+
+
+@pytest.mark.parametrize(
+    ("changed", "path", "strictly", "loosely"),
+    [
+        (("a", "b"), ("a",), True, True),
+        (("a",), ("a", "b"), True, True),
+        (("a", "b"), ("a", "c"), False, False),
+        (("a", WEB, "b"), ("a", Item(3, {"name": "web"}), "b"), True, True),
+        (("a", WEB, "b"), ("a", Item(0, {"name": "db"}), "b"), False, False),
+        (("a", Item(1), "b"), ("a", Item(2), "c"), False, True),
+        (("a", WEB), ("a", Item(1, {"name": "db"}), "b"), False, True),
+    ],
+)
+def test_which_paths_a_change_touches(changed, path, strictly, loosely):
+    changes = [FieldChange(changed, "add")]
+    assert (touching(changes)(path), touching(changes, loosely=True)(path)) == (strictly, loosely)
 
 
 def test_a_list_in_which_every_other_item_changes_is_paired_in_linear_time(monkeypatch):
