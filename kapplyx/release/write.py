@@ -58,6 +58,7 @@ class Writer:
         self._reading: Background[dict[Ref, Body]] | None = None
         self._tried: set[Ref] = set()
         self._written: dict[Ref, Outcome] = {}
+        self._new_namespaces: set[str] = set()
         self._broken: set[Ref] = set()
         self._sources = {source.ref for step in plan.steps for source in step.reads}
         self._versions: dict[Ref, str] = {}
@@ -70,7 +71,8 @@ class Writer:
 
     def assume_written(self, steps: Sequence[Step]) -> None:
         """For a dry run: these would have been created before anything else."""
-        self._written |= {step.ref: Outcome.done(step, Action.CREATED) for step in steps}
+        for step in steps:
+            self._note_written(Outcome.done(step, Action.CREATED))
 
     def forget_reads(self) -> None:
         """After a wait or a hook, which may have taken minutes."""
@@ -119,16 +121,11 @@ class Writer:
         return first, groups[len(first) :]
 
     def _unread(self, steps: list[Step]) -> list[Step]:
-        new = {
-            ref.name
-            for ref, did in self._written.items()
-            if (ref.group_kind, did.action) == (NAMESPACE, Action.CREATED)
-        }
         return [
             step
             for step in steps
             if not any(step.ref in each for each in (self._plan.known, self._live, self._decided))
-            and step.target.namespace not in new
+            and step.target.namespace not in self._new_namespaces
         ]
 
     def _read_ahead(self, steps: list[Step]) -> None:
@@ -137,11 +134,9 @@ class Writer:
             with suppress(Cancelled):  # the objects themselves will report it
                 self._live |= reading.result(self._cluster.deadline.check)
             return
-        unread = self._unread(steps)
-        if not any(kinds.of(ref).stage == Stage.DEFINITIONS for ref in self._written):
-            self._live |= {step.ref: self._surveyed[step.target] for step in unread if step.target in self._surveyed}
-            unread = [step for step in unread if step.ref not in self._live]
-        if unread and not self._cluster.deadline.reason:
+        surveyed = self._surveyed
+        self._live |= {step.ref: surveyed[step.target] for step in self._unread(steps) if step.target in surveyed}
+        if (unread := self._unread(steps)) and not self._cluster.deadline.reason:
             self._live |= read_ahead(self._cluster, unread, self._plan.options, dry_run=self._dry_run)
 
     def _write_phase(self, steps: list[Step]) -> None:
@@ -296,6 +291,14 @@ class Writer:
                 return crd
         raise Failure(f"it was not established within {ESTABLISH}s: {state.detail}")
 
+    def _note_written(self, outcome: Outcome) -> None:
+        ref = outcome.ref
+        self._written[ref] = outcome
+        if kinds.of(ref).stage == Stage.DEFINITIONS:
+            self._surveyed = {}  # its objects may have gone with it, or read otherwise now
+        if (ref.group_kind, outcome.action) == (NAMESPACE, Action.CREATED):
+            self._new_namespaces.add(ref.name)
+
     def _record(self, outcome: Outcome) -> None:
         ref, options = outcome.ref, self._plan.options
         self._tried.add(ref)
@@ -307,7 +310,7 @@ class Writer:
         if not outcome.ok:
             self._broken.add(ref)
         elif outcome.writes:
-            self._written[ref] = outcome.without_states()
+            self._note_written(outcome.without_states())
         if ref in self._sources and outcome.ok and outcome.change:
             content = outcome.change.body if outcome.writes else outcome.change.live
             uid = None if self._dry_run and outcome.action != Action.REPLACED and outcome.writes else outcome.uid
