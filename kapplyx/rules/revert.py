@@ -25,6 +25,8 @@ def _is_routine(change: FieldChange, owners: managed_fields.Owners) -> bool:
     path = change.path
     if path[-1] == "caBundle" or path[:2] in (("metadata", "finalizers"), ("metadata", "ownerReferences")):
         return True
+    if change.op == "remove" and any(isinstance(step, int) for step in path):
+        return False  # the item may have moved, so the path is no guide to who owned the field
     if path == ("spec", "replicas") or path[-3:-1] in (("metadata", "annotations"), ("metadata", "labels")):
         return owners.writers(path).isdisjoint(owners.deployers)
     return change.op != "remove" and owners.writers(path) <= _CONTROL_PLANE
