@@ -63,7 +63,7 @@ def factor(title, size, command, walls):
 
 
 def row(title, measure, figure, ceiling, *walls):
-    verdict = f"{ceiling}" + ("" if figure <= ceiling else " MISSED")
+    verdict = f"{ceiling}" + ("" if figure <= ceiling else ", **missed**")
     seconds = " / ".join(f"{wall:.2f}" for wall in walls)
     print("|", " | ".join([title, measure, f"**{figure:.1f}**", verdict, seconds]), "|", flush=True)
 

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 from statistics import median
 
+from growth import growth
 from releases import releases
 from rig import KAPPLYX, Sample, ratio_cells, rig
 
@@ -145,7 +146,7 @@ def churn(on, _):
 
 
 PLAIN = {each.__name__: each for each in (local, distant, startup, corpus, large)}
-GROUPS = ["releases", *PLAIN, "churn"]
+GROUPS = ["releases", *PLAIN, "churn", "growth"]
 
 
 def main(groups, repeats):
@@ -155,7 +156,7 @@ def main(groups, repeats):
     if PLAIN.keys() & groups:
         print("\n| Work | Wall time over kubectl's | Ceiling | Wall, s | CPU, s | Peak MB | Requests |")
         print("|---" * 7 + "|")
-    for group in (*PLAIN.values(), churn):
+    for group in (*PLAIN.values(), churn, growth):
         if group.__name__ in groups:
             with rig() as fresh:
                 group(fresh, repeats)
