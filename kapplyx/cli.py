@@ -46,7 +46,7 @@ from kapplyx.commandline.flags import (
 )
 from kapplyx.commandline.help import Command
 from kapplyx.core.errors import InputError
-from kapplyx.core.model import WRITES
+from kapplyx.core.model import WRITES, Manifest
 from kapplyx.core.options import HISTORY, Options, Preflight
 from kapplyx.manifests.gaps import with_gaps
 from kapplyx.manifests.loading import Loaded, load_sources
@@ -135,7 +135,7 @@ def apply(
             common.kubeconfig = str(stack.enter_context(started))
             stack.callback(terminal.note, "This was a sandbox, in which no container ran.")
         cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
-        cluster.open_ahead(len(manifests))
+        _open_ahead(cluster, manifests)
         from kapplyx.release import run as release  # while the connections open
 
         if in_sandbox:
@@ -183,7 +183,7 @@ def diff(
     manifests, occupied = _load(given, terminal)
     options = with_gaps(options, given, occupied)
     cluster = _announce(common.connect(terminal, shaping.concurrency), terminal)
-    cluster.open_ahead(len(manifests))
+    _open_ahead(cluster, manifests)
     from kapplyx.release import run as release  # while the connections open
 
     with signals.deferred(cluster.deadline):
@@ -489,6 +489,12 @@ def run_(
 
 def _load(given: Input, terminal: Terminal) -> Loaded:
     return load_sources(given, lambda problem: terminal.warn(str(problem)))
+
+
+def _open_ahead(cluster: Cluster, manifests: list[Manifest]) -> None:
+    """Enough for the first reads. A handshake takes some processor time, so more follow only for writes."""
+    kinds = {each.ref.group_kind for each in manifests}
+    cluster.open_ahead(min(len(manifests) + 1, len(kinds) + 3))
 
 
 def _announce(cluster: Cluster, terminal: Terminal) -> Cluster:

@@ -56,9 +56,9 @@ class Cluster:
     def close(self) -> None:
         self._transport.close()
 
-    def open_ahead(self, objects: int) -> None:
-        """Start opening as many connections as a run of so many objects will use. No request is sent."""
-        self._transport.open_ahead(min(self.concurrency, objects + 2))
+    def open_ahead(self, requests: int) -> None:
+        """Start opening connections for so many requests at once, if there are not that many. Nothing is sent."""
+        self._transport.open_ahead(min(self.concurrency, requests))
 
     def log_in(self) -> None:
         """Requests do this by themselves. Done first in the main thread, a signal raised there ends the plugin too."""

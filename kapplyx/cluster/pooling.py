@@ -29,7 +29,7 @@ def adapt(manager: PoolManager) -> None:
 
 
 def open_ahead(manager: PoolManager, url: str, count: int, timeout: float) -> None:
-    """Start on `count` connections, for requests that are soon to come. Each takes two round trips to open."""
+    """Start on connections until there have been `count`, for requests to come. Each takes two round trips."""
     cast(_Pool, manager.connection_from_url(url)).open_ahead(count, timeout)
 
 
@@ -41,7 +41,7 @@ class _Pool(HTTPConnectionPool):
         self._spares: deque[tuple[_Connection, Background[None], float]] = deque()
 
     def open_ahead(self, count: int, timeout: float) -> None:
-        for _ in range(count):
+        for _ in range(count - self.num_connections):
             spare = cast(_Connection, super()._new_conn())
             spare.timeout = timeout
             weakref.finalize(self, spare.close)

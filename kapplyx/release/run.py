@@ -53,6 +53,7 @@ def execute(cluster: Cluster, plan: Plan, emit: Emit, turn: Turn | None = None) 
     """
     survey = Survey(cluster, plan, turn)
     if turn:
+        survey.start()
         turn.will_execute(plan)
         prune.check_limits(cluster, plan, turn, survey)
         if turn.record:  # a POST that finds its object there would have taken the lock for nothing

@@ -107,6 +107,7 @@ class WriteSequence:
                 if not existed and not self._plan.hooks:
                     writer.start_reading(next(self._plan.between_waits(), []))
                 turn.widen(self.scope)
+                self._survey.start()
                 if turn.record and not existed:
                     self.new_record = [DeleteTarget.of(turn.set.record.resource, turn.record)]
         except Failure as error:

@@ -18,21 +18,26 @@ from kapplyx.rules.kinds import CRD
 
 
 class Survey:
-    """Making one starts it, if the run has a use for it. Whatever it cannot tell is asked again in the usual way."""
+    """Whatever it cannot tell is asked again in the usual way."""
 
     def __init__(self, cluster: Cluster, plan: Plan, turn: Turn | None) -> None:
         self._cluster = cluster
         self._plan = plan
+        self._turn = turn
         self._is_new_set = not (turn and turn.record)
-        self._search: Background[Members] | None = None
         self._waits = bool(plan.hooks) or any(phase.awaited for phase in plan.phases)
+        self._search: Background[Members] | None = None
+
+    def start(self) -> None:
+        """Once the set has its record, and only if the run has a use for it."""
+        plan, turn = self._plan, self._turn
         # A new set has no objects to read, and the kinds of its CRDs are not served yet. `sync` knows its objects.
         useless = self._is_new_set and (self._waits or any(step.ref.group_kind == CRD for step in plan.steps))
-        if turn and not turn.error and plan.options.prune and not (plan.known or useless):
+        if turn and turn.record and plan.options.prune and not (self._search or plan.known or useless):
             wanted = plan.wanted
             scope = turn.set.scope(turn.record).plus(Scope.of(step.ref for step in wanted))
             resources = [step.target.resource for step in wanted]
-            self._search = Background(lambda: list_members(cluster, turn.set, scope, resources, accept=JSON))
+            self._search = Background(lambda: list_members(self._cluster, turn.set, scope, resources, accept=JSON))
 
     def live(self) -> dict[Target, Body]:
         """The members, each under the version that it was read in. A new set does not wait for them."""

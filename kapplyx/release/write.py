@@ -100,6 +100,7 @@ class Writer:
     def write(self, phases: Sequence[Phase]) -> None:
         for part in filter(None, self._parts(phases)):
             self._read_ahead([step for steps in part for step in steps])
+            self._cluster.open_ahead(max(sum(step.ref not in self._live for step in steps) for steps in part))
             for steps in part:
                 self._write_phase(steps)
         while self._local and self._local.without_schema:

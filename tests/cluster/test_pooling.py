@@ -16,7 +16,8 @@ from tests.support.kube import eventually
 def test_a_request_takes_a_connection_that_was_opened_ahead(kube, proxy, monkeypatch, life, opened):
     monkeypatch.setattr("kapplyx.cluster.pooling.SPARE_LIFE", life)
     with closing(connect()) as cluster:
-        cluster.open_ahead(1)
+        cluster.open_ahead(2)
+        cluster.open_ahead(3)
         eventually(lambda: len(proxy.connections) == 3)
         assert proxy.log == []
         assert cluster.get(Target(CONFIG_MAPS, kube.namespace, "absent")) is None
@@ -33,6 +34,11 @@ def test_a_write_survives_spares_that_the_other_side_has_closed(kube, proxy):
     assert proxy.wire("settings") == [("POST", 201)]
 
 
-def test_apply_opens_no_more_connections_than_it_may_use(kube, proxy, kx):
-    kx.apply(*(o.config_map(f"c{number}") for number in range(9)), "--concurrency=3")
-    assert len(proxy.connections) == 3
+def test_apply_opens_few_connections_to_read_and_all_that_it_may_to_write(kube, proxy, kx):
+    given = [o.config_map(f"c{number}") for number in range(12)]
+    opened = []
+    proxy.once(lambda each: each.method == "PUT", lambda: opened.append(eventually(lambda: proxy.connections[7:], 5)))
+    kx.apply(*given, "--set=shop", "--concurrency=8")
+    assert opened and len(proxy.connections) == 8
+    kx.apply(*given, "--set=shop", "--concurrency=8")
+    assert len(proxy.connections) == 8 + 4
