@@ -59,10 +59,10 @@ class Step:
     """The ConfigMaps and Secrets whose change restarts its Pods."""
     is_assumed: bool = False
     """Whether it is a Namespace that is not in the input, and so no member of the set."""
+    ref: Ref = field(init=False)
 
-    @property
-    def ref(self) -> Ref:
-        return self.target.ref
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ref", self.target.ref)  # a run asks for it some twenty times
 
     @property
     def lineage(self) -> Ref:
