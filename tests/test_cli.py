@@ -81,14 +81,15 @@ def run_and_list_imports(*args, **options):
 @pytest.mark.parametrize("args", [["--help"], ["--version"], ["apply", "-h"], ["list", "-l", "a", "--print-selector"]])
 def test_quick_commands_skip_slow_imports_and_put_no_colour_in_a_pipe(args):
     out, imported = run_and_list_imports(*args, env={**os.environ, "GITHUB_ACTIONS": "true"})
-    assert "typer" in imported and not {"kubernetes.client", "deepdiff"} & imported
+    assert "typer" in imported and not {"kubernetes.client.rest", "deepdiff"} & imported
     assert out and "\x1b" not in out
 
 
-def test_apply_imports_nothing_that_only_other_commands_need(kube, kx):
+def test_apply_imports_nothing_that_only_other_commands_and_flags_need(kube, kx):
     out, imported = run_and_list_imports("apply", "--set=shop", "--prune", "-f", kx.write(o.config_map()))
-    ours = {"api", "query", "sync", "sandbox", "release.history", "release.review", "output.tables"}
-    assert "created" in out and "kubernetes.client" in imported
+    ours = {"api", "query", "sync", "sandbox", "output.tables", "output.report_formats"}
+    ours |= {f"release.{name}" for name in ("history", "review", "wait", "rollback", "pod_checks", "local_preview")}
+    assert "created" in out and "kubernetes.client.rest" in imported
     assert not {"pydantic", "deepdiff", "rich", "requests", *(f"kapplyx.{name}" for name in ours)} & imported
 
 

@@ -14,9 +14,9 @@ def take_over() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     warnings.filterwarnings("ignore", "Unverified HTTPS request")  # the user chose insecure-skip-tls-verify
-    # These two `__init__` files pull in OAuth, requests, PyYAML, websockets and the typed models, which is a third
+    # These `__init__` files pull in OAuth, requests, PyYAML, websockets and the typed models, which is a third
     # of a short run. Left empty, the packages still give us the few modules that we use.
-    for name in ("kubernetes", "kubernetes.utils"):
+    for name in ("kubernetes", "kubernetes.client", "kubernetes.utils"):
         if name not in sys.modules and (spec := importlib.util.find_spec(name)):
             sys.modules[name] = importlib.util.module_from_spec(spec)
 

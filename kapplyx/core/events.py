@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kapplyx.core.errors import InputError, KapplyxError, Source
 from kapplyx.core.model import Action, Ref, Report
@@ -28,31 +29,27 @@ class Error(Message):
     """The place in the input that the text starts by naming."""
 
 
-@dataclass(frozen=True, slots=True)
-class Started:
+class Started(NamedTuple):
     """An activity such as "Applying" begins, on `total` objects."""
 
     activity: str
     total: int
 
 
-@dataclass(frozen=True, slots=True)
-class Advanced:
+class Advanced(NamedTuple):
     """The current activity is done with one object, which it left at this resourceVersion."""
 
     ref: Ref
     version: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Written:
+class Written(NamedTuple):
     """A stage has ended, and really made these writes."""
 
     actions: tuple[tuple[Ref, Action], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
+class Finished(NamedTuple):
     """The last event of every run. If it was `aborted`, an exception follows."""
 
     report: Report

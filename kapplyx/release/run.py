@@ -22,7 +22,6 @@ from kapplyx.release.hooks import HookRunner
 from kapplyx.release.journal import Journal
 from kapplyx.release.lock import Overtaken
 from kapplyx.release.plan import build_plan, look_up_kinds
-from kapplyx.release.rollback import roll_back
 from kapplyx.release.sequence import WriteSequence
 from kapplyx.release.survey import Survey
 from kapplyx.release.turn import Turn, in_turn
@@ -167,6 +166,8 @@ class _Run:
 
     def _roll_back(self, decided: Mapping[Ref, Change]) -> None:
         """Under a deadline of its own, since the run's may be the reason."""
+        from kapplyx.release.rollback import roll_back
+
         cluster = self._cluster.within(Deadline(self._options.timeout and max(self._options.timeout, 60)))
         if self._turn:
             try:

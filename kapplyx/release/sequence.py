@@ -16,7 +16,6 @@ from kapplyx.release.hooks import HookRunner
 from kapplyx.release.journal import Journal
 from kapplyx.release.survey import Survey
 from kapplyx.release.turn import Turn
-from kapplyx.release.wait import wait_until_ready
 from kapplyx.release.write import Writer
 from kapplyx.rules import admission, kinds
 from kapplyx.rules.kinds import Stage
@@ -78,6 +77,8 @@ class WriteSequence:
             writer.write(phases)
             awaited = self._options.wait or phases is not waves[-1]
             if awaited and not dry_run and self._went_well(steps, journal):
+                from kapplyx.release.wait import wait_until_ready
+
                 if wait_until_ready(self._cluster, steps, self._options, journal) and self._turn:
                     self._turn.may_restart = False  # whoever has had the set meanwhile is the newer run
                 writer.forget_reads()

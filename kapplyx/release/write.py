@@ -16,7 +16,6 @@ from kapplyx.core.paths import dig, find, without
 from kapplyx.core.plan import Phase, Plan, Step
 from kapplyx.core.pool import Background, as_finished
 from kapplyx.release.journal import Journal
-from kapplyx.release.local_preview import LocalPreview
 from kapplyx.release.predict import bears_on, predict, read_under_any_version, starts_afresh
 from kapplyx.release.prefetch import read_ahead
 from kapplyx.replace import create_or_replace, decide, plainly_unchanged
@@ -65,7 +64,11 @@ class Writer:
         """Of the ConfigMaps and Secrets whose change restarts something."""
         self._waits = any(phase.awaited for phase in plan.phases)
         self._has_paused = False
-        self._local = LocalPreview(cluster) if plan.options.read_only else None
+        self._local = None
+        if plan.options.read_only:
+            from kapplyx.release.local_preview import LocalPreview
+
+            self._local = LocalPreview(cluster)
         self._unseen: dict[Ref, list[Ref]] = {}
         """For each workload, those of its ConfigMaps and Secrets that a read-only run may not read."""
 

@@ -4,7 +4,6 @@ Undoing the escapes of a message finds a value in any mixture of them. Listing t
 """
 
 import base64
-import html
 import re
 from bisect import bisect_right
 from collections.abc import Callable
@@ -76,6 +75,12 @@ def _unescape(escape: bytes) -> bytes:
     return escape.decode("unicode_escape").encode("utf-16", "surrogatepass").decode("utf-16").encode()
 
 
+def _entity(entity: bytes) -> bytes:
+    import html
+
+    return html.unescape(entity.decode()).encode()
+
+
 def _text(data: bytes) -> bytes:
     """Any long word decodes as base64 or hex, but seldom to UTF-8."""
     return data.decode().encode()
@@ -85,7 +90,7 @@ _BACKSLASH = re.compile(rb"(?i:\\ud[89ab]..\\ud[c-f]..)|\\(?:u[0-9a-fA-F]{4}|U[0
 _ENCODINGS: list[tuple[re.Pattern[bytes], Callable[[bytes], bytes]]] = [
     (re.compile(rb"%[0-9a-fA-F]{2}|\+"), lambda escape: bytes.fromhex(escape[1:].decode()) or b" "),
     (re.compile(rb"%[0-9a-fA-F]{2}"), lambda escape: bytes.fromhex(escape[1:].decode())),  # in a path, + is itself
-    (re.compile(rb"&#?\w{1,10};"), lambda entity: html.unescape(entity.decode()).encode()),
+    (re.compile(rb"&#?\w{1,10};"), _entity),
     (re.compile(rb"[\w+/-]{12,}=*"), lambda run: _text(base64.b64decode(run + b"==", b"-_"))),
     (re.compile(rb"\b[0-9a-fA-F]{12,}\b"), lambda run: _text(bytes.fromhex(run.decode()))),
     # How Go prints a Secret's []byte: [97 98] with %v, and {0x61, 0x62} with %#v.
