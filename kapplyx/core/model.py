@@ -1,6 +1,7 @@
 """The values that pass between layers. Object bodies are plain dicts, and are never changed in place."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
@@ -150,6 +151,11 @@ class Action(StrEnum):
 WRITES = frozenset({Action.CREATED, Action.REPLACED, Action.RECREATED, Action.PRUNED, Action.DELETED})
 
 
+def summary_of(actions: Iterable[Action]) -> dict[str, int]:
+    found = Counter(actions)
+    return {str(action): found[action] for action in Action if found[action]}
+
+
 NOT_ROLLED_BACK = "not rolled back: "
 """Starts the last line of a result's error."""
 
@@ -202,8 +208,7 @@ class Report:
 
     @property
     def summary(self) -> dict[str, int]:
-        found = Counter(result.action for result in self.results)
-        return {str(action): found[action] for action in Action if found[action]}
+        return summary_of(result.action for result in self.results)
 
     @property
     def ok(self) -> bool:

@@ -6,7 +6,7 @@ from types import TracebackType
 from typing import Literal, Self
 
 from kapplyx.core.events import Emit, Event, Finished, Message, Note, Written
-from kapplyx.core.model import NOT_ROLLED_BACK, Action, Body, Report, Result, Target
+from kapplyx.core.model import NOT_ROLLED_BACK, Action, Body, Report, Result, Target, summary_of
 from kapplyx.core.outcome import Outcome, State
 from kapplyx.core.plan import Step
 from kapplyx.release.lock import Stale
@@ -40,11 +40,13 @@ class Journal:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         if not isinstance(error, Stale):
-            self.report = self.snapshot()
+            results = tuple(map(self._result, self.outcomes.values()))
+            self.report = Report(results, self._context, self.revision, self.rollback)
             self._emit(Finished(self.report, aborted=error is not None))
 
-    def snapshot(self) -> Report:
-        return Report(tuple(map(self._result, self.outcomes.values())), self._context, self.revision, self.rollback)
+    @property
+    def summary(self) -> dict[str, int]:
+        return summary_of(map(_shown, self.outcomes.values()))
 
     @property
     def ok(self) -> bool:
@@ -87,13 +89,11 @@ class Journal:
             [f"not {'run' if hook else 'deleted'}, because {outcome.reason}"] if outcome.state == State.SPARED else []
         )
         unseen = [f"not compared, because {outcome.reason}"] if outcome.state == State.UNSEEN else []
-        action = Action.ROLLED_BACK if outcome.rolled_back else _SHOWN_AS.get(outcome.state, outcome.action)
-        assert action
         changes = own.changes(outcome.change.changes) if outcome.change else ()
         if step and not self._show_secrets and any(kinds.of(source.ref).secret for source in step.reads):
             changes = tuple(restart.without_stamps(each, MASK) for each in changes)
         return Result(
-            action=action,
+            action=_shown(outcome),
             ref=outcome.ref,
             api_version=outcome.target.resource.api_version,
             uid=outcome.uid,
@@ -110,3 +110,9 @@ class Journal:
         if self._show_secrets or not kinds.of(outcome.target.resource).secret:
             return []
         return [self._secrets.get(outcome.target), outcome.before, outcome.after, outcome.target.stub()]
+
+
+def _shown(outcome: Outcome) -> Action:
+    action = Action.ROLLED_BACK if outcome.rolled_back else _SHOWN_AS.get(outcome.state, outcome.action)
+    assert action
+    return action

@@ -8,11 +8,12 @@ from functools import partial
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import Cancelled, Failure
 from kapplyx.core.events import Emit, Warn
-from kapplyx.core.model import Body, Ref, Report
+from kapplyx.core.model import Body, Ref
 from kapplyx.core.plan import Plan
 from kapplyx.core.pool import Background, gather
 from kapplyx.release import archive
 from kapplyx.release.applyset import ApplySet, list_members
+from kapplyx.release.journal import Journal
 from kapplyx.release.lock import timestamp
 from kapplyx.rules import kinds, revisions
 from kapplyx.rules.revisions import Revision, Status, StoredInput
@@ -85,10 +86,10 @@ class Recorder:
             self.revision = replace(self.revision, secrets={})
         self._parts = {}
 
-    def finish(self, cluster: Cluster, record: Body | None, status: Status, report: Report) -> None:
+    def finish(self, cluster: Cluster, record: Body | None, status: Status, journal: Journal) -> None:
         if not self.revision:
             return
-        self.revision = replace(self.revision, status=status, summary=report.summary, rollback=report.rollback)
+        self.revision = replace(self.revision, status=status, summary=journal.summary, rollback=journal.rollback)
         with suppress(Failure):
             surplus = revisions.surplus(self._listed(record), self._plan.options.history)
             self._trimmed = [each for each in surplus if not each.secrets]

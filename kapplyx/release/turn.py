@@ -187,7 +187,7 @@ class Turn:
                 interrupted = self.cluster.deadline.reason == INTERRUPTED
                 status = Status.SUCCEEDED if succeeded else Status.INTERRUPTED if interrupted else Status.FAILED
                 cluster = self.unguarded.within(self._closing()).guarded(self._lock)
-                self._recorder.finish(cluster, self.record, status, journal.snapshot())
+                self._recorder.finish(cluster, self.record, status, journal)
             self.release()
         except Overtaken as error:
             if journal.ok:

@@ -311,15 +311,16 @@ class Writer:
                 f"a change to {', '.join(map(str, unseen))}, which cannot be read, would restart it"
             )
         was_read_ahead = self._live.pop(ref, None) is not None and not outcome.writes
+        lean = None
         if not outcome.ok:
             self._broken.add(ref)
         elif outcome.writes:
-            self._note_written(outcome.without_states())
+            self._note_written(lean := outcome.without_states())
         if ref in self._sources and outcome.ok and outcome.change:
             content = outcome.change.body if outcome.writes else outcome.change.live
             uid = None if self._dry_run and outcome.action != Action.REPLACED and outcome.writes else outcome.uid
             self._versions[ref] = restart.version_of(outcome.change.step, content, uid)
         # A Secret's live values are needed to mask what is said about it. What was read ahead is in memory anyway.
         needed = self._waits or self._plan.hooks or options.atomic or was_read_ahead or kinds.of(ref).secret
-        self._journal.record(outcome if needed else outcome.without_states())
+        self._journal.record(outcome if needed else lean or outcome.without_states())
         self._journal.emit(Advanced(ref, dig(outcome.after, "metadata", "resourceVersion")))
