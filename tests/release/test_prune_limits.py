@@ -46,9 +46,10 @@ def test_max_prune(kube, proxy, kx):
     assert "needs --prune" in kx.apply(CHANGED, "--max-prune", "0", code=2).err
 
 
-def test_max_prune_holds_when_the_first_look_failed(kube, proxy, kx):
+def test_max_prune_holds_when_the_first_looks_failed(kube, proxy, kx):
     kx.apply(KEEPER, o.secret(), *PRUNE)
-    proxy.once(lambda each: each.path.endswith("/secrets"), 403)
+    faults = [403, 403]  # for the survey, and for the check that comes before any write
+    proxy.inject(lambda each: faults.pop() if faults and each.path.endswith("/secrets") else None)
     assert "--max-prune 0" in kx.apply(KEEPER, *PRUNE, "--max-prune", "0", code=3).results[-1]["error"]
     assert kube.get(o.secret())
 
