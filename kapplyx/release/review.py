@@ -69,7 +69,7 @@ def apply(cluster: Cluster, manifests: Sequence[Manifest], options: Options, sav
         if causes or stale or not trial.ok:
             return _refusal(trial, causes, stale, emit)
         if saved.unread:
-            emit(Note(f"The review could not read {', '.join(saved.unread)}, of which it covers only the input"))
+            emit(Note(f"The review could not read {', '.join(saved.unread)}, so nobody has seen what changes there"))
         return run.execute(cluster, plan, emit, turn)
 
     return in_turn(cluster, options, emit, work)
@@ -132,6 +132,7 @@ def _refusal(trial: Report, causes: list[str], stale: dict[str, str], emit: Emit
 
     report = replace(trial, results=tuple(map(refused, trial.results)))
     emit(Finished(report, aborted=False))
+    emit(Note("Nothing was written. To go on, make a new plan with diff --save-plan, and review it."))
     return report
 
 

@@ -97,7 +97,9 @@ def difference(reviewed: Intent | None, actual: Intent | None, *, ignoring: Sequ
     in_place = {was.action, now.action} <= {Action.REPLACED, Action.UNCHANGED} and (was.changes or now.changes)
     if was.action != now.action and not in_place:
         return f"it would be {now.action}, and was to be {was.action}"
-    return f"it would change otherwise at {abridged(paths, 3)}" if paths else None
+    if paths and not actual:
+        return "it no longer needs the change that was reviewed"
+    return f"the change at {abridged(paths, 3)} differs from what was reviewed" if paths else None
 
 
 def dumps(plan: SavedPlan) -> str:

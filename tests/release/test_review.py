@@ -27,7 +27,8 @@ def test_routine_work_of_controllers_does_not_make_it_stale_and_applying_it_does
     kube.patch(o.deployment(), {"spec": {"replicas": 1}}, by="autoscaler", sub="scale")
     ran = kx.apply(*release("app:2")[::-1], *SET, "--plan", plan)
     assert ran.json["summary"] == {"replaced": 2, "unchanged": 1, "pruned": 1}
-    assert "service/web" in kx.apply(*release("app:2"), *SET, "--plan", plan, code=3).err
+    again = kx.apply(*release("app:2"), *SET, "--plan", plan, code=3).err
+    assert "service/web" in again and "no longer needs the change" in again and "make a new plan" in again
 
 
 def test_each_cause_is_named_and_nothing_is_written(kube, proxy, kx, plan):
@@ -39,9 +40,9 @@ def test_each_cause_is_named_and_nothing_is_written(kube, proxy, kx, plan):
     proxy.log.clear()
     ran = kx.apply(*release("app:2"), *SET, "--plan", plan, "--atomic", code=3)
     assert {each["name"] + each["kind"]: each["error"].removeprefix("not as reviewed: ") for each in ran.results} == {
-        "settingsConfigMap": "it would change otherwise at data.kill-switch",
+        "settingsConfigMap": "the change at data.kill-switch differs from what was reviewed",
         "loginSecret": "nothing is written, because the plan no longer holds",
-        "webDeployment": "it would change otherwise at spec.replicas",
+        "webDeployment": "the change at spec.replicas differs from what was reviewed",
         "one-moreConfigMap": "it would be pruned, and was to be unchanged",
         "webService": "it has been deleted and created again",
     }
