@@ -112,6 +112,8 @@ class _Rollback:
             self._staying.add(outcome.ref)
         elif outcome.action == Action.CREATED:
             self._deleted.append(DeleteTarget(outcome.target, outcome.uid or ""))
+            if outcome.rolled_back and kinds.of(outcome.ref).runs_to_completion:
+                self._journal.record(outcome.warned("it is deleted, but whatever it did while it ran is not undone"))
         self._journal.emit(Advanced(outcome.ref))
 
     def _keep_needs_of(self, ref: Ref) -> None:

@@ -74,6 +74,10 @@ def test_what_somebody_else_has_edited_is_left_alone_and_reported(kube, kx, uniq
         ("created", "not rolled back: somebody else has edited metadata.annotations.note"),
         ("rolled-back", None),
     ]
+    assert [each["warnings"] for each in ran.results[3:]] == [
+        [],
+        ["it is deleted, but whatever it did while it ran is not undone"],
+    ]
     assert kube.get(NEW)["data"]["a"] == "hotfix" and kube.get(o.secret())
 
 
