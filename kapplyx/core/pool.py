@@ -4,10 +4,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from queue import Empty, Queue
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from kapplyx.core.deadline import TICK, Deadline
+from kapplyx.core.errors import KapplyxError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -100,9 +103,27 @@ class Background(Generic[R]):
     def has_failed(self) -> bool:
         return self._future.done() and self._future.exception() is not None
 
-    def result(self, check: Callable[[], None]) -> R:
+    def result(self, check: Callable[[], None] = lambda: None) -> R:
         """Wait for it, unless `check` raises meanwhile."""
         while not self._future.done():
             check()
             self._thread.join(TICK)
         return self._future.result()
+
+
+class BackgroundGroup:
+    """Background work that must not outlive its run. Each piece has to end soon after the deadline that it is given."""
+
+    def __init__(self, deadline: Deadline) -> None:
+        self._deadline = Deadline(parent=deadline)
+        self._started: list[Background[Any]] = []
+
+    def start(self, work: Callable[[Deadline], R]) -> Background[R]:
+        self._started.append(started := Background(partial(work, self._deadline)))
+        return started
+
+    def close(self) -> None:
+        self._deadline.cancel(CUT_SHORT)
+        for each in self._started:
+            with suppress(KapplyxError):  # nobody has asked for its answer
+                each.result()

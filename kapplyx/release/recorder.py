@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import Cancelled, Failure
 from kapplyx.core.events import Emit, Warn
 from kapplyx.core.model import Body, Ref
 from kapplyx.core.plan import Plan
-from kapplyx.core.pool import Background, gather
+from kapplyx.core.pool import Background, BackgroundGroup, gather
 from kapplyx.release import archive
 from kapplyx.release.applyset import ApplySet, list_members
 from kapplyx.release.journal import Journal
@@ -22,7 +21,7 @@ _QUOTA_LAG = 5  # seconds for a quota to notice a delete
 
 
 class Recorder:
-    """`prepare`, write `edit` to the record, `store`; and at the end `finish`, and write `edit` again."""
+    """`start_asking`, `prepare`, write `edit` to the record, `store`; and at the end `finish`, and write `edit` again."""
 
     def __init__(self, applyset: ApplySet, plan: Plan, emit: Emit) -> None:
         self._set = applyset
@@ -39,10 +38,9 @@ class Recorder:
     def members(self) -> str:
         return revisions.digest(self._plan.lineages)
 
-    def start_asking(self, cluster: Cluster) -> Background[float]:
+    def start_asking(self, cluster: Cluster, background: BackgroundGroup) -> None:
         """How many more Secrets the quota allows."""
-        self._room = self._room or Background(partial(archive.room, cluster, self._set))
-        return self._room
+        self._room = self._room or background.start(lambda until: archive.room(cluster.within(until), self._set))
 
     def prepare(self, cluster: Cluster, record: Body | None, user: Callable[[], str | None]) -> None:
         options = self._plan.options
@@ -134,7 +132,8 @@ class Recorder:
         """Under a quota, old inputs give way to the new one, and all of them to the app's own Secrets."""
         home = self._set.home.name
         own = [step.target for step in self._plan.steps if kinds.of(step.ref).secret and step.ref.namespace == home]
-        if (free := self.start_asking(cluster).result(cluster.deadline.check)) >= parts + len(own):
+        assert self._room
+        if (free := self._room.result()) >= parts + len(own):
             return True
         missing = len(own)
         with suppress(Failure):

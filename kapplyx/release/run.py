@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache, partial
 
@@ -16,7 +16,7 @@ from kapplyx.core.model import Action, Manifest, Ref, Report
 from kapplyx.core.options import Options, Preflight, ReadAhead
 from kapplyx.core.outcome import Change, Outcome, State
 from kapplyx.core.plan import Plan
-from kapplyx.core.pool import CUT_SHORT, Background
+from kapplyx.core.pool import CUT_SHORT, BackgroundGroup
 from kapplyx.release import preflight, prune, read_only
 from kapplyx.release.hooks import HookRunner
 from kapplyx.release.journal import Journal
@@ -29,20 +29,18 @@ from kapplyx.release.turn import Turn, in_turn
 
 def apply(cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit) -> Report:
     cluster = cluster.within(Deadline(options.timeout, cluster.deadline))
-    lookup, early = cluster.within(Deadline(parent=cluster.deadline)), None
+    background, early = BackgroundGroup(cluster.deadline), None
     if options.set_name:  # kinds are looked up while its record is read
         with suppress(Cancelled):  # the turn will say so
-            cluster.log_in()  # in this thread, since one that is left behind could not end a plugin
-            early = Background(partial(look_up_kinds, lookup, manifests))
+            cluster.log_in()
+            early = background.start(lambda until: look_up_kinds(cluster.within(until), manifests))
 
     def work(cluster: Cluster, turn: Turn | None) -> Report:
-        served = early.result(cluster.deadline.check) if early and turn and not turn.follows_another else None
+        served = early.result() if early and turn and not turn.follows_another else None
         return execute(cluster, build_plan(cluster, manifests, options, emit, served), emit, turn)
 
-    try:
+    with closing(background):
         return in_turn(cluster, options, emit, work)
-    finally:
-        lookup.deadline.cancel(CUT_SHORT)
 
 
 def execute(cluster: Cluster, plan: Plan, emit: Emit, turn: Turn | None = None) -> Report:

@@ -106,7 +106,7 @@ class WriteSequence:
                 writer.write_unguarded(turn.unguarded, home)
             if not dry_run:
                 if not existed and not self._plan.hooks:
-                    writer.start_reading(next(self._plan.between_waits(), []))
+                    writer.start_reading(next(self._plan.between_waits(), []), turn.background)
                 turn.widen(self.scope)
                 self._survey.start()
                 if turn.record and not existed:

@@ -37,7 +37,9 @@ class Survey:
             wanted = plan.wanted
             scope = turn.set.scope(turn.record).plus(Scope.of(step.ref for step in wanted))
             resources = [step.target.resource for step in wanted]
-            self._search = Background(lambda: list_members(self._cluster, turn.set, scope, resources, accept=JSON))
+            self._search = turn.background.start(
+                lambda until: list_members(self._cluster.within(until), turn.set, scope, resources, accept=JSON)
+            )
 
     def live(self) -> dict[Target, Body]:
         """The members, each under the version that it was read in. A new set does not wait for them."""

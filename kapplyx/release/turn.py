@@ -7,7 +7,7 @@ has changed by the time it wants to write, it starts again.
 import secrets
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.identity import whoami
@@ -19,7 +19,7 @@ from kapplyx.core.options import Options, Recording
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import dig, with_value, without
 from kapplyx.core.plan import Plan
-from kapplyx.core.pool import Background
+from kapplyx.core.pool import Background, BackgroundGroup
 from kapplyx.release import archive
 from kapplyx.release.applyset import ApplySet, Scope
 from kapplyx.release.journal import Journal
@@ -54,7 +54,7 @@ def in_turn(cluster: Cluster, options: Options, emit: Emit, work: Callable[[Clus
         except Stale:
             contended = True
         finally:
-            with suppress(KapplyxError):  # `finish` has said so, unless `work` failed before it
+            with closing(turn.background), suppress(KapplyxError):  # `finish` has said so, unless `work` failed first
                 turn.release()
 
 
@@ -64,6 +64,7 @@ class Turn:
     def __init__(self, cluster: Cluster, applyset: ApplySet, options: Options, emit: Emit) -> None:
         self.unguarded = cluster.within(Deadline(parent=cluster.deadline))
         self.cluster = self.unguarded.guarded(self)
+        self.background = BackgroundGroup(self.unguarded.deadline)
         self.set = applyset
         self.error: Failure | None = None
         """Why the record cannot be read or locked."""
@@ -245,9 +246,9 @@ class Turn:
             recorder.prepare(
                 self.unguarded,
                 None if self._is_new else self.record,
-                lambda: asking.result(self.unguarded.deadline.check),
+                asking.result,
             )
-        self._user = asking.result(self.unguarded.deadline.check)
+        self._user = asking.result()
         if self._options.recording == Recording.ALWAYS:
             run = f"{self._options.command}:{secrets.token_hex(8)}"
             self._edits.append(lambda record: with_value(record, _LAST_RUN, run))
@@ -261,9 +262,11 @@ class Turn:
 
     def _start_asking(self, *, recorded: bool) -> Background[str | None]:
         """Who we are, for the lock, and how much room there is for a revision."""
-        self._asking = self._asking or Background(lambda: self._user or whoami(self.unguarded))
+        self._asking = self._asking or self.background.start(
+            lambda until: self._user or whoami(self.unguarded.within(until))
+        )
         if recorded and self._recorder and self._options.history:
-            self._recorder.start_asking(self.unguarded)
+            self._recorder.start_asking(self.unguarded, self.background)
         return self._asking
 
     def _take(self) -> None:

@@ -3,18 +3,17 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.preview import Preview
-from kapplyx.core.errors import ApiError, Cancelled, Failure, Forbidden, Unanswered
+from kapplyx.core.errors import ApiError, Failure, Forbidden, Unanswered
 from kapplyx.core.events import Advanced, Warn
 from kapplyx.core.model import Action, Body, Ref, Target
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
 from kapplyx.core.paths import dig, find, without
 from kapplyx.core.plan import Phase, Plan, Step
-from kapplyx.core.pool import Background, as_finished
+from kapplyx.core.pool import Background, BackgroundGroup, as_finished
 from kapplyx.release.journal import Journal
 from kapplyx.release.predict import bears_on, predict, read_under_any_version, starts_afresh
 from kapplyx.release.prefetch import read_ahead
@@ -93,12 +92,13 @@ class Writer:
                 self._live[step.ref] = live
         return self._live.get(step.ref)
 
-    def start_reading(self, phases: Sequence[Phase]) -> None:
+    def start_reading(self, phases: Sequence[Phase], background: BackgroundGroup) -> None:
         """Begin on what `write` would read first, while something else is under way."""
         if part := next(filter(None, self._parts(phases)), None):
             unread = self._unread([step for steps in part for step in steps])
-            options = self._plan.options
-            self._reading = Background(partial(read_ahead, self._cluster, unread, options, dry_run=self._dry_run))
+            self._reading = background.start(
+                lambda until: read_ahead(self._cluster.within(until), unread, self._plan.options, dry_run=self._dry_run)
+            )
 
     def write(self, phases: Sequence[Phase]) -> None:
         for part in filter(None, self._parts(phases)):
@@ -135,8 +135,7 @@ class Writer:
     def _read_ahead(self, steps: list[Step]) -> None:
         if reading := self._reading:
             self._reading = None
-            with suppress(Cancelled):  # the objects themselves will report it
-                self._live |= reading.result(self._cluster.deadline.check)
+            self._live |= reading.result()
             return
         surveyed = self._surveyed
         self._live |= {step.ref: surveyed[step.target] for step in self._unread(steps) if step.target in surveyed}

@@ -2,7 +2,9 @@
 
 import json
 import re
+import signal
 import threading
+import time
 
 import pytest
 
@@ -10,6 +12,7 @@ from kapplyx.core.paths import with_value
 from kapplyx.rules.lease import LOCK, Holder
 from tests.support import objects as o
 from tests.support.kube import eventually
+from tests.support.plugins import EXEC
 
 APP = (o.make("v1", "ServiceAccount", "web"), o.config_map(), o.service(), o.deployment())
 RECORD = o.config_map("kapplyx.set.shop")
@@ -105,3 +108,25 @@ def test_a_new_set_asks_all_that_it_must_while_its_record_is_created_and_locked(
     met = hold_until_all_have_come(proxy, ["POST configmaps", *asked], ["PUT configmaps/kapplyx.set.shop", *MEMBERS])
     assert kx.apply(*APP, *PRUNE, "--read-ahead=always").json["revision"] == 1
     assert met() and sum("labelSelector" in each.query for each in proxy.log) == len(MEMBERS)
+
+
+def test_a_run_that_fails_leaves_no_request_going(kube, proxy, kx):
+    proxy.always(lambda each: "labelSelector" in each.query, 503)
+    kx.apply(o.config_map("Bad"), *PRUNE, code=3)
+    sent = len(proxy.log)
+    time.sleep(1)  # the survey would have tried again several times by now
+    assert len(proxy.log) == sent
+
+
+def test_a_plugin_that_a_background_request_started_is_ended(kube, proxy, kx, use_config):
+    credential = json.dumps({"apiVersion": EXEC, "status": {"token": kube.token}})
+    script = f"if [ -e ran ]; then sleep 30 & echo waiting >&2; wait; fi; touch ran; echo '{credential}'"
+    use_config(
+        kube.config({"server": proxy.url}, {"exec": {"apiVersion": EXEC, "command": "sh", "args": ["-c", script]}})
+    )
+    proxy.once(lambda each: each.path == "/api/v1", lambda: time.sleep(0.3) or 401)
+    process = kx.start("apply", o.config_map(), "--set=shop", cwd=kx.folder, start_new_session=True)
+    process.says("waiting")
+    began = time.monotonic()
+    assert process.finish(signal.SIGTERM).code == 143
+    assert time.monotonic() - began < 4, "its child still holds our stderr"
