@@ -3,9 +3,11 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from kapplyx.cluster.client import METADATA, PAGE, Cluster
-from kapplyx.core.errors import ApiError, Failure
+from kapplyx.core.deadline import Deadline
+from kapplyx.core.errors import ApiError, Cancelled, Failure
 from kapplyx.core.model import Body, Collection, Ref, Target
 from kapplyx.core.options import Options, ReadAhead
 from kapplyx.core.plan import Step
@@ -16,12 +18,21 @@ BULKY_COUNT = 10
 BULKY_BYTES = 100_000
 WORTH_LISTING = 4
 """A collection is listed only if it is at most this many times as large as the group that is wanted of it."""
+PATIENCE = 2.0
+"""Seconds for an early read. The kind that does not answer may be the very one that this run's writes repair."""
 
 
-def read_ahead(cluster: Cluster, steps: Sequence[Step], options: Options, *, dry_run: bool) -> dict[Ref, Body]:
-    """The objects that were looked for and found. For any other, the POST will tell."""
+class Reads(NamedTuple):
+    """For an object that is in neither, the POST will tell."""
+
+    found: dict[Ref, Body]
+    unanswered: set[Ref]
+    """Those whose GET took too long, and has to be sent again before any POST."""
+
+
+def read_ahead(cluster: Cluster, steps: Sequence[Step], options: Options, *, dry_run: bool) -> Reads:
     if options.read_ahead == ReadAhead.NEVER:
-        return {}
+        return Reads({}, set())
     groups: dict[Collection, list[Step]] = {}
     for each in steps:
         groups.setdefault(each.target.collection, []).append(each)
@@ -32,13 +43,18 @@ def read_ahead(cluster: Cluster, steps: Sequence[Step], options: Options, *, dry
     namespaces = set() if always or dry_run else {collection.namespace for collection in small} - {""}
     guarded = {each.target.namespace for each in steps if each.target.resource.group_kind == kinds.QUOTAS.group_kind}
     found: dict[Ref, Body] = {}
+    unanswered: set[Ref] = set()
     unlisted: list[Target] = []
 
     def read(task: Target | Collection | str) -> None:
         if isinstance(task, Target):
-            with suppress(Failure):
-                if live := cluster.get(task):
+            try:
+                if live := cluster.within(Deadline(PATIENCE, cluster.deadline)).get(task):
                     found[task.ref] = live
+            except Cancelled:
+                unanswered.add(task.ref)
+            except Failure:
+                pass
         elif isinstance(task, Collection):
             unlisted.extend(read_group(cluster, [each.target for each in groups[task]], found))
         elif _may_have_quota(cluster, task):
@@ -52,7 +68,7 @@ def read_ahead(cluster: Cluster, steps: Sequence[Step], options: Options, *, dry
         first: list[Target | Collection | str] = [*listed, *sorted(namespaces - guarded), *take_by_name()]
         gather(read, first, cluster.concurrency, cluster.deadline)
         gather(read, [*unlisted, *take_by_name()], cluster.concurrency, cluster.deadline)
-    return dict(found)
+    return Reads(dict(found), set(unanswered))
 
 
 def read_group(cluster: Cluster, targets: Sequence[Target], found: dict[Ref, Body]) -> list[Target]:

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from kapplyx.cluster.client import Cluster
+from kapplyx.cluster.client import PAGE, Cluster
+from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Cancelled, Failure
 from kapplyx.core.events import Emit, Warn
 from kapplyx.core.model import Body, Ref
 from kapplyx.core.plan import Plan
 from kapplyx.core.pool import Background, BackgroundGroup, gather
-from kapplyx.release import archive
+from kapplyx.release import archive, prefetch
 from kapplyx.release.applyset import ApplySet, list_members
 from kapplyx.release.journal import Journal
 from kapplyx.release.lock import timestamp
@@ -21,7 +22,7 @@ _QUOTA_LAG = 5  # seconds for a quota to notice a delete
 
 
 class Recorder:
-    """`start_asking`, `prepare`, write `edit` to the record, `store`; and at the end `finish`, and write `edit` again."""
+    """`start_asking`, `prepare`, write `edit` to the record, `store`; and at the end `finish`, and write `edit`."""
 
     def __init__(self, applyset: ApplySet, plan: Plan, emit: Emit) -> None:
         self._set = applyset
@@ -115,10 +116,7 @@ class Recorder:
         options = self._plan.options
         others: frozenset[Ref] | None = options.never_prune
         if record and not options.prune:
-            wanted = self._plan.wanted
-            found = list_members(cluster, self._set, self._set.scope(record), [each.target.resource for each in wanted])
-            members = frozenset(Ref.of(live) for _, live in found.members)
-            others = None if found.failures else members - {step.ref for step in wanted}
+            others = self._other_members(cluster, record)
         return StoredInput(
             manifests=self._plan.manifests,
             namespace=cluster.namespace,
@@ -127,6 +125,16 @@ class Recorder:
             keep=options.keep,
             validate=options.validate,
         )
+
+    def _other_members(self, cluster: Cluster, record: Body) -> frozenset[Ref] | None:
+        """Those that are not in the input. None if that cannot be told, or not soon."""
+        wanted = self._plan.wanted
+        hurried = cluster.within(Deadline(5 * prefetch.PATIENCE + len(wanted) / PAGE, cluster.deadline))
+        with suppress(Cancelled):
+            found = list_members(hurried, self._set, self._set.scope(record), [each.target.resource for each in wanted])
+            if not found.failures:
+                return frozenset(Ref.of(live) for _, live in found.members) - {step.ref for step in wanted}
+        return None
 
     def _make_room(self, cluster: Cluster, earlier: list[Revision], parts: int) -> bool:
         """Under a quota, old inputs give way to the new one, and all of them to the app's own Secrets."""

@@ -6,12 +6,14 @@ needs one list for each kind, and no other read.
 
 from contextlib import suppress
 
-from kapplyx.cluster.client import Cluster
+from kapplyx.cluster.client import PAGE, Cluster
 from kapplyx.cluster.request import JSON
+from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Failure
 from kapplyx.core.model import Body, Ref, Target
 from kapplyx.core.plan import Plan
 from kapplyx.core.pool import Background
+from kapplyx.release import prefetch
 from kapplyx.release.applyset import Members, Scope, list_members
 from kapplyx.release.turn import Turn
 from kapplyx.rules.kinds import CRD
@@ -26,6 +28,7 @@ class Survey:
         self._turn = turn
         self._is_new_set = not (turn and turn.record)
         self._waits = bool(plan.hooks) or any(phase.awaited for phase in plan.phases)
+        self._patience = cluster.deadline
         self._search: Background[Members] | None = None
 
     def start(self) -> None:
@@ -37,9 +40,14 @@ class Survey:
             wanted = plan.wanted
             scope = turn.set.scope(turn.record).plus(Scope.of(step.ref for step in wanted))
             resources = [step.target.resource for step in wanted]
-            self._search = turn.background.start(
-                lambda until: list_members(self._cluster.within(until), turn.set, scope, resources, accept=JSON)
-            )
+            seconds = prefetch.PATIENCE + len(wanted) / PAGE
+            self._patience = Deadline(seconds, self._cluster.deadline)
+
+            def search(until: Deadline) -> Members:
+                cluster = self._cluster.within(Deadline(seconds, until))
+                return list_members(cluster, turn.set, scope, resources, accept=JSON)
+
+            self._search = turn.background.start(search)
 
     def live(self) -> dict[Target, Body]:
         """The members, each under the version that it was read in. A new set does not wait for them."""
@@ -56,5 +64,5 @@ class Survey:
 
     def _found(self) -> Members | None:
         with suppress(Failure):
-            return self._search.result(self._cluster.deadline.check) if self._search else None
+            return self._search.result(self._patience.check) if self._search else None
         return None

@@ -16,7 +16,7 @@ from kapplyx.core.plan import Phase, Plan, Step
 from kapplyx.core.pool import Background, BackgroundGroup, as_finished
 from kapplyx.release.journal import Journal
 from kapplyx.release.predict import bears_on, predict, read_under_any_version, starts_afresh
-from kapplyx.release.prefetch import read_ahead
+from kapplyx.release.prefetch import Reads, read_ahead
 from kapplyx.replace import create_or_replace, decide, plainly_unchanged
 from kapplyx.rules import admission, annotations, kinds, restart, server_errors, status
 from kapplyx.rules.kinds import CRD, NAMESPACE, Stage
@@ -53,7 +53,8 @@ class Writer:
         self._dry_run = dry_run
         self._live: dict[Ref, Body] = {ref: body for ref, body in plan.known.items() if body}
         self._surveyed = surveyed
-        self._reading: Background[dict[Ref, Body]] | None = None
+        self._reading: Background[Reads] | None = None
+        self._unanswered: set[Ref] = set()
         self._tried: set[Ref] = set()
         self._written: dict[Ref, Outcome] = {}
         self._new_namespaces: set[str] = set()
@@ -135,12 +136,16 @@ class Writer:
     def _read_ahead(self, steps: list[Step]) -> None:
         if reading := self._reading:
             self._reading = None
-            self._live |= reading.result()
+            self._take(reading.result())
             return
         surveyed = self._surveyed
         self._live |= {step.ref: surveyed[step.target] for step in self._unread(steps) if step.target in surveyed}
         if (unread := self._unread(steps)) and not self._cluster.deadline.reason:
-            self._live |= read_ahead(self._cluster, unread, self._plan.options, dry_run=self._dry_run)
+            self._take(read_ahead(self._cluster, unread, self._plan.options, dry_run=self._dry_run))
+
+    def _take(self, reads: Reads) -> None:
+        self._live |= reads.found
+        self._unanswered |= reads.unanswered
 
     def _write_phase(self, steps: list[Step]) -> None:
         todo = []
@@ -211,7 +216,7 @@ class Writer:
             return self._preview_locally(step, self._local)
         live, earlier = self._live.get(step.ref), self._decided.get(step.ref)
         decided = earlier if earlier and self._still_holds(earlier, step) else None
-        if earlier and earlier.live and not decided:
+        if step.ref in self._unanswered or (earlier and earlier.live and not decided):
             with suppress(Failure):  # the POST will tell
                 live = self._cluster.get(step.target)
         outcome = create_or_replace(self._cluster, step, live, dry_run=self._dry_run, decided=decided)

@@ -13,6 +13,7 @@ from kapplyx.rules.lease import LOCK, Holder
 from tests.support import objects as o
 from tests.support.kube import eventually
 from tests.support.plugins import EXEC
+from tests.support.proxy import HANG
 
 APP = (o.make("v1", "ServiceAccount", "web"), o.config_map(), o.service(), o.deployment())
 RECORD = o.config_map("kapplyx.set.shop")
@@ -130,3 +131,16 @@ def test_a_plugin_that_a_background_request_started_is_ended(kube, proxy, kx, us
     began = time.monotonic()
     assert process.finish(signal.SIGTERM).code == 143
     assert time.monotonic() - began < 4, "its child still holds our stderr"
+
+
+@pytest.mark.parametrize("flags", [PRUNE, PRUNE[:1]])
+def test_a_kind_that_cannot_be_read_does_not_hold_up_the_write_that_repairs_it(kube, proxy, kx, monkeypatch, flags):
+    monkeypatch.setattr("kapplyx.release.prefetch.PATIENCE", 0.2)
+    monkeypatch.setattr("kapplyx.core.pool.GRACE", 0.2)
+    kx.apply(o.config_map(), o.deployment(), *flags)
+    proxy.log.clear()
+    repaired = lambda: any(each.path.endswith("/settings") for each in proxy.writes())  # noqa: E731
+    proxy.always(lambda each: "/deployments" in each.path and not repaired(), HANG)
+    ran = kx.apply(o.config_map(data={"a": "2"}), o.deployment(), *flags, "--timeout=10s")
+    assert ran.json["summary"] == {"replaced": 1, "unchanged": 1}
+    assert ("POST", 409) not in proxy.wire("web")
