@@ -1,5 +1,6 @@
 """Write a plan's objects: phase after phase, and within a phase all at once."""
 
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -29,6 +30,8 @@ SETTLE = 3
 ESTABLISH = 60
 WEBHOOK_START = 60
 """Seconds for a webhook that the same input installs to begin answering."""
+READ_LIFE = 2.0
+"""Seconds of writing, or of waiting for a deletion, after which the objects of later stages are read again."""
 UNKNOWN_STAMP = "(known at apply)"
 
 
@@ -64,6 +67,8 @@ class Writer:
         """Of the ConfigMaps and Secrets whose change restarts something."""
         self._waits = any(phase.awaited for phase in plan.phases)
         self._has_paused = False
+        self._waited = 0.0
+        """Seconds spent on writes since the objects were read ahead."""
         self._local = None
         if plan.options.read_only:
             from kapplyx.release.local_preview import LocalPreview
@@ -105,7 +110,10 @@ class Writer:
         for part in filter(None, self._parts(phases)):
             self._read_ahead([step for steps in part for step in steps])
             self._cluster.open_ahead(max(sum(step.ref not in self._live for step in steps) for steps in part))
+            self._waited = 0.0
             for steps in part:
+                if self._waited > READ_LIFE:
+                    self._read_again(steps)
                 self._write_phase(steps)
         while self._local and self._local.without_schema:
             version = self._local.without_schema.pop()
@@ -143,6 +151,12 @@ class Writer:
         if (unread := self._unread(steps)) and not self._cluster.deadline.reason:
             self._take(read_ahead(self._cluster, unread, self._plan.options, dry_run=self._dry_run))
 
+    def _read_again(self, steps: list[Step]) -> None:
+        stale = [step for step in steps if step.ref in self._live and step.ref not in self._plan.known]
+        for step in stale:
+            del self._live[step.ref]
+        self._read_ahead(stale)
+
     def _take(self, reads: Reads) -> None:
         self._live |= reads.found
         self._unanswered |= reads.unanswered
@@ -159,7 +173,7 @@ class Writer:
                 self._record(outcome)
             else:
                 todo.append(step)
-        deadline = self._cluster.deadline
+        deadline, began = self._cluster.deadline, time.monotonic()
         try:
             for _, outcome in as_finished(self._write_one, todo, self._cluster.concurrency, deadline):
                 self._record(outcome)
@@ -170,6 +184,9 @@ class Writer:
                     self._record(Outcome.failure(step, Unanswered(error)))
             if not self._dry_run:
                 self._journal.emit_writes(step.target for step in todo)
+                self._waited += time.monotonic() - began
+                if self._waited > READ_LIFE:
+                    self._surveyed = {}
 
     def _stamped(self, step: Step) -> Step:
         for source in step.reads:

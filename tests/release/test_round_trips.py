@@ -144,3 +144,17 @@ def test_a_kind_that_cannot_be_read_does_not_hold_up_the_write_that_repairs_it(k
     ran = kx.apply(o.config_map(data={"a": "2"}), o.deployment(), *flags, "--timeout=10s")
     assert ran.json["summary"] == {"replaced": 1, "unchanged": 1}
     assert ("POST", 409) not in proxy.wire("web")
+
+
+@pytest.mark.parametrize("flags", [PRUNE, PRUNE[:1]])
+def test_later_stages_are_read_again_after_a_stage_that_had_to_wait(kube, proxy, kx, monkeypatch, flags):
+    monkeypatch.setattr("kapplyx.release.write.READ_LIFE", 0.2)
+    kx.apply(o.config_map(), o.deployment(), *flags)
+
+    def meanwhile():
+        kube.delete(o.deployment())
+        time.sleep(0.2)
+
+    proxy.once(lambda each: each.is_write and each.path.endswith("/settings"), meanwhile)
+    ran = kx.apply(o.config_map(data={"a": "2"}), o.deployment(), *flags)
+    assert ran.actions == {"ConfigMap/settings": "replaced", "Deployment/web": "created"}
