@@ -32,6 +32,9 @@ class Served(NamedTuple):
     errors: dict[str, ApiError]
     """For each apiVersion that could not be looked up."""
 
+    def covers(self, manifests: Sequence[Manifest]) -> bool:
+        return all((each.body["apiVersion"], each.body["kind"]) in self.resources for each in manifests)
+
 
 def build_plan(
     cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit, served: Served | None = None

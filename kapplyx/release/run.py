@@ -37,6 +37,8 @@ def apply(cluster: Cluster, manifests: Sequence[Manifest], options: Options, emi
 
     def work(cluster: Cluster, turn: Turn | None) -> Report:
         served = early.result() if early and turn and not turn.follows_another else None
+        if served and not served.covers(manifests):  # a run that ended just now may have defined the rest
+            served = None
         return execute(cluster, build_plan(cluster, manifests, options, emit, served), emit, turn)
 
     with closing(background):

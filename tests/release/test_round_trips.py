@@ -56,16 +56,29 @@ def test_kinds_are_looked_up_while_the_record_is_read(kube, proxy, kx):
     assert met()
 
 
-def test_a_run_that_waited_for_the_lock_sees_the_kinds_that_the_holder_defined(kube, proxy, kx, unique):
+def test_a_run_that_waited_for_the_lock_sees_that_the_holder_removed_a_kind(kube, proxy, kx, unique):
     kx.apply(*APP, "--set=shop")
+    kube.define(o.crd(unique))
     holder = json.dumps(Holder("1", "ada", "host", "apply", "2026-01-01T00:00:00Z", lease=30)._asdict())
     kube.patch(RECORD, with_value({}, LOCK, holder))
     waiter = kx.start("apply", o.widget(unique), "--set=shop")
     waiter.says("Waiting for the set")
-    eventually(lambda: sum(each.path.startswith(f"/apis/{unique}") and each.status == 404 for each in proxy.log))
-    kube.define(o.crd(unique))
+    eventually(lambda: [each for each in proxy.log if each.path.startswith(f"/apis/{unique}") and each.status])
+    kube.delete(o.crd(unique))
+    eventually(
+        lambda: not kube.get(o.crd(unique)) and kube.request("GET", f"/apis/{o.widget(unique)['apiVersion']}")[0] == 404
+    )
     kube.patch(RECORD, with_value({}, LOCK, None))
-    assert "created" in waiter.finish().out
+    assert "the server has no kind" in waiter.finish().err
+
+
+def test_a_kind_that_was_defined_just_before_the_record_was_read_is_found(kube, proxy, kx, unique):
+    def define():
+        eventually(lambda: [each for each in proxy.log if each.status == 404])
+        kube.define(o.crd(unique))
+
+    proxy.once(lambda each: each.path.endswith("/kapplyx.set.shop"), define)
+    assert kx.apply(o.widget(unique), "--set=shop").result["action"] == "created"
 
 
 @pytest.mark.parametrize("command", ["apply", "diff"])
