@@ -1,5 +1,6 @@
 """Give the command line kubectl's habits, and close the gaps in typer's parser that would lose a value."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -78,6 +79,8 @@ def _rewrite(args: list[str], command: Any) -> Iterator[str]:
                 raise InputError(f"{name} is given twice, as {given[option.name]!r} and as {value!r}")
             if not value.strip():
                 raise InputError(f"{name} is blank; is a variable unset?")
+            if option.type.name.startswith("int"):  # a template or a spreadsheet may give 10.0
+                value = re.sub(r"\.0+$", "", value)
             yield from (name, value)
     yield from filter(None, switches.values())
     yield from reversed(pending)

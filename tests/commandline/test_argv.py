@@ -36,6 +36,16 @@ def test_switches(given, expected):
     assert normalise(given.split(), ROOT) == expected.split()
 
 
+def test_a_whole_number_may_have_a_decimal_point():
+    assert normalise(["apply", "--history=10.0", "--note", "1.0"], ROOT) == [
+        "apply",
+        "--history",
+        "10",
+        "--note",
+        "1.0",
+    ]
+
+
 def test_prune_that_is_switched_off_again_deletes_nothing(kube, kx):
     kx.apply(o.config_map("a"), o.config_map("b"), "--set", "s")
     kx.apply(o.config_map("a"), "--set", "s", "--prune", "--prune=false")
