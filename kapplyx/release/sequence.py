@@ -100,7 +100,7 @@ class WriteSequence:
         try:
             if turn.error:
                 raise turn.error
-            if turn.record and home and (live := writer.read(home[0])) and is_terminating(live):
+            if turn.record and home and (live := writer.live.read(home[0])) and is_terminating(live):
                 turn.forget_record()
             if not (existed := turn.record is not None):
                 writer.write_unguarded(turn.unguarded, home)

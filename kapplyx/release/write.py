@@ -8,16 +8,16 @@ from dataclasses import replace
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.preview import Preview
-from kapplyx.core.errors import ApiError, Failure, Forbidden, Unanswered
+from kapplyx.core.errors import Failure, Forbidden, Unanswered
 from kapplyx.core.events import Advanced, Warn
 from kapplyx.core.model import Action, Body, Ref, Target
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
 from kapplyx.core.paths import dig, find, without
 from kapplyx.core.plan import Phase, Plan, Step
-from kapplyx.core.pool import Background, BackgroundGroup, as_finished
+from kapplyx.core.pool import BackgroundGroup, as_finished
 from kapplyx.release.journal import Journal
+from kapplyx.release.live import LiveObjects
 from kapplyx.release.predict import bears_on, predict, read_under_any_version, starts_afresh
-from kapplyx.release.prefetch import Reads, read_ahead
 from kapplyx.replace import create_or_replace, decide, plainly_unchanged
 from kapplyx.rules import admission, annotations, kinds, restart, server_errors, status
 from kapplyx.rules.kinds import CRD, NAMESPACE, Stage
@@ -30,8 +30,6 @@ SETTLE = 3
 ESTABLISH = 60
 WEBHOOK_START = 60
 """Seconds for a webhook that the same input installs to begin answering."""
-READ_LIFE = 2.0
-"""Seconds of writing, or of waiting for a deletion, after which the objects of later stages are read again."""
 UNKNOWN_STAMP = "(known at apply)"
 
 
@@ -54,21 +52,15 @@ class Writer:
         self._journal = journal
         self._decided = decided
         self._dry_run = dry_run
-        self._live: dict[Ref, Body] = {ref: body for ref, body in plan.known.items() if body}
-        self._surveyed = surveyed
-        self._reading: Background[Reads] | None = None
-        self._unanswered: set[Ref] = set()
+        self.live = LiveObjects(cluster, plan, decided, surveyed, dry_run=dry_run)
         self._tried: set[Ref] = set()
         self._written: dict[Ref, Outcome] = {}
-        self._new_namespaces: set[str] = set()
         self._broken: set[Ref] = set()
         self._sources = {source.ref for step in plan.steps for source in step.reads}
         self._versions: dict[Ref, str] = {}
         """Of the ConfigMaps and Secrets whose change restarts something."""
         self._waits = any(phase.awaited for phase in plan.phases)
         self._has_paused = False
-        self._waited = 0.0
-        """Seconds spent on writes since the objects were read ahead."""
         self._local = None
         if plan.options.read_only:
             from kapplyx.release.local_preview import LocalPreview
@@ -84,36 +76,23 @@ class Writer:
 
     def forget_reads(self) -> None:
         """After a wait or a hook, which may have taken minutes."""
-        self._has_paused, self._surveyed = True, {}
+        self._has_paused = True
+        self.live.forget_survey()
 
     def has_tried(self, step: Step) -> bool:
         return step.ref in self._tried
 
-    def read(self, step: Step) -> Body | None:
-        """Read one object ahead. None if it is absent or cannot be read."""
-        with suppress(ApiError):
-            if step.ref not in self._live and (
-                live := self._surveyed.get(step.target) or self._cluster.get(step.target)
-            ):
-                self._live[step.ref] = live
-        return self._live.get(step.ref)
-
     def start_reading(self, phases: Sequence[Phase], background: BackgroundGroup) -> None:
         """Begin on what `write` would read first, while something else is under way."""
         if part := next(filter(None, self._parts(phases)), None):
-            unread = self._unread([step for steps in part for step in steps])
-            self._reading = background.start(
-                lambda until: read_ahead(self._cluster.within(until), unread, self._plan.options, dry_run=self._dry_run)
-            )
+            self.live.start_reading([step for steps in part for step in steps], background)
 
     def write(self, phases: Sequence[Phase]) -> None:
         for part in filter(None, self._parts(phases)):
-            self._read_ahead([step for steps in part for step in steps])
-            self._cluster.open_ahead(max(sum(step.ref not in self._live for step in steps) for steps in part))
-            self._waited = 0.0
+            self.live.read_ahead([step for steps in part for step in steps])
+            self._cluster.open_ahead(max(sum(step.ref not in self.live.found for step in steps) for steps in part))
             for steps in part:
-                if self._waited > READ_LIFE:
-                    self._read_again(steps)
+                self.live.refresh(steps)
                 self._write_phase(steps)
         while self._local and self._local.without_schema:
             version = self._local.without_schema.pop()
@@ -132,34 +111,6 @@ class Writer:
         groups = [steps for phase in phases if (steps := [step for step in phase.steps if not self.has_tried(step)])]
         first = [steps for steps in groups if kinds.of(steps[0].ref).stage == Stage.DEFINITIONS]
         return first, groups[len(first) :]
-
-    def _unread(self, steps: list[Step]) -> list[Step]:
-        return [
-            step
-            for step in steps
-            if not any(step.ref in each for each in (self._plan.known, self._live, self._decided))
-            and step.target.namespace not in self._new_namespaces
-        ]
-
-    def _read_ahead(self, steps: list[Step]) -> None:
-        if reading := self._reading:
-            self._reading = None
-            self._take(reading.result())
-            return
-        surveyed = self._surveyed
-        self._live |= {step.ref: surveyed[step.target] for step in self._unread(steps) if step.target in surveyed}
-        if (unread := self._unread(steps)) and not self._cluster.deadline.reason:
-            self._take(read_ahead(self._cluster, unread, self._plan.options, dry_run=self._dry_run))
-
-    def _read_again(self, steps: list[Step]) -> None:
-        stale = [step for step in steps if step.ref in self._live and step.ref not in self._plan.known]
-        for step in stale:
-            del self._live[step.ref]
-        self._read_ahead(stale)
-
-    def _take(self, reads: Reads) -> None:
-        self._live |= reads.found
-        self._unanswered |= reads.unanswered
 
     def _write_phase(self, steps: list[Step]) -> None:
         todo = []
@@ -184,9 +135,7 @@ class Writer:
                     self._record(Outcome.failure(step, Unanswered(error)))
             if not self._dry_run:
                 self._journal.emit_writes(step.target for step in todo)
-                self._waited += time.monotonic() - began
-                if self._waited > READ_LIFE:
-                    self._surveyed = {}
+                self.live.note_writing(time.monotonic() - began)
 
     def _stamped(self, step: Step) -> Step:
         for source in step.reads:
@@ -211,7 +160,7 @@ class Writer:
             change = self._written[source.ref].change if source.ref in self._written else None
             if change and (change.action != Action.REPLACED or any(c.path[0] != "metadata" for c in change.changes)):
                 return UNKNOWN_STAMP
-        stamps = (each.get(annotations.CONFIG_VERSION) for _, each in find(self.read(step) or {}, {"annotations"}))
+        stamps = (each.get(annotations.CONFIG_VERSION) for _, each in find(self.live.read(step) or {}, {"annotations"}))
         return next(filter(None, stamps), UNKNOWN_STAMP)
 
     def _without_requests(self, step: Step) -> Outcome | None:
@@ -220,7 +169,7 @@ class Writer:
         for need in step.needs if self._dry_run and self._written else ():
             if need in self._written and starts_afresh(self._written[need]):
                 return Outcome.from_change(predict(step, None, need, read_only=bool(self._local)))
-        live = self._live.get(step.ref)
+        live = self.live.found.get(step.ref)
         if live is None or (step.ref.group_kind == CRD and not status.definition(live).ready):
             return None
         change = plainly_unchanged(step, live)
@@ -231,9 +180,9 @@ class Writer:
             return Outcome.skipped(step, reason)
         if self._local:
             return self._preview_locally(step, self._local)
-        live, earlier = self._live.get(step.ref), self._decided.get(step.ref)
+        live, earlier = self.live.found.get(step.ref), self._decided.get(step.ref)
         decided = earlier if earlier and self._still_holds(earlier, step) else None
-        if step.ref in self._unanswered or (earlier and earlier.live and not decided):
+        if step.ref in self.live.unanswered or (earlier and earlier.live and not decided):
             with suppress(Failure):  # the POST will tell
                 live = self._cluster.get(step.target)
         outcome = create_or_replace(self._cluster, step, live, dry_run=self._dry_run, decided=decided)
@@ -252,7 +201,7 @@ class Writer:
         for need in containers:
             if self._written[need].action == Action.CREATED and self._written[need].change:  # not just assumed
                 return Outcome.from_change(predict(step, None, need, read_only=True))
-        live = self._live.get(step.ref)
+        live = self.live.found.get(step.ref)
         try:
             live = live or self._cluster.get(step.target)
             if not live and (crd := next((need for need in containers if need.group_kind == CRD), None)):
@@ -317,12 +266,8 @@ class Writer:
         raise Failure(f"it was not established within {ESTABLISH}s: {state.detail}")
 
     def _note_written(self, outcome: Outcome) -> None:
-        ref = outcome.ref
-        self._written[ref] = outcome
-        if kinds.of(ref).stage == Stage.DEFINITIONS:
-            self._surveyed = {}  # its objects may have gone with it, or read otherwise now
-        if (ref.group_kind, outcome.action) == (NAMESPACE, Action.CREATED):
-            self._new_namespaces.add(ref.name)
+        self._written[outcome.ref] = outcome
+        self.live.note_written(outcome)
 
     def _record(self, outcome: Outcome) -> None:
         ref, options = outcome.ref, self._plan.options
@@ -331,7 +276,7 @@ class Writer:
             outcome = outcome.warned(
                 f"a change to {', '.join(map(str, unseen))}, which cannot be read, would restart it"
             )
-        was_read_ahead = self._live.pop(ref, None) is not None and not outcome.writes
+        was_read_ahead = self.live.found.pop(ref, None) is not None and not outcome.writes
         lean = None
         if not outcome.ok:
             self._broken.add(ref)
