@@ -112,7 +112,8 @@ def test_reapplying_does_not_use_up_quota(kube, kx):
 
 
 def test_an_existing_object_is_found_behind_a_full_quota(kube, proxy, kx):
-    kx.apply(o.quota(secrets="1"), o.secret())
+    kx.apply(quota := o.quota(secrets="1"), o.secret())
+    eventually(lambda: kube.get(quota)["status"].get("used", {}).get("secrets") == "1")
     assert kx.apply(o.secret(value="second"), "--read-ahead", "never").result["action"] == "replaced"
     assert proxy.wire("login")[-3:] == [("POST", 403), ("GET", 200), ("PUT", 200)]
     assert "exceeded quota" in kx.apply(o.secret("another"), code=3).result["error"]
