@@ -114,3 +114,9 @@ def test_a_full_disk_under_stdout_is_a_failure_and_no_bug(args, capsys):
 def test_a_closed_stdout_is_no_crash():
     ran = subprocess.run(["sh", "-c", '"$0" --version >&-', PROGRAM], capture_output=True, text=True)
     assert (ran.returncode, ran.stderr) == (0, "")
+
+
+def test_a_run_that_compares_does_not_import_pydantic(kube, kx):
+    kx.apply(o.config_map())
+    out, imported = run_and_list_imports("apply", "-f", kx.write(o.config_map(data={"a": "2"})))
+    assert "replaced" in out and "deepdiff" in imported and "pydantic_core" not in imported

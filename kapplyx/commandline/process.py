@@ -19,6 +19,9 @@ def take_over() -> None:
     for name in ("kubernetes", "kubernetes.client", "kubernetes.utils"):
         if name not in sys.modules and (spec := importlib.util.find_spec(name)):
             sys.modules[name] = importlib.util.module_from_spec(spec)
+    # deepdiff imports these if they are installed, to compare their types. pydantic always is, and takes 0.1 s.
+    for name in ("pydantic", "numpy", "pandas", "polars"):
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
 
 
 def collect_garbage_sooner() -> None:
