@@ -49,10 +49,10 @@ def beside_kubectl(on, repeats, title, make, size):
             theirs = on.measure("kubectl", ["replace", "-f", write(on, *objects), *elsewhere], (" replaced$", 1))
             samples.append((run(on, "apply", objects, given), theirs.wall))
         ours, theirs = map(median, zip(*samples, strict=True))
-        row(title.format(count), "`apply` over `kubectl replace`", ours / theirs, OVER_KUBECTL, ours, theirs)
-        row(title.format(count), "`diff`, seconds", diff, DIFF_SECONDS, diff)
         applies.append(ours)
         diffs.append(diff)
+    row(title.format(count), "`apply` over `kubectl replace`", ours / theirs, OVER_KUBECTL, ours, theirs)
+    row(title.format(count), "`diff`, seconds", diff, DIFF_SECONDS, diff)
     factor(title, size, "apply", applies)
     factor(title, size, "diff", diffs)
 

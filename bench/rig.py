@@ -182,7 +182,7 @@ def ratio_cells(ours, theirs, ceiling):
     """The median ratio of pairs of samples with its range, and whether it is under the ceiling."""
     ratios = [a.wall / b.wall for a, b in zip(ours, theirs, strict=True)]
     ratio = f"**{median(ratios):.2g}** ({min(ratios):.2g} to {max(ratios):.2g})"
-    return [ratio, f"{ceiling}" + ("" if median(ratios) <= ceiling else ", **missed**")]
+    return [ratio, f"{ceiling or 'none'}" + (", **missed**" if ceiling and median(ratios) > ceiling else "")]
 
 
 def _ticks():
