@@ -1,7 +1,7 @@
 """Answer a query: list the objects of one kind, several or all, or watch those of one."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -97,7 +97,7 @@ def tables(cluster: Cluster, query: Query, emit: Emit, *, metadata: bool, show_s
     bodies = [[_visible(row["object"] | _type(each.resource), show_secrets) for row in each.rows] for each in found]
     _warn_if_nowhere(query.sort_by, [body for each in bodies for body in each], emit)
     return [
-        replace(each, rows=[each.rows[index] for index in sorting.order(own, query.sort_by)])
+        each._replace(rows=[each.rows[index] for index in sorting.order(own, query.sort_by)])
         for each, own in zip(found, bodies, strict=True)
     ]
 
@@ -116,7 +116,7 @@ def objects(
     for listing in found:
         listing.rows[:] = [_visible(item, show_secrets) for item in listing.rows]
     if query.sort_by:
-        single = [replace(each, rows=[row]) for each in found for row in each.rows]
+        single = [each._replace(rows=[row]) for each in found for row in each.rows]
         bodies = [each.rows[0] for each in single]
         _warn_if_nowhere(query.sort_by, bodies, emit)
         empty = [each for each in found if not each.rows]

@@ -262,7 +262,7 @@ def _name_holders(step: Step, error: Failure, preview: Preview) -> Failure:
     return Failure(f"{error}. {holders or clashes.unknown_holder(step, taken)}")
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class _Attempts:
     """What the attempts at one object share."""
 

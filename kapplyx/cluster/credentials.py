@@ -17,7 +17,7 @@ from kapplyx.core.paths import dig
 _TOKEN_FILE_LIFE = 60  # the kubelet rotates a Pod's token in place
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Grant:
     """The Authorization header, if any, of one login."""
 

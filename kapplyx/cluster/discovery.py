@@ -1,8 +1,8 @@
 """Which kinds a server serves. Nothing is cached between runs, so nothing is stale."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import NamedTuple
 
 from kapplyx.cluster.answers import is_discovery
 from kapplyx.cluster.client import Cluster
@@ -43,8 +43,7 @@ def _readable_first(resources: list[Resource]) -> list[Resource]:
     return sorted(resources, key=lambda resource: len({"get", "list"}.difference(resource.verbs)))
 
 
-@dataclass(frozen=True)
-class Catalog:
+class Catalog(NamedTuple):
     """Every kind under every version, in the server's order of preference."""
 
     resources: list[Resource]

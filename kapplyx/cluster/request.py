@@ -22,7 +22,7 @@ class Guard(Protocol):
         """Asked once more just before the body is sent, since a process can be frozen at any moment."""
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
 class Request:
     method: str
     path: str

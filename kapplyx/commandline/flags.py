@@ -79,7 +79,7 @@ Nodes = Annotated[int | None, Option(metavar="N", min=0, max=100, help="Simulate
 KubeVersion = Annotated[str | None, Option(metavar="1.NN", help="The Kubernetes release of the sandbox.")]
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Common:
     kubeconfig: Annotated[str | None, Option(metavar="FILE", help="In place of KUBECONFIG.")] = None
     context: Annotated[str | None, Option(metavar="NAME", help="In place of the current context.")] = None
@@ -129,7 +129,7 @@ class Common:
         )
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Labels:
     has_label: Annotated[Texts, Option(metavar="KEY", help="Only objects with this label.")] = None
     no_label: Annotated[Texts, Option(metavar="KEY", help="Only objects without this label.")] = None
@@ -151,13 +151,13 @@ class Labels:
         return selector
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Where:
     all_namespaces: Annotated[bool, Option("-A", "--all-namespaces", help="Look in every namespace.")] = False
     field_selector: Annotated[Texts, Option(metavar="EXPR", help="Such as status.phase=Running (repeatable).")] = None
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Layout:
     """How `list` shows what it found."""
 
@@ -167,7 +167,7 @@ class Layout:
     sort_by: Annotated[str | None, Option(metavar="PATH", help="Such as .metadata.creationTimestamp.")] = None
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Files:
     filename: Annotated[
         Texts,
@@ -201,7 +201,7 @@ class Files:
         )
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Shaping:
     """What decides the result of a run, so `apply`, `diff` and `sync` all take it."""
 
@@ -247,7 +247,7 @@ class Shaping:
         )
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Revising:
     """What goes into a set's history."""
 

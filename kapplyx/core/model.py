@@ -232,8 +232,7 @@ class WatchEvent:
         return str(self.object["metadata"]["uid"])
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(NamedTuple):
     """The objects of one kind. As a table, `rows` are the server's and `columns` describes their cells."""
 
     resource: Resource

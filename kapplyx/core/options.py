@@ -64,7 +64,7 @@ class Gaps(NamedTuple):
     """Lesser signs, which are warnings if something is pruned."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Options:
     """The flags of `apply` have the same names."""
 

@@ -22,7 +22,7 @@ class CheckedBy(Enum):
     NOBODY = auto()
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
 class Change:
     """A decision that has not been carried out yet."""
 
@@ -52,7 +52,7 @@ class State(Enum):
 Subject = Step | DeleteTarget | Unplanned | Target
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
 class Outcome:
     target: Target
     source: Source | None

@@ -36,7 +36,7 @@ class Hook(NamedTuple):
         return any(event.startswith("pre-") for event in self.events)
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
 class Step:
     """One object to write: its address, and its manifest as it is sent."""
 
@@ -86,7 +86,7 @@ class Phase(NamedTuple):
     """Whether the run then waits until all that it has applied is ready."""
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Plan:
     phases: tuple[Phase, ...]
     options: Options

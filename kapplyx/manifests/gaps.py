@@ -17,14 +17,14 @@ def with_gaps(options: Options, given: Input, occupied: Set[str]) -> Options:
 def _gaps(given: Input, occupied: Set[str]) -> Gaps:
     empty, doubts = [], []
     for name in given.files:
-        files = _files(replace(given, files=(name,)))
+        files = _files(given._replace(files=(name,)))
         if occupied.isdisjoint(files):
             empty.append(Source(STDIN if name == "-" else name))
         else:
             doubts += [Problem("it holds no object", Source(file)) for file in files if file not in occupied]
     if given.kustomize and (built := f"<kustomize {given.kustomize}>") not in occupied:
         empty.append(Source(built))
-    if unread := set(_files(replace(given, recursive=True))).difference(_files(given)):
+    if unread := set(_files(given._replace(recursive=True))).difference(_files(given)):
         folders = sorted({str(Path(file).parent) for file in unread})
         more = f", nor are {len(folders) - 1} more subfolders" if folders[1:] else ""
         doubts.append(Problem(f"it is not read without -R{more}", Source(folders[0])))

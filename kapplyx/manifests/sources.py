@@ -5,8 +5,8 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from kapplyx.core.errors import Problem, Source
 from kapplyx.manifests.exclusion import is_excluded
@@ -16,15 +16,14 @@ EXTENSIONS = (".yaml", ".yml", ".json")
 STDIN = "<stdin>"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Input:
+class Input(NamedTuple):
     """What to read. `namespace` is binding, as `-n` is; `default_namespace` only fills in blanks."""
 
     files: tuple[str, ...] = ()
     recursive: bool = False
     exclude: tuple[str, ...] = ()
     kustomize: str | None = None
-    selector: Selector = Selector()  # noqa: RUF009 (it is immutable)
+    selector: Selector = Selector()
     namespace: str | None = None
     default_namespace: str | None = None
     allow_empty: bool = False

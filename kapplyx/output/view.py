@@ -1,6 +1,6 @@
 """How one run of `apply`, `diff` or `delete` is shown: this chooses among the output formats."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kapplyx.core.events import Event, Finished
 from kapplyx.core.model import Report
@@ -9,8 +9,7 @@ from kapplyx.output import results as printing
 from kapplyx.output.terminal import Terminal
 
 
-@dataclass(frozen=True, kw_only=True)
-class View:
+class View(NamedTuple):
     terminal: Terminal
     as_json: bool
     dry_run: bool

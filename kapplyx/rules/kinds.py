@@ -6,7 +6,7 @@ A kind is known by its group and its name together, because anybody may define a
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -55,8 +55,7 @@ class Sticky(NamedTuple):
     warning: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Kind:
+class Kind(NamedTuple):
     """One row of the table."""
 
     # Where it lives, and when it is written.
@@ -84,7 +83,7 @@ class Kind:
     """It cannot live without these, so `--exact` treats them by the usual rules."""
     inherits_labels: Callable[[Body], object] = lambda _: False
     """Whether the server gives it the labels of its Pod template, if it has none."""
-    shared_lists: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)
+    shared_lists: Mapping[Path, tuple[str, ...]] = {}
     """Lists that deployers and controllers both add to, with the keys of their items. The server tracks none."""
     filled_by_admission: frozenset[str] = frozenset()
     """Keys that its creator owns as empty structs, which admission then fills."""
@@ -264,17 +263,16 @@ TABLE: dict[GroupKind, Kind] = {
     ("", "LimitRange"): _POLICY,
     ("", "ResourceQuota"): _POLICY,
     (_NETWORKING, "NetworkPolicy"): _POLICY,
-    (_RBAC, "Role"): replace(_POLICY, completion=defaults.role),
-    (_NETWORKING, "IngressClass"): replace(_CLUSTER_POLICY, immutable=_fields("spec.controller")),
-    (_STORAGE, "StorageClass"): replace(
-        _CLUSTER_POLICY,
+    (_RBAC, "Role"): _POLICY._replace(completion=defaults.role),
+    (_NETWORKING, "IngressClass"): _CLUSTER_POLICY._replace(immutable=_fields("spec.controller")),
+    (_STORAGE, "StorageClass"): _CLUSTER_POLICY._replace(
         completion=defaults.storage_class,
         immutable=_fields("provisioner", "parameters", "reclaimPolicy", "volumeBindingMode"),
     ),
-    PRIORITY_CLASS: replace(
-        _CLUSTER_POLICY, completion=defaults.priority_class, immutable=_fields("value", "preemptionPolicy")
+    PRIORITY_CLASS: _CLUSTER_POLICY._replace(
+        completion=defaults.priority_class, immutable=_fields("value", "preemptionPolicy")
     ),
-    RUNTIME_CLASS: replace(_CLUSTER_POLICY, immutable=_fields("handler")),
+    RUNTIME_CLASS: _CLUSTER_POLICY._replace(immutable=_fields("handler")),
     SERVICE_ACCOUNT: Kind(
         stage=Stage.POLICIES, shared_lists={("imagePullSecrets",): ("name",)}, in_every_namespace="default"
     ),

@@ -4,10 +4,9 @@ What a deployer wrote goes: the manifest dropped it, or a person added it. What 
 nobody owns, stays. docs/reference/replace.md has the full table.
 """
 
-from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import compress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from kapplyx.core.model import PART_OF, Body, Item, KeptField, Path
 from kapplyx.core.paths import Pattern, dig, label, matches, patterns, without
@@ -76,8 +75,7 @@ def _inherited_labels(kind: Kind, manifest: Body, live: Body) -> list[Pattern]:
     return [("metadata", "labels", key) for key, value in labels.items() if label(live, key) == value]
 
 
-@dataclass(frozen=True, slots=True)
-class _Place:
+class _Place(NamedTuple):
     """A field of the live object, with what is left of each pattern there: () once it has matched."""
 
     path: Path
@@ -160,7 +158,7 @@ class _Merger:
             # The manifest dropped this struct. Its defaults go with it, and so do controllers' edits
             # if a deployer created it.
             created = any(claim.deployer and "." in claim.fields for claim in at.claims)
-            at = replace(at, claims=[] if created else at.claims, keeps_unowned=False)
+            at = at._replace(claims=[] if created else at.claims, keeps_unowned=False)
         return self.mapping({}, live, at) or _GONE
 
     def _items(self, wanted: list[Any], live: list[Any], at: _Place) -> list[Any]:

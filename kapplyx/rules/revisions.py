@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from kapplyx.core.errors import Failure, InputError, Source
 from kapplyx.core.model import Body, Manifest, Ref
@@ -63,8 +63,7 @@ class StoredInput:
     validate: Validation
 
 
-@dataclass(frozen=True)
-class SetStatus:
+class SetStatus(NamedTuple):
     name: str
     namespace: str
     latest: Revision | None
