@@ -208,7 +208,7 @@ class Writer:
                 return self._predict(step, Outcome.done(step, Action.CREATED), crd)  # its version may be new
             return Outcome.from_change(decide(step, live, preview))
         except Forbidden as refusal:
-            return Outcome.unseen(step, f"it cannot be read: {refusal}")
+            return Outcome.unseen(step, f"it cannot be read: {server_errors.without_subject(refusal)}")
         except Failure as error:
             failure = replace(Outcome.failure(step, error), uid=dig(live, "metadata", "uid"), before=live)
             return self._reconsider(step, failure)

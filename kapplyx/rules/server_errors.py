@@ -22,12 +22,18 @@ _IMMUTABLE = re.compile(
     re.IGNORECASE,
 )
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
+_SUBJECT = re.compile(rf"^\S+ {_QUOTED.pattern} is forbidden: ")
 _NO_PATH = "<nil>"  # the field of a CRD's rule about the whole object
 
 
 def shorten(message: str) -> str:
     message = _DUMP.sub(r"\1{...}", message)
     return message if len(message) <= LONGEST else f"{message[: LONGEST - 200]} ... {message[-200:]}"
+
+
+def without_subject(refusal: Forbidden) -> str:
+    """Its reason alone, which is the same for all objects that lack the same right."""
+    return _SUBJECT.sub("", str(refusal))
 
 
 def may_exist(refusal: ApiError) -> bool:

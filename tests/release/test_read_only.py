@@ -202,6 +202,13 @@ def test_a_viewer_sends_only_gets_and_is_told_what_it_cannot_see(viewer, proxy, 
     assert kx.diff(o.secret(), *AS_VIEWER, code=0).json["summary"] == {"skipped": 1}
 
 
+def test_objects_that_are_unreadable_for_one_reason_share_a_warning(viewer, kx):
+    ran = kx.diff(*(o.secret(name) for name in "abc"), *AS_VIEWER, code=0)
+    (warning,) = [line for line in ran.err.splitlines() if line.startswith("warning")]
+    assert 'secret/a: not compared, because it cannot be read: User "viewer" cannot get resource "secrets"' in warning
+    assert warning.endswith("(and 2 more)")
+
+
 def test_what_goes_into_a_new_namespace_is_created_and_a_missing_one_fails(kube, kx, unique):
     homeless = o.secret(namespace=f"{unique}-new")
     assert "not found" in kx.diff(homeless, "--read-only", code=None).result["error"]
