@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from kapplyx.core.model import Body
+from kapplyx.core.model import Body, Ref
 from kapplyx.output import tables
 from kapplyx.output.terminal import Terminal
 from kapplyx.rules.revisions import Revision, SetStatus
@@ -45,7 +45,7 @@ def print_status(terminal: Terminal, status: SetStatus, *, as_json: bool) -> Non
     terminal.out.line(f"Lock:     {f'held by {holder}, last renewed {holder.renewed}' if holder else 'free'}")
     if status.members:
         terminal.out.line("")
-        rows = [[ref.namespace, str(ref), _verdict(state), state.detail] for ref, state in status.members.items()]
+        rows = [[ref.namespace, str(ref), _verdict(ref, state), state.detail] for ref, state in status.members.items()]
         tables.print_rows(terminal, ["NAMESPACE", "NAME", "STATUS", "DETAIL"], rows)
 
 
@@ -58,7 +58,9 @@ def _readiness(state: Readiness) -> Body:
     return {"ready": state.ready, "failed": state.failed, "detail": state.detail}
 
 
-def _verdict(state: Readiness) -> str:
+def _verdict(ref: Ref, state: Readiness) -> str:
+    if state.failed and ref.name == "*":  # a kind that could not be listed
+        return "unknown"
     return "ready" if state.ready else "failed" if state.failed else "not ready"
 
 

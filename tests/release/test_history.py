@@ -161,6 +161,13 @@ def test_status(kube, kx):
     assert "it is missing" in kx("status", *SET, code=3).out
 
 
+def test_status_does_not_call_failed_what_it_may_not_list(kube, kx):
+    kx.apply(version(1), o.secret(), *SET)
+    kube.grant("reader", ["get", "list"], ["configmaps"], [""])
+    rows = [line.split()[1:3] for line in kx("status", *SET, "--as", "reader", code=3).out.splitlines()[-2:]]
+    assert rows == [["configmap/settings", "ready"], ["secret/*", "unknown"]]
+
+
 def test_another_try_at_a_failed_rollback_has_the_same_target(kube, kx):
     for number, selector in enumerate("aab", 1):
         job = o.job(image=f"app:{selector}", suspend=True)
