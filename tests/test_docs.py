@@ -40,20 +40,24 @@ def test_the_ci_recipes(kube, kx):
     env["PATH"] = f"{Path(PROGRAM).parent}{os.pathsep}{env['PATH']}"
 
     def run(command, variables):
+        command = command.replace("--sandbox", "--sandbox -f crds/")
         return subprocess.run(["sh", "-ec", command], cwd=kx.folder, env=env | variables).returncode
 
-    (setup,) = blocks(page, "sh")
-    assert run(setup, {}) == 0
+    kube.define(o.crd("shop"))
+    kx.write(o.crd("shop"), name="crds/widgets.yaml")
+    assert [run(setup, {}) for setup in blocks(page, "sh")] == [0, 0]
     files = {f"{role.upper()}_KUBECONFIG": kx.folder / f"{role}.kubeconfig" for role in ("view", "edit")}
     secrets = {f"${{{{ secrets.{name} }}}}": file.read_text() for name, file in files.items()}
     github, gitlab = (YAML(typ="safe").load(block) for block in blocks(page, "yaml"))
     env |= files | github["env"]
     for version, (jobs, review) in enumerate([(github["jobs"], ["plan"]), (gitlab, ["validate", "plan"])]):
-        kx.write(o.config_map(f"version-{version}"), o.deployment(spec={"replicas": 0}), name="deploy/app.yaml")
+        versioned = o.config_map(f"version-{version}"), o.widget("shop", f"version-{version}")
+        kx.write(*versioned, o.deployment(spec={"replicas": 0}), name="deploy/app.yaml")
         for name, code in [*((name, 0) for name in review), ("drift", 1), ("deploy", 0), ("drift", 0)]:
             assert max(run(*step) for step in job_steps(jobs[name], secrets)) == code, name
             (kx.folder / env["KUBECONFIG"]).unlink(missing_ok=True)  # each job has a machine of its own
-    assert "**pruned** `configmap/version-0`" in (kx.folder / "diff.md").read_text()
+    for kind in ("configmap", "widget.shop.example.com"):
+        assert f"**pruned** `{kind}/version-0`" in (kx.folder / "diff.md").read_text()
     assert (kx.folder / "summary").read_text().count("### kapplyx") == 2
     refused = kx.apply("--kubeconfig", files["VIEW_KUBECONFIG"], "-n", "shop", o.config_map("new"), code=3)
     assert "forbidden" in refused.result["error"]
