@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.errors import ApiError, Failure, InputError, Problem, Source
+from kapplyx.core.errors import ApiError, Failure, Forbidden, InputError, Problem, Source
 from kapplyx.core.events import Emit, Finished, Note, ignore
-from kapplyx.core.model import Action, Manifest, Report, Result, Target
+from kapplyx.core.model import Action, Manifest, Ref, Report, Result, Target
 from kapplyx.core.options import Options, Preflight
 from kapplyx.core.paths import dig
 from kapplyx.core.plan import Plan
+from kapplyx.core.pool import gather
 from kapplyx.core.text import abridged
 from kapplyx.release import run
 from kapplyx.release.applyset import ApplySet
@@ -20,7 +21,7 @@ from kapplyx.release.plan import build_plan
 from kapplyx.release.turn import Turn, in_turn
 from kapplyx.rules import managed_fields, saved_plan
 from kapplyx.rules.annotations import CONFIG_VERSION
-from kapplyx.rules.kinds import NAMESPACES
+from kapplyx.rules.kinds import NAMESPACES, SECRETS
 from kapplyx.rules.saved_plan import SavedPlan, name_of
 
 _REPLICAS = ("spec", "replicas")
@@ -30,6 +31,7 @@ def save(cluster: Cluster, manifests: Sequence[Manifest], options: Options, repo
     salt, namespace = saved_plan.new_salt(), options.set_namespace or cluster.namespace
     hashes, secrets = saved_plan.hash_input(manifests, salt)
     unread = [each for each in report.results if each.action == Action.SKIPPED and each.source and not each.hook]
+    intents = saved_plan.intents_of(report, manifests, salt)
     plan = SavedPlan(
         server=cluster.server,
         namespace=namespace,
@@ -39,8 +41,9 @@ def save(cluster: Cluster, manifests: Sequence[Manifest], options: Options, repo
         salt=salt,
         input=hashes,
         secrets=secrets,
-        intents=saved_plan.intents_of(report, manifests, salt),
+        intents=intents,
         unread=[name_of(each.ref) for each in unread if options.read_only],
+        overwritten=_hash_live(cluster, saved_plan.masked_paths(report, intents), salt),
     )
     try:
         Path(file).write_text(saved_plan.dumps(plan), encoding="utf-8")
@@ -66,6 +69,7 @@ def apply(cluster: Cluster, manifests: Sequence[Manifest], options: Options, sav
         causes = _other_premises(cluster, manifests, options, saved)
         stale = _stale_objects(cluster, plan, trial, saved)
         causes += [f"{name}: {cause}" for name, cause in stale.items() if name not in _names(trial)]
+        causes += _edited_secrets(cluster, trial, saved, stale)
         if causes or stale or not trial.ok:
             return _refusal(trial, causes, stale, emit)
         if saved.unread:
@@ -109,6 +113,27 @@ def _stale_objects(cluster: Cluster, plan: Plan, trial: Report, saved: SavedPlan
         if cause:
             stale[name] = cause
     return stale
+
+
+def _edited_secrets(cluster: Cluster, trial: Report, saved: SavedPlan, stale: dict[str, str]) -> list[str]:
+    masked = saved_plan.masked_paths(trial, saved.intents)
+    if not saved.overwritten or any(name_of(ref) in stale for ref in masked):
+        return []
+    if _hash_live(cluster, masked, saved.salt) in (None, saved.overwritten):
+        return []
+    return [f"a value that it would overwrite in {abridged([str(ref) for ref in masked], 5)} has been edited"]
+
+
+def _hash_live(cluster: Cluster, masked: dict[Ref, list[list[str]]], salt: str) -> str | None:
+    """None if there is nothing to hash, or for a user who may list Secrets but not get them."""
+
+    def values(ref: Ref) -> str:
+        live = cluster.get(Target(SECRETS, ref.namespace, ref.name))
+        return json.dumps([ref, [[path, dig(live, *path)] for path in masked[ref]]], sort_keys=True)
+
+    with suppress(Forbidden):
+        return saved_plan.slow_hash(gather(values, masked, cluster.concurrency, cluster.deadline), salt)
+    return None
 
 
 def _is_autoscaled(cluster: Cluster, target: Target) -> bool:

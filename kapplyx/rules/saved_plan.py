@@ -12,6 +12,7 @@ from kapplyx.core.model import WRITES, Action, Manifest, Ref, Report, Result
 from kapplyx.core.paths import format_path
 from kapplyx.core.text import abridged
 from kapplyx.rules import kinds
+from kapplyx.rules.redact import MASK
 
 KIND = "kapplyx-plan"
 VERSION = 1
@@ -43,6 +44,8 @@ class SavedPlan:
     intents: Mapping[str, Intent]
     unread: Sequence[str]
     """Objects of the input that the review had no right to read."""
+    overwritten: str | None = None
+    """One slow hash of the live Secret values that are masked in `intents`."""
 
 
 def name_of(ref: Ref) -> str:
@@ -60,10 +63,23 @@ def hash_input(manifests: Sequence[Manifest], salt: str) -> tuple[dict[str, str 
         text, is_secret = json.dumps(each.body, sort_keys=True), kinds.of(each.ref).secret
         hidden += [text] * is_secret
         hashes[name_of(each.ref)] = None if is_secret else hashlib.sha256(text.encode()).hexdigest()
-    if not hidden:
-        return hashes, None
-    slow = hashlib.scrypt("\n".join(sorted(hidden)).encode(), salt=salt.encode(), n=2**16, r=8, p=2, maxmem=2**27)
-    return hashes, slow.hex()
+    return hashes, slow_hash(hidden, salt)
+
+
+def slow_hash(texts: Sequence[str], salt: str) -> str | None:
+    if not texts:
+        return None
+    return hashlib.scrypt("\n".join(sorted(texts)).encode(), salt=salt.encode(), n=2**16, r=8, p=2, maxmem=2**27).hex()
+
+
+def masked_paths(report: Report, intents: Mapping[str, Intent]) -> dict[Ref, list[list[str]]]:
+    """Where the intents replace a live value that reads as a mask, before and after any edit."""
+    found = {
+        result.ref: sorted(list(map(str, each.path)) for each in result.changes if MASK in json.dumps(each.old))
+        for result in report.results
+        if kinds.of(result.ref).secret and name_of(result.ref) in intents
+    }
+    return {ref: paths for ref, paths in found.items() if paths}
 
 
 def intents_of(report: Report, manifests: Sequence[Manifest], salt: str) -> dict[str, Intent]:

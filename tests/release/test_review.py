@@ -9,6 +9,7 @@ import pytest
 from tests.support import objects as o
 
 SET = ("--set", "shop", "--prune")
+REQUIRED = "kind version server namespace namespace_uid set read_only salt input secrets intents unread"
 
 
 def release(image):
@@ -64,8 +65,7 @@ def test_the_file_gives_no_secret_away_and_a_broken_one_is_refused(kube, kx, pla
     spellings = [spell(f"password-app:{n}".encode()) for n in (1, 2) for spell in (bytes, base64.b64encode)]
     spellings += [hashlib.sha256(json.dumps(release("app:2")[1], sort_keys=True).encode()).hexdigest().encode()]
     assert not any(each.decode() in text for each in spellings) and kube.get(o.secret())["metadata"]["uid"] not in text
-    keys = "kind version server namespace namespace_uid set read_only salt input secrets intents unread"
-    assert list(json.loads(text)) == keys.split()
+    assert list(json.loads(text)) == [*REQUIRED.split(), "overwritten"]
     kx.diff(*release("app:2"), "--save-plan", plan, "--show-secrets", code=2)
     for broken in (text[:-20], "{}", "[]", text.replace('"version": 1', '"version": 2')):
         plan.write_text(broken)
@@ -84,3 +84,23 @@ def test_a_review_with_no_right_to_secrets_can_be_applied_but_prunes_none_unseen
         ) in ran.err
         assert ("delete it by hand" in ran.err) == bool(code)
     assert ran.json["summary"] == {"replaced": 2, "unchanged": 2}
+
+
+@pytest.mark.parametrize("read_only", [(), ("--read-only",)])
+def test_an_edit_behind_a_masked_change_makes_it_stale(kube, proxy, kx, read_only):
+    kx.apply(*release("app:1"), *SET)
+    kx.diff(*release("app:2"), *SET, *read_only, "--save-plan", file := kx.folder / "plan.json")
+    (key,) = kube.get(o.secret())["data"]
+    kube.kubectl("patch", "secret/login", "-p", json.dumps({"stringData": {key: "rotated-by-hand"}}))
+    proxy.log.clear()
+    ran = kx.apply(*release("app:2"), *SET, "--plan", file, code=3)
+    assert "a value that it would overwrite in secret/login" in ran.err and not proxy.writes()
+    kx.diff(*release("app:2"), *SET, *read_only, "--save-plan", file)
+    kube.patch(o.secret(), {"metadata": {"annotations": {"example.com/seen": "yes"}}})
+    assert kx.apply(*release("app:2"), *SET, "--plan", file).json["summary"] == {"replaced": 2, "unchanged": 1}
+
+
+def test_a_plan_without_the_optional_keys_is_applied(kx, plan):
+    saved = json.loads(plan.read_text())
+    plan.write_text(json.dumps({key: saved[key] for key in REQUIRED.split()}))
+    assert kx.apply(*release("app:2"), *SET, "--plan", plan).json["summary"]["replaced"] == 2
