@@ -1,6 +1,7 @@
 """Save what a diff showed, and later apply only if that is still just what would happen."""
 
 import json
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +10,7 @@ from pathlib import Path
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import ApiError, Failure, Forbidden, InputError, Problem, Source
 from kapplyx.core.events import Emit, Finished, Note, ignore
-from kapplyx.core.model import Action, Manifest, Ref, Report, Result, Target
+from kapplyx.core.model import PART_OF, Action, Manifest, Ref, Report, Result, Target
 from kapplyx.core.options import Options, Preflight
 from kapplyx.core.paths import dig
 from kapplyx.core.plan import Plan
@@ -44,6 +45,7 @@ def save(cluster: Cluster, manifests: Sequence[Manifest], options: Options, repo
         intents=intents,
         unread=[name_of(each.ref) for each in unread if options.read_only],
         overwritten=_hash_live(cluster, saved_plan.masked_paths(report, intents), salt),
+        unlisted=[str(each.ref) for each in report.results if each.ref.name == "*" and not each.source],
     )
     try:
         Path(file).write_text(saved_plan.dumps(plan), encoding="utf-8")
@@ -71,7 +73,12 @@ def apply(cluster: Cluster, manifests: Sequence[Manifest], options: Options, sav
         causes += [f"{name}: {cause}" for name, cause in stale.items() if name not in _names(trial)]
         causes += _edited_secrets(cluster, trial, saved, stale)
         if causes or stale or not trial.ok:
-            return _refusal(trial, causes, stale, emit)
+            unseen = _unseen_prunes(trial, saved)
+            report = _refusal(trial, causes, stale | unseen, emit)
+            only_unseen = trial.ok and not causes and stale.keys() == unseen.keys()
+            advice = "" if only_unseen else " To go on, make a new plan with diff --save-plan, and review it."
+            emit(Note(f"Nothing was written.{advice}"))
+            return report
         if saved.unread:
             emit(Note(f"The review could not read {', '.join(saved.unread)}, so nobody has seen what changes there"))
         return run.execute(cluster, plan, emit, turn)
@@ -108,11 +115,23 @@ def _stale_objects(cluster: Cluster, plan: Plan, trial: Report, saved: SavedPlan
         cause = saved_plan.difference(*pair, ignoring=ignoring)
         if cause and name in targets and _is_autoscaled(cluster, targets[name]):
             cause = saved_plan.difference(*pair, ignoring=[*ignoring, ".".join(_REPLICAS)])
-        if cause and saved.read_only and not pair[0] and pair[1] and pair[1].action == Action.PRUNED:
-            cause += "; if the review has no right to list its kind, delete it by hand"
         if cause:
             stale[name] = cause
     return stale
+
+
+def _unseen_prunes(trial: Report, saved: SavedPlan) -> dict[str, str]:
+    """A new plan would not show them either. Nor may they be deleted first: the live release may still use them."""
+    causes = {}
+    for ref in (each.ref for each in trial.results if each.action == Action.PRUNED):
+        if str(ref._replace(name="*")) in saved.unlisted and name_of(ref) not in saved.intents:
+            where = ["-n", ref.namespace] if ref.namespace else []
+            command = shlex.join(["kubectl", "label", *where, str(ref), f"{PART_OF}-"])
+            causes[name_of(ref)] = (
+                f"it would be pruned, and the review could not list its kind. Take it out of the set with `{command}`, "
+                "apply the plan again, and delete it once the release works"
+            )
+    return causes
 
 
 def _edited_secrets(cluster: Cluster, trial: Report, saved: SavedPlan, stale: dict[str, str]) -> list[str]:
@@ -157,7 +176,6 @@ def _refusal(trial: Report, causes: list[str], stale: dict[str, str], emit: Emit
 
     report = replace(trial, results=tuple(map(refused, trial.results)))
     emit(Finished(report, aborted=False))
-    emit(Note("Nothing was written. To go on, make a new plan with diff --save-plan, and review it."))
     return report
 
 

@@ -46,6 +46,8 @@ class SavedPlan:
     """Objects of the input that the review had no right to read."""
     overwritten: str | None = None
     """One slow hash of the live Secret values that are masked in `intents`."""
+    unlisted: Sequence[str] = ()
+    """The set's kinds that the review had no right to list, such as `secret/*`."""
 
 
 def name_of(ref: Ref) -> str:
@@ -132,6 +134,7 @@ def loads(data: bytes, name: str) -> SavedPlan:
             for key, each in document["intents"].items()
         }
         typed = {"intents": intents, "input": dict(document["input"]), "unread": list(document["unread"])}
+        typed["unlisted"] = list(document.get("unlisted", ()))
         return SavedPlan(**(document | typed | {key: str(document[key]) for key in ("salt", "namespace")}))
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         message = f"this is not a whole plan of version {VERSION}; make one with kapplyx diff --save-plan"

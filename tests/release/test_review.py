@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import json
+import re
+import shlex
 
 import pytest
 
@@ -65,7 +67,7 @@ def test_the_file_gives_no_secret_away_and_a_broken_one_is_refused(kube, kx, pla
     spellings = [spell(f"password-app:{n}".encode()) for n in (1, 2) for spell in (bytes, base64.b64encode)]
     spellings += [hashlib.sha256(json.dumps(release("app:2")[1], sort_keys=True).encode()).hexdigest().encode()]
     assert not any(each.decode() in text for each in spellings) and kube.get(o.secret())["metadata"]["uid"] not in text
-    assert list(json.loads(text)) == [*REQUIRED.split(), "overwritten"]
+    assert list(json.loads(text)) == [*REQUIRED.split(), "overwritten", "unlisted"]
     kx.diff(*release("app:2"), "--save-plan", plan, "--show-secrets", code=2)
     for broken in (text[:-20], "{}", "[]", text.replace('"version": 1', '"version": 2')):
         plan.write_text(broken)
@@ -75,15 +77,23 @@ def test_the_file_gives_no_secret_away_and_a_broken_one_is_refused(kube, kx, pla
 def test_a_review_with_no_right_to_secrets_can_be_applied_but_prunes_none_unseen(kube, kx):
     kx.apply(*release("app:1"), o.secret("leaver"), *SET)
     kube.grant("viewer", ["get", "list"], ["configmaps", "deployments"])
-    file = kx.folder / "plan.json"
-    for given, code in ((release("app:2"), 3), ((*release("app:2"), o.secret("leaver")), 0)):
-        kx.diff(*given, *SET, "--read-only", "--as", "viewer", "--save-plan", file)
-        ran = kx.apply(*given, *SET, "--plan", file, code=code)
-        assert (
-            "secret/leaver: not as reviewed: it would be pruned" if code else "could not read secret/login"
-        ) in ran.err
-        assert ("delete it by hand" in ran.err) == bool(code)
-    assert ran.json["summary"] == {"replaced": 2, "unchanged": 2}
+    kx.diff(*release("app:2"), *SET, "--read-only", "--as", "viewer", "--save-plan", file := kx.folder / "plan.json")
+    refusal = kx.apply(*release("app:2"), *SET, "--plan", file, code=3).err
+    assert "secret/leaver: not as reviewed: it would be pruned, and the review could not list its kind" in refusal
+    assert "make a new plan" not in refusal  # which would be refused in the same way
+    kube.kubectl(*shlex.split(re.search("`kubectl (.*)`", refusal)[1]))
+    ran = kx.apply(*release("app:2"), *SET, "--plan", file)
+    assert ran.json["summary"] == {"replaced": 2, "unchanged": 1} and "could not read secret/login" in ran.err
+    assert kube.get(o.secret("leaver"))
+
+
+def test_a_new_plan_is_advised_if_the_review_could_list_what_is_to_be_pruned(kube, kx):
+    kx.apply(*release("app:1"), *SET)
+    kube.grant("viewer", ["get", "list"], ["configmaps", "deployments"])
+    kx.diff(*release("app:2"), *SET, "--read-only", "--as", "viewer", "--save-plan", file := kx.folder / "plan.json")
+    kx.apply(o.config_map("one-more"), *SET[:2])
+    refusal = kx.apply(*release("app:2"), *SET, "--plan", file, code=3).err
+    assert "make a new plan" in refusal and "kubectl" not in refusal and "no right" not in refusal
 
 
 @pytest.mark.parametrize("read_only", [(), ("--read-only",)])
