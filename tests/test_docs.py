@@ -59,6 +59,11 @@ def test_the_ci_recipes(kube, kx):
     for kind in ("configmap", "widget.shop.example.com"):
         assert f"**pruned** `{kind}/version-0`" in (kx.folder / "diff.md").read_text()
     assert (kx.folder / "summary").read_text().count("### kapplyx") == 2
+    misspelt = o.deployment(spec={"replicas": 0}, volumes=[{"name": "login", "secret": {"secretName": "lgoin"}}])
+    kx.write(misspelt, name="deploy/app.yaml")
+    for jobs in (github["jobs"], gitlab):
+        steps = [step for name in ("plan", "deploy") for step in job_steps(jobs[name], secrets)]
+        assert [code for step in steps if "--sandbox" not in step[0] and (code := run(*step))] == [3]
     refused = kx.apply("--kubeconfig", files["VIEW_KUBECONFIG"], "-n", "shop", o.config_map("new"), code=3)
     assert "forbidden" in refused.result["error"]
 
