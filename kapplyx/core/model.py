@@ -21,6 +21,9 @@ PAUSED = "kapplyx/paused"
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
+WHOLE_KIND = "*"
+"""The name in a result that is about all objects of a kind, as when they cannot be listed."""
+
 
 def group_kind(body: Body) -> GroupKind:
     return body["apiVersion"].rpartition("/")[0], body["kind"]

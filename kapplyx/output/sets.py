@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from kapplyx.core.model import Body, Ref
+from kapplyx.core.model import WHOLE_KIND, Body, Ref
 from kapplyx.output import tables
 from kapplyx.output.terminal import Terminal
 from kapplyx.rules.revisions import Revision, SetStatus
@@ -59,7 +59,7 @@ def _readiness(state: Readiness) -> Body:
 
 
 def _verdict(ref: Ref, state: Readiness) -> str:
-    if state.failed and ref.name == "*":  # a kind that could not be listed
+    if state.failed and ref.name == WHOLE_KIND:
         return "unknown"
     return "ready" if state.ready else "failed" if state.failed else "not ready"
 

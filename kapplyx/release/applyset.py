@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
 from kapplyx.core.errors import Failure, Forbidden, InputError, NotFound, Problem
-from kapplyx.core.model import DIGEST, PART_OF, Body, Collection, Ref, Resource, Target
+from kapplyx.core.model import DIGEST, PART_OF, WHOLE_KIND, Body, Collection, Ref, Resource, Target
 from kapplyx.core.options import Options
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import annotation, is_terminating, label, with_value
@@ -152,7 +152,7 @@ def list_members(
         if read_only and isinstance(items, Forbidden):
             reason = f"the set's members of this kind cannot be listed, and some may be due for pruning: {items}"
             if all(each.ref.group_kind != resource.group_kind for each in found.unseen):
-                found.unseen.append(Outcome.unseen(Target(*collection, "*"), reason))
+                found.unseen.append(Outcome.unseen(Target(*collection, WHOLE_KIND), reason))
         elif isinstance(items, Failure):
             found.failures.append(_unsearched(collection, items))
         else:
@@ -168,4 +168,4 @@ def _is_doubtful(live: Body) -> bool:
 
 def _unsearched(collection: Collection, error: Failure) -> Outcome:
     message = f"cannot look for the set's members of this kind: {error}"
-    return Outcome.failure(Target(*collection, "*"), Failure(message))
+    return Outcome.failure(Target(*collection, WHOLE_KIND), Failure(message))

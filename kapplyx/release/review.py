@@ -10,7 +10,7 @@ from pathlib import Path
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import ApiError, Failure, Forbidden, InputError, Problem, Source
 from kapplyx.core.events import Emit, Finished, Note, ignore
-from kapplyx.core.model import PART_OF, Action, Manifest, Ref, Report, Result, Target
+from kapplyx.core.model import PART_OF, WHOLE_KIND, Action, Manifest, Ref, Report, Result, Target
 from kapplyx.core.options import Options, Preflight
 from kapplyx.core.paths import dig
 from kapplyx.core.plan import Plan
@@ -45,7 +45,7 @@ def save(cluster: Cluster, manifests: Sequence[Manifest], options: Options, repo
         intents=intents,
         unread=[name_of(each.ref) for each in unread if options.read_only],
         overwritten=_hash_live(cluster, saved_plan.masked_paths(report, intents), salt),
-        unlisted=[str(each.ref) for each in report.results if each.ref.name == "*" and not each.source],
+        unlisted=[str(each.ref) for each in report.results if each.ref.name == WHOLE_KIND and not each.source],
     )
     try:
         Path(file).write_text(saved_plan.dumps(plan), encoding="utf-8")
@@ -124,7 +124,7 @@ def _unseen_prunes(trial: Report, saved: SavedPlan) -> dict[str, str]:
     """A new plan would not show them either. Nor may they be deleted first: the live release may still use them."""
     causes = {}
     for ref in (each.ref for each in trial.results if each.action == Action.PRUNED):
-        if str(ref._replace(name="*")) in saved.unlisted and name_of(ref) not in saved.intents:
+        if str(ref._replace(name=WHOLE_KIND)) in saved.unlisted and name_of(ref) not in saved.intents:
             where = ["-n", ref.namespace] if ref.namespace else []
             command = shlex.join(["kubectl", "label", *where, str(ref), f"{PART_OF}-"])
             causes[name_of(ref)] = (

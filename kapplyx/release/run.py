@@ -12,7 +12,7 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Cancelled, Failure, KapplyxError
 from kapplyx.core.events import Emit, Note
-from kapplyx.core.model import Action, Manifest, Ref, Report
+from kapplyx.core.model import WHOLE_KIND, Action, Manifest, Ref, Report
 from kapplyx.core.options import Options, Preflight, ReadAhead
 from kapplyx.core.outcome import Change, Outcome, State
 from kapplyx.core.plan import Plan
@@ -161,7 +161,7 @@ class _Run:
             if self._turn and self._options.prune:
                 prune.prune(self._cluster, self._plan, self._turn, self._sequence.scope, self._survey, self._journal)
         except Failure as error:
-            about = self._turn.set.record if self._turn else self._plan.wanted[0].target._replace(name="*")
+            about = self._turn.set.record if self._turn else self._plan.wanted[0].target._replace(name=WHOLE_KIND)
             self._journal.record(Outcome.failure(about, Failure(f"cannot finish pruning: {error}")))
 
     def _roll_back(self, decided: Mapping[Ref, Change]) -> None:
