@@ -47,6 +47,22 @@ def test_a_pod_that_stays_ready_passes_and_the_next_run_does_not_wait(kube, prox
     assert not [each for each in proxy.log if each.path.endswith("/pods")]
 
 
+def test_a_crash_that_the_workloads_status_does_not_show_yet_is_not_missed(kube, proxy, kx):
+    """The Pod crashes before kapplyx has seen it ready, and for a while the Deployment reads as it did before that."""
+    kx.apply(o.deployment(), *SET, "--wait", "--timeout=2s", code=3)  # so that the next run counts the Pod as new
+    run(kube, pod := kubelet.pods(kube, "web")[0])
+    available = eventually(lambda: (live := kube.get(o.deployment()))["status"].get("availableReplicas") and live)
+    kubelet.report(kube, pod, "Pending")
+    listed = {"kind": "DeploymentList", "apiVersion": "apps/v1", "metadata": {}, "items": [available]}
+    behind = {"deployments": (200, {}, listed), "web": (200, {}, available)}
+    proxy.inject(lambda each: behind.get(each.path.rpartition("/")[2]) if each.method == "GET" else None)
+    process = kx.start("apply", o.deployment(), *SET, "--stable-for=3s", "--timeout=8s")
+    process.says("stay ready for 3s")
+    proxy.heal()
+    ran = process.finish()
+    assert ran.code == 3 and "0 of 1 available" in ran.err
+
+
 def test_atomic_waits_ten_seconds_by_default(kube, kx):
     kx.started.append(process := Process([PROGRAM, "apply", "--atomic", "-f", str(kx.write(o.deployment()))]))
     run(kube, kubelet.pods(kube, "web")[0])

@@ -66,7 +66,16 @@ def test_a_new_pod_has_to_stay_ready_by_our_own_clock(states, relapse, is_provin
     stability, outcome = Stability(10), applied(live(), live("app:2"))
     found = [stability.relapse(outcome, [each], now=5 * number) for number, each in enumerate(states)]
     assert found == [None] * (len(states) - 1) + [relapse and f"pod/web-0 did not stay ready for 10s: {relapse}"]
-    assert stability.is_proving(outcome, states[-1:]) == is_proving
+    assert stability.is_proving(outcome, states[-1:], waited=0) == is_proving
+
+
+@pytest.mark.parametrize(
+    ("seconds", "waited", "phase", "is_proving"),
+    [(3, 2, "Running", True), (3, 3, "Running", False), (60, 10, "Running", False), (3, 0, "Failed", False)],
+)
+def test_a_pod_never_seen_ready_holds_the_verdict_until_its_workload_can_tell(seconds, waited, phase, is_proving):
+    found = [pod(False, status={"phase": phase})]
+    assert Stability(seconds).is_proving(applied(None, live()), found, waited) == is_proving
 
 
 def old(name="db-0", state="CrashLoopBackOff", revision="old", **more):

@@ -49,7 +49,7 @@ def confirm_verdict(run: Run, done: Outcomes, *, hooks_follow: bool) -> Iterator
 
 
 def _sit_out(run: Run, workloads: Sequence[Outcome], end: float) -> Iterator[Outcome]:
-    cluster, seconds, began = run.cluster, run.options.stable_for, time.monotonic()
+    cluster, stability, seconds, began = run.cluster, run.stability, run.options.stable_for, time.monotonic()
     unlisted: set[Ref] = set()
 
     def look(workload: Outcome) -> tuple[str | None, bool]:
@@ -59,9 +59,8 @@ def _sit_out(run: Run, workloads: Sequence[Outcome], end: float) -> Iterator[Out
             if workload.ref not in unlisted:
                 live = workload.after if kinds.of(workload.ref).pod_template else cluster.get(workload.target)
                 found = diagnose.list_pods(cluster, live) if live else []
-                return run.stability.relapse(workload, found, time.monotonic()), run.stability.is_proving(
-                    workload, found
-                )
+                now = time.monotonic()
+                return stability.relapse(workload, found, now), stability.is_proving(workload, found, now - began)
         except Forbidden:
             unlisted.add(workload.ref)
         except ApiError:

@@ -13,6 +13,9 @@ from kapplyx.rules.readiness import status
 from kapplyx.rules.readiness.conditions import condition, holds
 from kapplyx.rules.readiness.dispatch import readiness_of
 
+STATUS_LAG = 10.0
+"""Seconds that a workload's status is given to show that one of its Pods is not ready."""
+
 
 def new_pods_since(applied: Outcome) -> str | None:
     """The time from which a workload's Pods count as new, by the server's clock. None if the run brings it none."""
@@ -71,9 +74,16 @@ class Stability:
                 self._stable.add(uid)
         return None
 
-    def is_proving(self, applied: Outcome, found: Iterable[Body]) -> bool:
-        """Whether a new Pod is ready, but has not been for long enough."""
-        return any(pod["metadata"]["uid"] in self._first for pod in self._on_trial(applied, found))
+    def is_proving(self, applied: Outcome, found: Iterable[Body], waited: float) -> bool:
+        """Whether a new Pod has not been ready for long enough, `waited` seconds after its workload was ready.
+
+        One that was never seen ready may have crashed between two looks, before the workload's status has caught up.
+        """
+        may_lag = waited < min(self._seconds, STATUS_LAG)
+        return any(
+            pod["metadata"]["uid"] in self._first or (may_lag and not status.has_finished(pod))
+            for pod in self._on_trial(applied, found)
+        )
 
     def _on_trial(self, applied: Outcome, found: Iterable[Body]) -> list[Body]:
         """A Pod that is evicted or scaled away has not failed."""
