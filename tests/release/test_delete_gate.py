@@ -17,10 +17,6 @@ KEEPER = o.config_map("keeper")
 FINALIZER = {"metadata": {"finalizers": ["example.com/clean-up"]}}
 
 
-def alive(kube, obj):
-    return bool(live := kube.get(obj)) and "deletionTimestamp" not in live["metadata"]
-
-
 def test_one_function_deletes_users_objects():
     callers = {
         file.name for file in (ROOT / "kapplyx").rglob("*.py") if re.search(r"cluster\.delete\(", file.read_text())
@@ -48,7 +44,7 @@ def test_an_object_that_changes_before_its_delete_is_judged_again(kube, proxy, k
     kube.kubectl("create", "role", "rest", "--verb=*", "--resource=configmaps,secrets")
     kube.kubectl("create", "rolebinding", "rest", "--role=rest", "--user=lister")
     ran = kx(*command, "--as", "lister")
-    assert alive(kube, o.service()) == ("not deleted" in ran.err) == (meanwhile != "edited")
+    assert kube.alive(o.service()) == ("not deleted" in ran.err) == (meanwhile != "edited")
     if meanwhile == "marked":
         assert "service/web" in kx("status", *SET, code=None).out, "the record still leads to it"
 
@@ -56,7 +52,7 @@ def test_an_object_that_changes_before_its_delete_is_judged_again(kube, proxy, k
 def test_a_namespace_is_searched_again_just_before_it_goes(kube, proxy, kx, unique):
     kx.apply(KEEPER, o.service(), space := o.namespace(f"{unique}-app"), *SET)
     proxy.once(lambda each: each.method == "DELETE", lambda: kube.create(o.secret(namespace=f"{unique}-app")) and None)
-    assert "still holds secret/login" in kx.apply(KEEPER, *PRUNE).err and alive(kube, space)
+    assert "still holds secret/login" in kx.apply(KEEPER, *PRUNE).err and kube.alive(space)
 
 
 def test_a_recreate_decides_again_if_the_object_changes_before_its_delete(kube, proxy, kx):
@@ -76,7 +72,7 @@ def test_the_undo_spares_a_marked_object_with_its_namespace_and_is_complete(kube
     ran = process.finish(signal.SIGTERM)
     assert (ran.json["rollback"], ran.actions["Service/web"]) == ("complete", "rolled-back")
     assert all(
-        alive(kube, each) for each in (claim, o.namespace(home), o.config_map("kapplyx.set.shop", namespace=home))
+        kube.alive(each) for each in (claim, o.namespace(home), o.config_map("kapplyx.set.shop", namespace=home))
     )
 
 
@@ -87,10 +83,10 @@ def test_an_operator_stays_until_its_objects_have_gone(kube, kx, unique, command
     kx.apply(KEEPER, operator, o.widget(unique), *SET)
     kube.patch(o.widget(unique), FINALIZER)
     for _ in range(2):
-        assert "example.com/clean-up" in kx(*command, "--timeout", "2s", code=3).err and alive(kube, operator)
+        assert "example.com/clean-up" in kx(*command, "--timeout", "2s", code=3).err and kube.alive(operator)
     kube.release(o.widget(unique))
     kx(*command)
-    assert not alive(kube, operator)
+    assert not kube.alive(operator)
 
 
 def test_the_undo_lets_finalizers_run_too(kube, kx, unique):
@@ -98,11 +94,11 @@ def test_the_undo_lets_finalizers_run_too(kube, kx, unique):
     process = kx.start("apply", o.deployment(), o.edited(o.widget(unique), FINALIZER), "--atomic")
     process.says("Waiting for")
     process.popen.send_signal(signal.SIGTERM)
-    eventually(lambda: not alive(kube, o.widget(unique)))
+    eventually(lambda: not kube.alive(o.widget(unique)))
     with pytest.raises(AssertionError):
-        eventually(lambda: not alive(kube, o.deployment()), 1)
+        eventually(lambda: not kube.alive(o.deployment()), 1)
     kube.release(o.widget(unique))
-    assert "The rollback is complete" in process.finish().err and not alive(kube, o.deployment())
+    assert "The rollback is complete" in process.finish().err and not kube.alive(o.deployment())
 
 
 @pytest.mark.parametrize(

@@ -11,15 +11,10 @@ RECORD = o.config_map("kapplyx.set.shop")
 KEEPER = o.config_map("keeper")
 
 
-def alive(kube, obj):
-    live = kube.get(obj)
-    return bool(live) and "deletionTimestamp" not in live["metadata"]
-
-
 def why_spared(kube, kx, container):
     ran = kx.apply(KEEPER, *PRUNE)
     (result,) = (each for each in ran.results if each["kind"] == container["kind"])
-    assert result["action"] == "skipped" and alive(kube, container)
+    assert result["action"] == "skipped" and kube.alive(container)
     return result["warnings"][0]
 
 
@@ -63,7 +58,7 @@ def test_a_dependent_that_has_another_owner_holds_its_namespace(kube, kx, app):
     theirs = kube.create(o.make(o.RBAC, "ClusterRole", app))
     kube.create(o.edited(dependent, owned_by(kube.get(ours), theirs)))
     assert "still holds configmap/dependent" in why_spared(kube, kx, o.namespace(app))
-    assert alive(kube, dependent)
+    assert kube.alive(dependent)
 
 
 def test_a_protected_default_account_holds_its_namespace(kube, kx, app):
@@ -100,7 +95,7 @@ def test_the_record_stays_while_a_member_cannot_be_listed_or_deleted(kube, proxy
     kx.apply(KEEPER, o.service(), *SET)
     proxy.always(lambda each: each.method == method and "/services" in each.path, 403)
     kx.delete(*SET, code=3)
-    assert alive(kube, RECORD)
+    assert kube.alive(RECORD)
     proxy.heal()
     assert kx.delete(*SET).actions["Service/web"] == "deleted" and not kube.get(RECORD)
 

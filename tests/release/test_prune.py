@@ -16,11 +16,6 @@ RECORD = o.config_map("kapplyx.set.shop")
 KEEPER = o.config_map("keeper")
 
 
-def alive(kube, obj):
-    live = kube.get(obj)
-    return bool(live) and "deletionTimestamp" not in live["metadata"]
-
-
 def recorded(kube):
     annotations = kube.get(RECORD)["metadata"]["annotations"]
     return annotations[KINDS], annotations[NAMESPACES]
@@ -35,7 +30,7 @@ def test_prune_covers_kinds_and_namespaces_that_left_and_then_narrows(kube, kx, 
     kx.apply(KEEPER, *SET)
     assert recorded(kube) == (kinds, other)
     foretold = kx.diff(KEEPER, *PRUNE)
-    assert all(alive(kube, each) for each in leavers) and recorded(kube) == (kinds, other)
+    assert all(kube.alive(each) for each in leavers) and recorded(kube) == (kinds, other)
     ran = kx.apply(KEEPER, *PRUNE)
     assert ran.actions == foretold.actions
     assert [(each["kind"], each["action"]) for each in ran.results] == [
@@ -73,7 +68,7 @@ def test_the_record_may_live_in_a_namespace_of_the_same_run(kube, kx, unique):
         in kx.apply("-n", home, *PRUNE, "--allow-empty", "--dry-run", "-f", kx.write()).results[-1]["warnings"][0]
     )
     assert kx.delete(*SET, "-n", home).json["summary"] == {"deleted": 3}
-    assert not alive(kube, o.namespace(home))
+    assert not kube.alive(o.namespace(home))
 
 
 def test_the_input_cannot_take_the_records_name(kube, kx):
@@ -91,7 +86,7 @@ def test_a_copied_label_is_never_pruned(kube, kx):
     kx.apply(o.config_map("taken-over", {"a": "2"}), copies[3])
     assert kx.apply(KEEPER, *PRUNE).json["summary"] == {"unchanged": 1}
     kx.delete(*SET)
-    assert all(alive(kube, each) for each in copies)
+    assert all(kube.alive(each) for each in copies)
 
 
 def test_an_object_with_a_copied_label_can_really_join(kube, kx):
@@ -105,7 +100,7 @@ def test_a_new_api_version_is_never_pruned(kube, kx, unique):
     kube.define(o.crd(unique, versions=("v1", "v2")))
     uid = kx.apply(o.widget(unique), *PRUNE).result["uid"]
     assert kx.apply(o.widget(unique, version="v2"), *PRUNE).result["uid"] == uid
-    assert alive(kube, o.widget(unique))
+    assert kube.alive(o.widget(unique))
 
 
 def test_a_protected_object_is_never_pruned_and_stays_on_record(kube, kx):
@@ -115,7 +110,7 @@ def test_a_protected_object_is_never_pruned_and_stays_on_record(kube, kx):
     assert (result["action"], result["error"], "kapplyx/prune" in result["warnings"][0]) == ("skipped", None, True)
     kx.diff(KEEPER, *PRUNE, code=0)
     kx.delete(*SET)
-    assert alive(kube, protected)
+    assert kube.alive(protected)
     kube.kubectl("annotate", "secret/login", "kapplyx/prune-")
     assert kx.apply(KEEPER, *PRUNE).actions["Secret/login"] == "pruned"
 
@@ -125,7 +120,7 @@ def test_what_helm_would_keep_is_kept(kube, kx):
     kx.apply(KEEPER, kept, *SET)
     assert "helm.sh/resource-policy" in kx.apply(KEEPER, *PRUNE).results[-1]["warnings"][0]
     kx.delete(*SET)
-    assert alive(kube, kept)
+    assert kube.alive(kept)
 
 
 @pytest.mark.parametrize("holds", ["wanted", "about to be created", "foreign", "protected", "only the set's"])
@@ -148,8 +143,8 @@ def test_a_container_is_pruned_only_with_all_that_it_holds(kube, kx, unique, con
     expected = "pruned" if holds == "only the set's" else "skipped"
     key = f"{container}/{outer['metadata']['name']}"
     assert kx.diff(*given, *PRUNE).actions[key] == kx.apply(*given, *PRUNE).actions[key] == expected
-    assert alive(kube, outer) == (expected == "skipped")
-    assert expected == "pruned" or alive(kube, inner)
+    assert kube.alive(outer) == (expected == "skipped")
+    assert expected == "pruned" or kube.alive(inner)
 
 
 @pytest.mark.parametrize("status", [403, 404])
@@ -175,7 +170,7 @@ def test_a_kind_that_goes_while_a_namespace_is_searched_does_not_spare_it(kube, 
 def test_empty_input_prunes_only_when_allowed(kube, kx):
     kx.apply(KEEPER, *SET)
     kx.apply("-f", kx.write(), *PRUNE, code=2)
-    assert alive(kube, KEEPER)
+    assert kube.alive(KEEPER)
     assert kx.apply("-f", kx.write(), *PRUNE, "--allow-empty").result["action"] == "pruned"
 
 
@@ -186,7 +181,7 @@ def test_empty_input_prunes_only_when_allowed(kube, kx):
 def test_nothing_is_pruned_unless_everything_went_well(kube, kx, spoiler, flags):
     kx.apply(KEEPER, o.secret(), *SET)
     assert "Nothing is pruned" in kx.apply(KEEPER, spoiler, *PRUNE, *flags, code=3).err
-    assert alive(kube, o.secret())
+    assert kube.alive(o.secret())
 
 
 @pytest.mark.parametrize("method", ["GET", "DELETE"])
@@ -207,7 +202,7 @@ def test_an_object_recreated_just_before_the_prune_survives(kube, proxy, kx):
     proxy.once(lambda each: each.method == "DELETE", recreate)
     kx.apply(KEEPER, *PRUNE)
     assert ("DELETE", 409) in proxy.wire("login")
-    assert alive(kube, o.secret())
+    assert kube.alive(o.secret())
 
 
 @pytest.mark.parametrize(
@@ -223,7 +218,7 @@ def test_another_sets_object_needs_adopting(kube, kx, unique):
     assert f"belongs to the set blog (namespace {unique})" in kx.apply(KEEPER, *SET, code=3).result["error"]
     kx.apply(KEEPER, *SET, "--adopt")
     assert kx.delete("--set", "blog").results == []
-    assert alive(kube, KEEPER)
+    assert kube.alive(KEEPER)
 
 
 @pytest.mark.parametrize("flags", [(), ("--exact",)])

@@ -57,6 +57,9 @@ class Kube:
         assert status in (200, 404), body
         return body if status == 200 else None
 
+    def alive(self, obj):
+        return bool(live := self.get(obj)) and "deletionTimestamp" not in live["metadata"]
+
     def list(self, like, **query):
         return self.must("GET", self.collection(like), **query)["items"]
 
