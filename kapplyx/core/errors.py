@@ -108,6 +108,13 @@ class Denied(ApiError):
         return False
 
 
+class DeniedUnquoted(Failure):
+    """A `Denied` without its reason, which may quote a Secret whose values are not known, and so cannot be masked."""
+
+    def __init__(self) -> None:
+        super().__init__("an admission webhook or policy denies it, for a reason that may quote its values")
+
+
 class Forbidden(ApiError):
     pass
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.conflicts import retry_on_conflict
-from kapplyx.core.errors import Denied, Failure, NotFound
+from kapplyx.core.errors import Denied, DeniedUnquoted, Failure, NotFound
 from kapplyx.core.model import PART_OF, Action, Target
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Outcome, Outcomes
@@ -55,6 +55,4 @@ def _unlabel(cluster: Cluster, target: Target, set_id: str, dry_run: bool) -> Ou
         return Outcome.done(target, Action.ABSENT)
     except Failure as error:
         may_quote_a_value = isinstance(error, Denied) and kinds.of(target.resource).secret
-        return Outcome.failure(
-            target, Failure("an admission webhook or policy denies it") if may_quote_a_value else error
-        )
+        return Outcome.failure(target, DeniedUnquoted() if may_quote_a_value else error)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.conflicts import retry_on_conflict
-from kapplyx.core.errors import Conflict, Denied, Failure
+from kapplyx.core.errors import Conflict, Denied, DeniedUnquoted, Failure
 from kapplyx.core.model import Body, Target
 from kapplyx.core.paths import dig
 from kapplyx.core.pool import Background, gather
@@ -100,7 +100,7 @@ def _unquoted() -> Iterator[None]:
     try:
         yield
     except Denied:
-        raise Failure("an admission webhook or policy denies it") from None
+        raise DeniedUnquoted from None
 
 
 def _target(applyset: ApplySet, name: str) -> Target:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.deletion import Check, delete_object, wait_until_deleted, why_spared
 from kapplyx.core.deadline import Deadline
-from kapplyx.core.errors import Denied, Failure, Unanswered
+from kapplyx.core.errors import Denied, DeniedUnquoted, Failure, Unanswered
 from kapplyx.core.model import PART_OF, Action, Body, Ref, Resource
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Outcome, Outcomes, State
@@ -153,4 +153,4 @@ def _denied(cluster: Cluster, refused: DeleteTarget, denial: Denied) -> Outcome:
     with suppress(Failure):
         if live := cluster.get(refused.target):
             return replace(Outcome.failure(refused, denial), before=live)
-    return Outcome.failure(refused, Failure("admission denied it, for a reason that may quote its values"))
+    return Outcome.failure(refused, DeniedUnquoted())
