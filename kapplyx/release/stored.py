@@ -26,7 +26,7 @@ from kapplyx.rules.masking.redact import Masker, masked
 
 
 def show(cluster: Cluster, options: Options, number: int | None, emit: Emit) -> list[Manifest]:
-    history = _History.of(cluster, *read_set(cluster, options))
+    history = _Revisions.of(cluster, *read_set(cluster, options))
     revision = history.numbered(number) if number else history.last_successful(emit)
     emit(Note(f"Revision {revision.revision} of {revision.time}"))
     found = _readable(history.input_of(revision))
@@ -41,7 +41,7 @@ def drift(cluster: Cluster, options: Options, emit: Emit) -> Report:
         session.open()
         if session.error:
             raise session.error
-        history = _History.of(session.cluster, session.set, session.set.existing(session.record))
+        history = _Revisions.of(session.cluster, session.set, session.set.existing(session.record))
         revision = history.last_successful(emit)
         stored = history.input_of(revision)
         emit(Note(f"Comparing revision {revision.revision} of {revision.time} with the cluster"))
@@ -54,7 +54,7 @@ def drift(cluster: Cluster, options: Options, emit: Emit) -> Report:
 
 def between(cluster: Cluster, options: Options, first: int, second: int | None, emit: Emit) -> Report:
     """How two inputs differ. `second` defaults to the latest, and a negative `first` counts back from it."""
-    history = _History.of(cluster, *read_set(cluster, options))
+    history = _Revisions.of(cluster, *read_set(cluster, options))
     new = history.numbered(second or max((each.revision for each in history.listed), default=1))
     earlier = [each for each in revisions.lasting(history.listed) if each.revision < new.revision]
     if -first > len(earlier):
@@ -110,13 +110,15 @@ def _readable(stored: StoredInput) -> list[Manifest]:
     return [replace(each, body=tidied(each.body)) for each in stored.placed]
 
 
-class _History(NamedTuple):
+class _Revisions(NamedTuple):
+    """The revisions that a user may ask for. One that cannot be had is an error, where a run would do without it."""
+
     cluster: Cluster
     set: ApplySet
     listed: list[Revision]
 
     @classmethod
-    def of(cls, cluster: Cluster, applyset: ApplySet, record: Body) -> "_History":
+    def of(cls, cluster: Cluster, applyset: ApplySet, record: Body) -> "_Revisions":
         return cls(cluster, applyset, revisions.listed_in(record))
 
     def numbered(self, number: int) -> Revision:
@@ -135,10 +137,8 @@ class _History(NamedTuple):
     def input_of(self, revision: Revision) -> StoredInput:
         try:
             return revision_store.load(self.cluster, self.set, revision)
+        except Forbidden:
+            raise  # no other revision can be read either
         except Failure as error:
-            if isinstance(error.__context__, Forbidden):
-                raise Failure(
-                    f"{error}. That takes the right to get Secrets in the namespace {self.set.home.name}"
-                ) from None
             others = ", ".join(str(each.revision) for each in self.listed if each.secrets and each is not revision)
             raise Failure(f"{error}. Revisions with a stored input: {others or 'no others'}") from None

@@ -87,7 +87,7 @@ def test_drift_names_who_and_when(kube, proxy, kx, released, tmp_path):
 
 def test_a_revision_that_cannot_be_had_says_what_would_do(kube, kx, released):
     kube.grant("viewer", ["get", "list"], ["configmaps"])
-    for command in (("show",), ("diff",), ("diff", "--from", 1)):
+    for command in (("show",), ("diff",), ("diff", "--from", 1), ("rollback",)):
         assert "right to get Secrets" in kx(*command, *SET, "--as", "viewer", code=3).err
     assert "the set has 1, 2" in kx("show", *SET, "--revision", 7, code=2).err
     kube.delete(o.secret(kube.list(o.secret(), labelSelector="kapplyx/history")[0]["metadata"]["name"]))

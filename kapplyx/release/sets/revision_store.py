@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.conflicts import retry_on_conflict
-from kapplyx.core.errors import Conflict, Denied, DeniedUnquoted, Failure
+from kapplyx.core.errors import Conflict, Denied, DeniedUnquoted, Failure, Forbidden
 from kapplyx.core.model import Body, Target
 from kapplyx.core.paths import dig
 from kapplyx.core.pool import Background, gather
@@ -69,13 +69,17 @@ def load(
     cluster: Cluster, applyset: ApplySet, revision: Revision, early: Background[list[str]] | None = None
 ) -> StoredInput:
     """`early` is a `download` that is under way."""
+    head = f"cannot read the input of revision {revision.revision}"
     try:
         parts = early.result() if early else download(cluster, applyset, revision)
         stored = stored_input.unpack([base64.b64decode(part) for part in parts])
         if any(checks.findings(each.body) for each in stored.manifests) or not checks.is_namespace(stored.namespace):
             raise stored_input.damaged("one of its objects is not a manifest")
+    except Forbidden as error:
+        remedy = f"That takes the right to get Secrets in the namespace {applyset.home.name}"
+        raise Forbidden(error.status, f"{head}: {error}. {remedy}") from None
     except Failure as error:
-        raise Failure(f"cannot read the input of revision {revision.revision}: {error}") from None
+        raise Failure(f"{head}: {error}") from None
     return stored
 
 
