@@ -35,6 +35,7 @@ from kapplyx.manifests.incomplete import with_incomplete_input
 from kapplyx.manifests.loading import Loaded, load_sources
 from kapplyx.manifests.sources import Input
 from kapplyx.output.terminal import Terminal
+from kapplyx.output.view import View
 
 # Plain help, because rich's puts colour into pipes under GitHub Actions and is slow to import.
 app = typer.Typer(
@@ -99,8 +100,7 @@ def apply(
     )
     cli_sandbox.check_flags(common, in_sandbox, kube_version, nodes)
     chart = charts.input(common, given, options, is_review=bool(plan), has_own_note=bool(rollout.note))
-    manifests, occupied = _load(given._replace(allow_empty=True) if chart else given, common.terminal)
-    options = with_incomplete_input(options, given, occupied)
+    manifests, options = _load_to_apply(given, options, common.terminal, with_chart=bool(chart))
     reviewed = None
     if plan:
         from kapplyx.release import review
@@ -147,43 +147,24 @@ def diff(
       kapplyx diff --set shop -n shop --from -1  # what the last release changed
     """
     view = common.view(report, dry_run=not first, changes=True, unchanged=False)
+    mode = Mode.of(dry_run=True, read_only=read_only)
     has_input = files.filename or files.kustomize or any(vars(charts).values())
     if (first is not None or to) and (has_input or not (first and apply_flags.set_name)):
         raise InputError("to compare revisions, pass --set and --from, perhaps --to, and no input")
     if apply_flags.set_name and not has_input:
         if save_plan or labels.selector(common.terminal):
             raise InputError("--save-plan and label filters need an input")
-        from kapplyx.release import stored
-
         home = Input(namespace=common.namespace, default_namespace=files.default_namespace)
-        options = apply_flags.options(
-            common,
-            home,
-            mode=Mode.of(dry_run=True, read_only=read_only),
-            preflight=preflight or Preflight.OFF,
-            details=True,
-        )
-        with common.interruptible_cluster(apply_flags.concurrency) as cluster:
-            found = (
-                stored.between(cluster, options, first, to, view.emit)
-                if first
-                else stored.drift(cluster, options, view.emit)
-            )
-        return code_of_diff(found)
+        options = apply_flags.options(common, home, mode=mode, preflight=preflight or Preflight.OFF, details=True)
+        return _diff_stored(common, apply_flags, options, view, first, to)
     if save_plan and common.show_secrets:
         raise InputError("--save-plan takes no --show-secrets, since a plan holds no Secret value")
     given = files.input(common, labels, with_chart=bool(charts.chart))
     options = apply_flags.options(
-        common,
-        given,
-        mode=Mode.of(dry_run=True, read_only=read_only),
-        preflight=preflight or Preflight.WARN,
-        rerun=rerun,
-        details=view.needs_details,
+        common, given, mode=mode, preflight=preflight or Preflight.WARN, rerun=rerun, details=view.needs_details
     )
     chart = charts.input(common, given, options, is_review=True)
-    manifests, occupied = _load(given._replace(allow_empty=True) if chart else given, common.terminal)
-    options = with_incomplete_input(options, given, occupied)
+    manifests, options = _load_to_apply(given, options, common.terminal, with_chart=bool(chart))
     with common.interruptible_cluster(apply_flags.concurrency) as cluster:
         _open_ahead(cluster, manifests)
         from kapplyx.release import apply as release  # imported here, while the connections open
@@ -196,6 +177,18 @@ def diff(
                 manifests, options = chart.manifests, replace(options, chart_values=chart.values)
             review.save(cluster, manifests, options, found, save_plan)
     return code_of_diff(found)
+
+
+def _diff_stored(
+    common: Common, apply_flags: ApplyFlags, options: Options, view: View, first: int | None, to: int | None
+) -> int:
+    """`diff` with no input: two revisions against each other, or else the cluster against the last good one."""
+    from kapplyx.release import stored
+
+    with common.interruptible_cluster(apply_flags.concurrency) as cluster:
+        if first:
+            return code_of_diff(stored.between(cluster, options, first, to, view.emit))
+        return code_of_diff(stored.drift(cluster, options, view.emit))
 
 
 @command(app, "delete")
@@ -479,6 +472,14 @@ def sync(
 
 def _load(given: Input, terminal: Terminal) -> Loaded:
     return load_sources(given, lambda problem: terminal.warn(str(problem)))
+
+
+def _load_to_apply(
+    given: Input, options: Options, terminal: Terminal, *, with_chart: bool
+) -> tuple[list[Manifest], Options]:
+    """The files' objects, of which a chart needs none, and the options with what pruning has to know of those files."""
+    manifests, occupied = _load(given._replace(allow_empty=True) if with_chart else given, terminal)
+    return manifests, with_incomplete_input(options, given, occupied)
 
 
 def _open_ahead(cluster: Cluster, manifests: list[Manifest]) -> None:
