@@ -116,3 +116,15 @@ def test_what_admission_rewrote_is_no_drift_to_a_read_only_diff(kube, proxy, web
     webhook.decide = lambda _: None
     kube.kubectl("set", "resources", "deploy/web", "--requests=cpu=2")
     assert drift(*web()) == ["cpu"]
+
+
+def mounting(**more):
+    mounts = [{"name": "data", "mountPath": f"/{each}", "subPath": each} for each in "ab"]
+    volumes = [{"name": "data", "emptyDir": {}}]
+    return o.deployment(spec={"replicas": 0}, container={"volumeMounts": mounts}, volumes=volumes, **more)
+
+
+def test_two_items_of_one_name_keep_their_own_values(kube, kx):
+    given = mounting(), "--ignore", "spec.template.spec.containers[*].volumeMounts[*].subPath"
+    kx.apply(*given)
+    assert kx.apply(*given).result["action"] == "unchanged"

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from kapplyx.core.model import Resource
@@ -38,7 +40,40 @@ def test_rules(text, pattern, applies):
         ),
         ([1, 1], [2, 2], (1,), [1, 2]),
         ({"a": 1}, {"a": 2}, ("a", "b"), {"a": 1}),
+        ({"env": [{"name": "a"}, {"name": "b"}]}, {}, ("env", Named("a")), {"env": [{"name": "b"}]}),
+        ({"env": [{"name": "a"}]}, {}, ("env", Named("a")), {}),
+        ([{"name": "a", "v": 1}], [{"name": "b", "v": 2}], ("*", "name"), [{"name": "b", "v": 1}]),
     ],
 )
 def test_live_values_take_the_manifests_place(wanted, live, pattern, taken):
-    assert _taken(wanted, live, pattern) == taken
+    assert _taken(wanted, live, (pattern,)) == taken
+
+
+def routes(text, name):
+    """`a1 b2` is the host a with the weight 1, and the host b with the weight 2."""
+    return [{"host": host, "weight": weight, **name} for host, weight in text.split()]
+
+
+@pytest.mark.parametrize("name", [{}, {"name": "web"}], ids=["no names", "one name"])
+@pytest.mark.parametrize(
+    ("wanted", "live", "taken"),
+    [
+        ("a0 b0", "a1 b2", "a1 b2"),
+        ("b0 a0", "a1 b2", "b2 a1"),
+        ("n0 a0", "a1", "n0 a1"),
+        ("b0", "a1 b2", "b2"),
+        ("n0 a0", "a1 b2", "n0 a1"),
+        ("a0 x0", "a1 b2", "a1 x2"),
+        ("n0 x0", "a1", "n0 x0"),
+    ],
+)
+def test_an_item_gets_its_own_live_value_and_not_its_neighbours(wanted, live, taken, name):
+    assert _taken(routes(wanted, name), routes(live, name), (("*", "weight"),)) == routes(taken, name)
+
+
+def test_an_object_that_nobody_has_edited_stays_as_it_is():
+    dice = random.Random(1)
+    for _ in range(500):
+        items = [{key: dice.choice("xy") for key in dice.sample(["name", "a", "b"], 2)} for _ in range(4)]
+        paths = [(dice.choice(["*", 0, 2, Named("x")]), *dice.sample(["name", "a"], dice.randrange(2))) for _ in "12"]
+        assert _taken(items, items, paths) == items

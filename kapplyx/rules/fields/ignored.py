@@ -6,13 +6,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kapplyx.core.model import DIGEST, PART_OF, Body, Item, Ref, Resource
-from kapplyx.core.paths import Pattern, by_name_or_index, dig, matches, parse_pattern, values_at, with_value
+from kapplyx.core.paths import Pattern, dig, matches, parse_pattern, values_at, with_value
 from kapplyx.core.plan import Step
 from kapplyx.rules import kinds
+from kapplyx.rules.fields.pairing import partners
 
 # A name may hold a colon, as those of RBAC do. In a path a colon stands between brackets.
 _RULE = re.compile(r"(?:(?P<kind>[A-Za-z][\w.-]*)(?:/(?P<name>[^\[\]]+))?:)?(?P<path>.*)", re.DOTALL)
 _OURS = (("metadata", "annotations", DIGEST), ("metadata", "labels", PART_OF))
+_ABSENT: Any = object()
 
 
 class Rule(NamedTuple):
@@ -49,33 +51,53 @@ def with_live_values(step: Step, live: Body) -> Step:
     """The step with the live value of each ignored field, which may be that there is none."""
     if not step.policy.ignore:
         return step
-    body = step.body
-    for pattern in step.policy.ignore:
-        body = _taken(body, live, pattern)
+    body = _taken(step.body, live, step.policy.ignore)
     for path in _OURS:
         body = body if (value := dig(step.body, *path)) is None else with_value(body, path, value)
     return replace(step, body=body)
 
 
-def _taken(wanted: Any, live: Any, pattern: Pattern) -> Any:
-    if not pattern:
+def stripped(value: Any, ignore: Sequence[Pattern]) -> Any:
+    """`value` less what is ignored, and less what that leaves empty. None if nothing remains."""
+    if () in ignore:
+        return None
+    if not (ignore and value and isinstance(value, dict | list)):
+        return value
+    if isinstance(value, list):
+        items = (stripped(item, _below(ignore, Item(index, item))) for index, item in enumerate(value))
+        return [item for item in items if item is not None] or None
+    entries = ((key, stripped(item, _below(ignore, key))) for key, item in value.items())
+    return {key: item for key, item in entries if item is not None} or None
+
+
+def _below(ignore: Sequence[Pattern], step: str | int) -> list[Pattern]:
+    """What is left of each pattern one step further in. () stands for all that is there."""
+    return [pattern[1:] for pattern in ignore if not pattern or matches(pattern[0], step)]
+
+
+def _taken(wanted: Any, live: Any, ignore: Sequence[Pattern]) -> Any:
+    if () in ignore:
         return live
-    if isinstance(wanted, list) and isinstance(live, list):
-        return list(_taken_items(wanted, live, pattern))
-    if not (isinstance(wanted, dict) and isinstance(live, dict)):
+    if not (ignore and wanted and isinstance(wanted, dict | list)):
         return wanted
-    taken = dict(wanted)
-    for key in (key for key in wanted if matches(pattern[0], key)):
-        taken[key] = _taken(wanted[key], live.get(key, {}), pattern[1:])
-        if key not in live and taken[key] == {}:
-            del taken[key]
-    return taken
+    if live is _ABSENT:
+        return _taken(wanted, type(wanted)(), ignore) or _ABSENT
+    if isinstance(wanted, list) and isinstance(live, list):
+        return [item for item in _taken_items(wanted, live, ignore) if item is not _ABSENT]
+    if isinstance(wanted, dict) and isinstance(live, dict):
+        entries = ((key, _taken(item, live.get(key, _ABSENT), _below(ignore, key))) for key, item in wanted.items())
+        return {key: item for key, item in entries if item is not _ABSENT}
+    return wanted
 
 
-def _taken_items(wanted: Sequence[Any], live: Sequence[Any], pattern: Pattern) -> Iterator[Any]:
-    """An item that the live list lacks is being created, so the manifest's values count."""
-    partners = by_name_or_index(live)
+def _taken_items(wanted: Sequence[Any], live: Sequence[Any], ignore: Sequence[Pattern]) -> Iterator[Any]:
+    """An item that the live list lacks is new, so the manifest's values count, unless all of it is ignored."""
+
+    def identity(index: int, item: Any) -> Any:
+        below = _below(ignore, step := Item(index, item))
+        return {"name": step.name} if () in below and step.name else stripped(item, below)
+
+    paired = partners(*([identity(*each) for each in enumerate(side)] for side in (wanted, live)))
     for index, item in enumerate(wanted):
-        step = Item(index, item)
-        is_taken = matches(pattern[0], step) and (step.name or index) in partners
-        yield _taken(item, partners[step.name or index], pattern[1:]) if is_taken else item
+        below = _below(ignore, Item(index, item))
+        yield _taken(item, live[paired[index]], below) if index in paired else _ABSENT if () in below else item
