@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -136,11 +136,6 @@ def edited_at(value: Any, pattern: Pattern, edit: Callable[[Any], Any]) -> Any:
     if isinstance(value, list):
         return [edited(Item(index, item), item) for index, item in enumerate(value)]
     return {key: edited(key, item) for key, item in value.items()} if isinstance(value, dict) else value
-
-
-def by_name_or_index(items: Iterable[Any]) -> dict[str | int, Any]:
-    """A list's items, each under its name or, if it has none, its index."""
-    return {Item(index, item).name or index: item for index, item in enumerate(items)}
 
 
 def pattern_of(path: Path) -> Pattern:

@@ -128,3 +128,19 @@ def test_two_items_of_one_name_keep_their_own_values(kube, kx):
     given = mounting(), "--ignore", "spec.template.spec.containers[*].volumeMounts[*].subPath"
     kx.apply(*given)
     assert kx.apply(*given).result["action"] == "unchanged"
+
+
+def test_an_item_that_admission_adds_beside_two_of_one_name_is_no_drift(kube, webhook, kx):
+    added = {"name": "data", "mountPath": "/added"}
+    where = "/spec/template/spec/containers/0/volumeMounts/-"
+    webhook.decide = lambda request: (
+        (
+            request["kind"]["kind"] == "Deployment"
+            and added not in request["object"]["spec"]["template"]["spec"]["containers"][0]["volumeMounts"]
+            and mutate({"op": "add", "path": where, "value": added})
+        )
+        or None
+    )
+    kx.apply(mounting(), *SET)
+    kx.diff(mounting(), *SET, "--read-only", code=0)
+    assert "rewritten" not in kube.get(o.config_map("kapplyx.set.shop"))["data"]

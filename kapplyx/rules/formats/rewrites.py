@@ -5,14 +5,16 @@ are so. Whoever cannot read the object lacks the uid to test a guess with. Secre
 """
 
 import hashlib
+import itertools
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from kapplyx.core.model import DIGEST, Action, Body, Item, Path
 from kapplyx.core.outcome import Outcome
-from kapplyx.core.paths import Pattern, by_name_or_index, covers, dig, pattern_of, with_value, without
+from kapplyx.core.paths import Pattern, covers, dig, pattern_of, with_value, without
 from kapplyx.core.plan import Step
 from kapplyx.rules import kinds
 from kapplyx.rules.formats import typed
@@ -72,12 +74,16 @@ def _differing(sent: Any, stored: Any, path: Path) -> Iterator[tuple[Path, Any, 
             yield from _differing(value, stored.get(name), (*path, name))
         return
     if isinstance(sent, list) and isinstance(stored, list):
-        partners = by_name_or_index(stored)
-        steps = [Item(index, item) for index, item in enumerate(sent)]
-        if all((step.name or step) in partners for step in steps) and (
-            len(sent) == len(stored) or all(step.name for step in steps)
-        ):
-            for step in steps:
-                yield from _differing(sent[step], partners[step.name or step], (*path, step))
+        ours, theirs = _numbered(sent), _numbered(stored)
+        if ours.keys() <= theirs.keys() and (len(sent) == len(stored) or all(name for name, _ in ours)):
+            for index, ((name, count), item) in enumerate(ours.items()):
+                step = Item(index) if (name, 1) in theirs else Item(index, item)  # a name in a path has to be unique
+                yield from _differing(item, theirs[name, count], (*path, step))
             return
     yield path, sent, stored
+
+
+def _numbered(items: Iterable[Any]) -> dict[tuple[str | None, int], Any]:
+    """Each item under its name, or None, and the number of those before it that have the same."""
+    counters: dict[str | None, Iterator[int]] = defaultdict(itertools.count)
+    return {(name := Item(0, item).name, next(counters[name])): item for item in items}
