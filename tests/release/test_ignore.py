@@ -144,3 +144,18 @@ def test_an_item_that_admission_adds_beside_two_of_one_name_is_no_drift(kube, we
     kx.apply(mounting(), *SET)
     kx.diff(mounting(), *SET, "--read-only", code=0)
     assert "rewritten" not in kube.get(o.config_map("kapplyx.set.shop"))["data"]
+
+
+def test_the_undo_leaves_an_ignored_value_in_a_container_that_it_puts_back(kube, kx):
+    def web(image):
+        asked = {"resources": {"requests": {"cpu": "100m"}, "limits": {"cpu": "1"}}}
+        return o.deployment(image=image, container=asked), "--ignore=spec.template.spec.containers[*].resources.*.cpu"
+
+    kx.apply(*web("app:1"))
+    process = kx.start("apply", *web("app:2"), "--atomic", "-o", "json")
+    process.says("Waiting for deployment")
+    kube.kubectl("set", "resources", "deploy/web", "--requests=cpu=700m")
+    ran = process.finish(signal.SIGTERM)
+    (container,) = kube.get(o.deployment())["spec"]["template"]["spec"]["containers"]
+    assert (ran.json["rollback"], container["image"]) == ("complete", "app:1")
+    assert container["resources"]["requests"] == {"cpu": "700m"}

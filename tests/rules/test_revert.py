@@ -1,4 +1,6 @@
-from kapplyx.rules.fields.revert import edit_since
+import pytest
+
+from kapplyx.rules.fields.revert import edit_since, reverted
 
 
 def table(*rules):
@@ -20,3 +22,23 @@ def test_a_label_that_was_removed_from_an_item_that_has_moved_is_an_edit():
     claim = {"name": "b", "metadata": {"labels": {"team": "x"}}}
     edit = edit_since(table(claim), table({"name": "a"}, {"name": "b", "metadata": {}}))
     assert edit and (edit.path, edit.op) == (("spec", "rules", 1, "metadata", "labels", "team"), "remove")
+
+
+@pytest.mark.parametrize("key", ["name", "host"])
+@pytest.mark.parametrize(
+    ("before", "written", "current", "undone"),
+    [
+        ("a11", "a21", "a25", "a15"),
+        ("a11", "n11 a11", "n11 a15", "a15"),
+        ("a11 b11", "b11", "b15", "a11 b15"),
+        ("a11 b11", "a21 b11", "a21", "a11"),
+        ("a11", "a21", "a21 x11", "a11 x11"),
+    ],
+)
+def test_the_undo_leaves_what_others_have_changed_inside_a_list(key, before, written, current, undone):
+    """`a12` is the rule a, with 1 in the field that we write and 2 in one that the cluster owns."""
+
+    def rules(text):
+        return table(*({key: name, "ours": ours, "theirs": theirs} for name, ours, theirs in text.split()))
+
+    assert reverted(*map(rules, (before, written, current))) == rules(undone)

@@ -9,6 +9,7 @@ from kapplyx.core.outcome import Change
 from kapplyx.core.paths import Pattern, annotation, covers, dig, is_terminating, with_value
 from kapplyx.rules.fields import managed_fields
 from kapplyx.rules.fields.normalize import without_server_fields
+from kapplyx.rules.fields.pairing import partners
 
 _CONTROL_PLANE = {managed_fields.CONTROL_PLANE, "kube-apiserver", "kube-scheduler"}
 _ABSENT: Any = object()
@@ -86,6 +87,8 @@ def _undo(before: Any, written: Any, current: Any, key: str = "") -> Any:
         return current  # not ours to undo, or an autoscaler has had its say since
     if key in ("labels", "annotations"):
         before = {} if before is _ABSENT else before
+    if all(isinstance(each, list) for each in (before, written, current)) and written != current:
+        return _undo_items(before, written, current)
     if not all(isinstance(each, dict) for each in (before, written, current)):
         return before
     undone = {
@@ -93,3 +96,16 @@ def _undo(before: Any, written: Any, current: Any, key: str = "") -> Any:
         for name in {**current, **before}
     }
     return {name: value for name, value in undone.items() if value is not _ABSENT}
+
+
+def _undo_items(before: list[Any], written: list[Any], current: list[Any]) -> list[Any]:
+    """The items that were there before, and then those that others have added since."""
+    in_written, in_current = partners(before, written), partners(written, current)
+    now = {index: current[place] for index, place in in_current.items()}
+    undone = (
+        _undo(item, written[in_written[index]], now.get(in_written[index], _ABSENT)) if index in in_written else item
+        for index, item in enumerate(before)
+    )
+    known = set(in_current.values())
+    added = [item for place, item in enumerate(current) if place not in known and item not in before]
+    return [item for item in undone if item is not _ABSENT] + added
