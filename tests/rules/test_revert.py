@@ -42,3 +42,9 @@ def test_the_undo_leaves_what_others_have_changed_inside_a_list(key, before, wri
         return table(*({key: name, "ours": ours, "theirs": theirs} for name, ours, theirs in text.split()))
 
     assert reverted(*map(rules, (before, written, current))) == rules(undone)
+
+
+@pytest.mark.parametrize(("limits", "is_edit"), [({"cpu": "1"}, False), ({"cpu": "1", "memory": "1Gi"}, True)])
+def test_a_map_that_goes_with_its_last_ignored_entry_is_no_edit(limits, is_edit):
+    written, current = table({"name": "a", "limits": limits}), table({"name": "a"})
+    assert bool(edit_since(written, current, [("spec", "rules", "*", "limits", "cpu")])) == is_edit

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 
-from kapplyx.core.model import DIGEST, PART_OF, Body, Item, Ref, Resource
+from kapplyx.core.model import DIGEST, PART_OF, Body, FieldChange, Item, Ref, Resource
 from kapplyx.core.paths import Pattern, dig, matches, parse_pattern, values_at, with_value
 from kapplyx.core.plan import Step
 from kapplyx.rules import kinds
@@ -55,6 +56,12 @@ def with_live_values(step: Step, live: Body) -> Step:
     for path in _OURS:
         body = body if (value := dig(step.body, *path)) is None else with_value(body, path, value)
     return replace(step, body=body)
+
+
+def is_ignored(change: FieldChange, ignore: Sequence[Pattern]) -> bool:
+    """A map that comes or goes with nothing but ignored entries is reported as a change above them."""
+    below = reduce(_below, change.path, list(ignore))
+    return bool(below) and stripped(change.old, below) is None and stripped(change.new, below) is None
 
 
 def stripped(value: Any, ignore: Sequence[Pattern]) -> Any:

@@ -6,8 +6,9 @@ from typing import Any
 from kapplyx import compare
 from kapplyx.core.model import DIGEST, Action, Body, FieldChange, Path
 from kapplyx.core.outcome import Change
-from kapplyx.core.paths import Pattern, annotation, covers, dig, is_terminating, with_value
+from kapplyx.core.paths import Pattern, annotation, dig, is_terminating, with_value
 from kapplyx.rules.fields import managed_fields
+from kapplyx.rules.fields.ignored import is_ignored
 from kapplyx.rules.fields.normalize import without_server_fields
 from kapplyx.rules.fields.pairing import partners
 
@@ -22,7 +23,7 @@ def edit_since(written: Body, current: Body, ignore: Sequence[Pattern] = ()) -> 
 
 def edits_since(written: Body, current: Body, ignore: Sequence[Pattern]) -> Iterator[FieldChange]:
     changes = compare.differences(written, current)
-    if changes := [each for each in changes if not any(covers(pattern, each.path) for pattern in ignore)]:
+    if changes := [each for each in changes if not is_ignored(each, ignore)]:
         then, now = managed_fields.Owners(written), managed_fields.Owners(current)
         yield from (each for each in changes if not _is_routine(each, then if each.op == "remove" else now))
 
