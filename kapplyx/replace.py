@@ -126,7 +126,9 @@ def plainly_unchanged(step: Step, live: Body) -> Change | None:
         return None
     kept: list[KeptField] = []
     if step.policy.details:
-        _, kept = merge.merge(step.body, live, managed_fields.claims(live, step.body), keep=step.policy.keep)
+        _, kept = merge.merge(
+            step.body, live, managed_fields.claims(live, step.body, step.policy.ignore), keep=step.policy.keep
+        )
     warnings = recreate.sticky_warnings(step, live)
     return Change(step, Action.UNCHANGED, CheckedBy.DIGEST, live, kept=tuple(kept), warnings=warnings)
 
@@ -140,7 +142,7 @@ def replacement_body(
     if moved := managed_fields.under_own_version(live):
         live, fold = moved, True
     live = marks.without_ended(step, dropped.reclaimed(step, live))
-    claims, exact = managed_fields.claims(live, step.body), exact or step.policy.exact
+    claims, exact = managed_fields.claims(live, step.body, step.policy.ignore), exact or step.policy.exact
     body, kept = merge.merge(step.body, live, claims, keep=step.policy.keep, exact=exact, unowned=unowned)
     if fold:
         body = with_value(body, ("metadata", "managedFields"), managed_fields.folded(live, step.body, claims))
@@ -164,7 +166,7 @@ def _left_as_it_is(step: Step, live: Body, preview: Preview) -> Change:
     if (ours := label(step.body, PART_OF)) and not (
         ours == label(live, PART_OF) and managed_fields.owns_membership(live)
     ):
-        managers = managed_fields.folded(live, step.body, managed_fields.claims(live, step.body))
+        managers = managed_fields.folded(live, step.body, managed_fields.claims(live, step.body, step.policy.ignore))
         body = with_value(
             with_value(body, ("metadata", "labels", PART_OF), ours), ("metadata", "managedFields"), managers
         )

@@ -159,3 +159,10 @@ def test_the_undo_leaves_an_ignored_value_in_a_container_that_it_puts_back(kube,
     (container,) = kube.get(o.deployment())["spec"]["template"]["spec"]["containers"]
     assert (ran.json["rollback"], container["image"]) == ("complete", "app:1")
     assert container["resources"]["requests"] == {"cpu": "700m"}
+
+
+def test_whoever_writes_an_ignored_field_is_not_taken_for_the_earlier_deployer(kube, kx):
+    kube.kubectl("apply", "-f", "-", stdin=settings(1))
+    kube.patch(settings(1), {"data": {"leader": "me", "term": "42"}})
+    kx.apply(settings(2), *LEADER)
+    assert kube.get(settings(1))["data"] == {"leader": "me", "term": "42", "version": "2"}

@@ -59,7 +59,7 @@ def _last_manifest(step: Step, live: Body) -> Body | None:
     """Guess the previous manifest, by adding the restore tool's fields to this one until the live digest matches."""
     if not _has_other_paths(step, live):
         return None
-    claims, restorer = managed_fields.claims(live, step.body), managed_fields.restorer(live)
+    claims, restorer = managed_fields.claims(live, step.body, step.policy.ignore), managed_fields.restorer(live)
     _, kept = merge.merge(step.body, live, claims)
     paths = tuple(each.path for each in kept if each.manager == restorer)
     guesses = chain([paths], *(combinations(paths, size) for size in range(1, len(paths))))

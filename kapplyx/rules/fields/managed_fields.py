@@ -6,13 +6,14 @@ A field set is the server's trie: `f:NAME` for a field, `k:{KEYS}` or `v:VALUE` 
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 from kapplyx.core.model import DIGEST, MANAGER, PART_OF, Body, Path
-from kapplyx.core.paths import annotation, dig, label, with_value, without
+from kapplyx.core.paths import Pattern, annotation, dig, label, with_value, without
 from kapplyx.rules import kinds
+from kapplyx.rules.fields.ignored import stripped
 
 FieldSet = dict[str, Any]
 
@@ -39,7 +40,7 @@ class Claim(NamedTuple):
     fields: FieldSet
 
 
-def claims(live: Body, manifest: Body) -> list[Claim]:
+def claims(live: Body, manifest: Body, ignore: Sequence[Pattern] = ()) -> list[Claim]:
     """One claim for each entry of the live object's `managedFields`, in their order."""
     entries = _entries(live)
     found = [Claim(entry.get("manager", ""), _deploys(entry), _fields(entry, live)) for entry in entries]
@@ -51,7 +52,7 @@ def claims(live: Body, manifest: Body) -> list[Claim]:
         for index, entry in enumerate(entries)
         if not (found[index].deployer or entry.get("subresource") or found[index].manager in _NEVER_DEPLOYERS)
     ]
-    telling = reduce(without, (*_SHARED, *kinds.of(live).shared_lists), manifest)
+    telling = reduce(without, (*_SHARED, *kinds.of(live).shared_lists), stripped(manifest, ignore))
     # Each goes by its entry's number, since one manager may have several entries.
     overlapping = _overlapping([found[index]._replace(manager=str(index)) for index in unknown], telling, ())
     earlier = sorted(set(map(int, overlapping)))

@@ -92,7 +92,7 @@ def successor(step: Step, live: Body) -> tuple[Body, list[KeptField]]:
     row = kinds.of(live)
     behind = [path for path in row.export_residue.of(live) if path not in row.allocated.of(live)]
     source = reduce(without, (*behind, *merge.MEMBERSHIP), live)
-    claims = managed_fields.claims(live, step.body)
+    claims = managed_fields.claims(live, step.body, step.policy.ignore)
     body, kept = merge.with_fields(step.body, source, claims, (*merge.REPLICAS, *step.policy.keep))
     if not label(step.body, PART_OF) and managed_fields.owns_membership(live):
         body = with_value(body, ("metadata", "labels", PART_OF), label(live, PART_OF))
