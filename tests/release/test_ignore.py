@@ -166,3 +166,15 @@ def test_whoever_writes_an_ignored_field_is_not_taken_for_the_earlier_deployer(k
     kube.patch(settings(1), {"data": {"leader": "me", "term": "42"}})
     kx.apply(settings(2), *LEADER)
     assert kube.get(settings(1))["data"] == {"leader": "me", "term": "42", "version": "2"}
+
+
+def reading(name="settings", image="app:1"):
+    web = o.deployment(image=image, container={"envFrom": [{"configMapRef": {"name": name}}]}, spec={"replicas": 1})
+    return o.annotated(web, {"kapplyx/restart-on-change": "true"})
+
+
+def test_preflight_goes_by_the_value_that_will_be_live(kube, kx):
+    flags = (*SET, "--prune", "--preflight=fail", "--ignore=spec.template.spec.containers[*].envFrom")
+    kx.apply(o.config_map("old"), reading("old"), *flags)
+    assert "configmap/old" in kx.apply(o.config_map("new"), reading("new"), *flags, code=3).err
+    kx.apply(o.config_map("old"), reading("absent", "app:2"), *flags)

@@ -7,6 +7,7 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.core.model import Action, Ref
 from kapplyx.core.outcome import Outcomes
 from kapplyx.core.plan import Plan
+from kapplyx.rules.fields.ignored import with_live_values
 from kapplyx.rules.kinds import NAMESPACE
 
 
@@ -27,6 +28,9 @@ class PodContext:
         hooks = (each for each in plan.hooks if each.hook and each.hook.events)
         self.input = {step.ref: step for step in (*plan.steps, *plan.left, *hooks)}
         self.accepted = {step.ref: did for step in plan.steps if (did := trial[step.target]).ok}
+        for ref, did in self.accepted.items():
+            if did.before and did.action != Action.CREATED:
+                self.input[ref] = with_live_values(self.input[ref], did.before)
         self.written = {ref: did for ref, did in self.accepted.items() if did.writes}
         self.absent = {ref for ref, did in self.written.items() if did.action == Action.CREATED}
         """The objects that the cluster is known not to have before the run."""
