@@ -178,3 +178,17 @@ def test_preflight_goes_by_the_value_that_will_be_live(kube, kx):
     kx.apply(o.config_map("old"), reading("old"), *flags)
     assert "configmap/old" in kx.apply(o.config_map("new"), reading("new"), *flags, code=3).err
     kx.apply(o.config_map("old"), reading("absent", "app:2"), *flags)
+
+
+def stamp(kube):
+    return kube.get(o.deployment())["spec"]["template"]["metadata"]["annotations"]["kapplyx/config-version"]
+
+
+def test_ignoring_all_annotations_stops_neither_restarts_nor_keep_marks(kube, kx):
+    flags = (*SET, "--prune", "--ignore=metadata.annotations", "--ignore=spec.template.metadata.annotations")
+    kx.apply(settings(1), reading(), *flags)
+    first = stamp(kube)
+    kx.apply(o.annotated(settings(2), {"helm.sh/resource-policy": "keep"}), reading(), *flags)
+    assert stamp(kube) != first
+    kx.apply(o.secret(), *flags)
+    assert kube.alive(settings(2))

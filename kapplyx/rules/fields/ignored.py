@@ -6,15 +6,16 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
-from kapplyx.core.model import DIGEST, PART_OF, Body, FieldChange, Item, Ref, Resource
+from kapplyx.core.model import PART_OF, Body, FieldChange, Item, Ref, Resource
 from kapplyx.core.paths import Pattern, dig, matches, parse_pattern, values_at, with_value
 from kapplyx.core.plan import Step
 from kapplyx.rules import kinds
 from kapplyx.rules.fields.pairing import partners
+from kapplyx.rules.protection import keep_marks
+from kapplyx.rules.unchecked import mapping
 
 # A name may hold a colon, as those of RBAC do. In a path a colon stands between brackets.
 _RULE = re.compile(r"(?:(?P<kind>[A-Za-z][\w.-]*)(?:/(?P<name>[^\[\]]+))?:)?(?P<path>.*)", re.DOTALL)
-_OURS = (("metadata", "annotations", DIGEST), ("metadata", "labels", PART_OF))
 _ABSENT: Any = object()
 
 
@@ -53,9 +54,18 @@ def with_live_values(step: Step, live: Body) -> Step:
     if not step.policy.ignore:
         return step
     body = _taken(step.body, live, step.policy.ignore)
-    for path in _OURS:
+    for path in _never_ignored(step.body):
         body = body if (value := dig(step.body, *path)) is None else with_value(body, path, value)
     return replace(step, body=body)
+
+
+def _never_ignored(manifest: Body) -> Iterator[tuple[str, ...]]:
+    """What steers kapplyx itself is written even if all annotations or labels are ignored."""
+    yield "metadata", "labels", PART_OF
+    yield from keep_marks(manifest)
+    for place in {(), kinds.of(manifest).pod_template or ("spec", "template")}:
+        path = (*place, "metadata", "annotations")
+        yield from ((*path, key) for key in mapping(manifest, *path) if key.startswith("kapplyx/"))
 
 
 def is_ignored(change: FieldChange, ignore: Sequence[Pattern]) -> bool:
