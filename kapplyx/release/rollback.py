@@ -3,7 +3,7 @@
 It takes back the app and not the data. `rollback_exceptions.py` has what it leaves as it is.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kapplyx.cluster import discovery
@@ -21,6 +21,7 @@ from kapplyx.release.rollback_exceptions import with_exceptions
 from kapplyx.release.sets import revision_store
 from kapplyx.release.sets.session import Sessions, SetSession
 from kapplyx.rules import kinds
+from kapplyx.rules.annotations import ignored_paths
 from kapplyx.rules.formats import revisions
 from kapplyx.rules.formats.revisions import Revision, Status
 from kapplyx.rules.formats.stored_input import StoredInput
@@ -64,7 +65,7 @@ def _plan_rollback(
     latest = session.history.input_of(session.history.latest) if session.history.latest else None
     options = replace(
         options,
-        ignore=latest.ignore if latest else (),  # the cluster owns those fields now, whatever held at the target
+        ignore=tuple(_ignored_since(stored, latest)) if latest else (),
         rollback_to=revision.revision,
         history=min(max(options.history, successes), MOST_HISTORY) if keep_as_many else options.history,
         note=options.note
@@ -78,6 +79,16 @@ def _plan_rollback(
     for step in once:
         emit(Note(f"{step.lineage} is not run again"))
     return with_exceptions(session, plan.leaving({step.ref: None for step in once}), revision)
+
+
+def _ignored_since(target: StoredInput, latest: StoredInput) -> Iterator[str]:
+    """The cluster owns these fields now. As flags they are stored with the rollback, which removes the annotation."""
+    yield from latest.ignore
+    for each in latest.placed:
+        if then := target.find(each.ref):
+            kind = f"{each.ref.kind}.{each.ref.group}".removesuffix(".")
+            paths = [path for path in ignored_paths(each.body) if path not in ignored_paths(then)]
+            yield from (f"{kind}/{each.ref.name}:{path}" for path in paths)
 
 
 def _pruning(

@@ -41,8 +41,10 @@ def test_a_rollback_to_before_the_annotation_leaves_the_field(kube, kx):
     kx.apply(settings(1), *SET)
     kx.apply(o.annotated(settings(2), {"kapplyx/ignore": "data.leader"}), *SET)
     kube.patch(settings(1), {"data": {"leader": "me"}})
-    kx("rollback", *SET)
-    assert kube.get(settings(1))["data"] == {"leader": "me", "version": "1"}
+    for _ in range(2):
+        kx("rollback", *SET, "--to", 1)
+        assert kube.get(settings(1))["data"] == {"leader": "me", "version": "1"}
+        kx.diff(*SET, code=0)
 
 
 def test_an_edit_of_it_fails_neither_the_wait_nor_the_undo(kube, kx):
@@ -192,3 +194,10 @@ def test_ignoring_all_annotations_stops_neither_restarts_nor_keep_marks(kube, kx
     assert stamp(kube) != first
     kx.apply(o.secret(), *flags)
     assert kube.alive(settings(2))
+
+
+def test_a_rollback_of_nothing_but_the_annotation_restarts_nothing(kube, kx):
+    kx.apply(settings(1), reading(), *SET)
+    kx.apply(o.annotated(settings(1), {"kapplyx/ignore": "data.leader"}), reading(), *SET)
+    kube.patch(settings(1), {"data": {"leader": "me"}})
+    assert kx("rollback", *SET, "-o", "json").json["summary"] == {"replaced": 1, "unchanged": 1}
