@@ -201,3 +201,12 @@ def test_a_rollback_of_nothing_but_the_annotation_restarts_nothing(kube, kx):
     kx.apply(o.annotated(settings(1), {"kapplyx/ignore": "data.leader"}), reading(), *SET)
     kube.patch(settings(1), {"data": {"leader": "me"}})
     assert kx("rollback", *SET, "-o", "json").json["summary"] == {"replaced": 1, "unchanged": 1}
+
+
+def test_configuration_that_admission_rewrites_restarts_nothing_on_the_second_run(webhook, kx):
+    rewrite = mutate({"op": "add", "path": "/data/leader", "value": "assigned"})
+    webhook.decide = lambda request: rewrite if request["name"] == "settings" else None
+    for flags in ((), ("--preflight=warn",)):
+        given = settings(len(flags)), reading(), *flags
+        kx.apply(*given)
+        assert kx.apply(*given).json["summary"] == {"unchanged": 2}

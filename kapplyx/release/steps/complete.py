@@ -38,7 +38,7 @@ def _stamped(run: Run, step: Step, done: Outcomes, get: Callable[[Target], Body 
     versions, unseen = [], []
     for source in step.reads:
         if (did := done.get(source.ref)) and did.ok and did.change:
-            content = did.change.body if did.writes else did.change.live
+            content = did.after or (did.change.body if did.writes else did.change.live)
             has_uid = did.after or did.action == Action.REPLACED or not did.writes  # a dry run of a create makes none
             versions.append(restart.version_of(source, content, did.uid if has_uid else None))
             continue
