@@ -210,3 +210,12 @@ def test_configuration_that_admission_rewrites_restarts_nothing_on_the_second_ru
         given = settings(len(flags)), reading(), *flags
         kx.apply(*given)
         assert kx.apply(*given).json["summary"] == {"unchanged": 2}
+
+
+def test_a_workload_is_not_restarted_onto_an_edit_of_configuration_that_the_run_leaves(kube, kx):
+    kx.apply(settings(1), reading(), *SET)
+    kx.apply(settings(1), o.labelled(reading(), release="2"), *SET)
+    first = stamp(kube)
+    kube.patch(settings(1), {"data": {"version": "by hand"}}, by="kubectl-edit")
+    kx("rollback", *SET, "deployment/web")
+    assert stamp(kube) == first

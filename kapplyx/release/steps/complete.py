@@ -35,7 +35,8 @@ def _with_previous(run: Run, step: Step) -> Step:
 
 
 def _stamped(run: Run, step: Step, done: Outcomes, get: Callable[[Target], Body | None]) -> Step | Outcome:
-    versions, unseen = [], []
+    """The live stamp stays while something that the run leaves alone, as `sync` does in a back-off, has drifted."""
+    versions, unseen, is_drifted = [], [], False
     for source in step.reads:
         if (did := done.get(source.ref)) and did.ok and did.change:
             content = did.after or (did.change.body if did.writes else did.change.live)
@@ -44,7 +45,10 @@ def _stamped(run: Run, step: Step, done: Outcomes, get: Callable[[Target], Body 
             continue
         try:
             live = get(source.target)  # this run does not touch it, or has failed to
-            versions.append(restart.version_of(source, live, dig(live, "metadata", "uid")))
+            uid = dig(live, "metadata", "uid")
+            versions.append(restart.version_of(source, live, uid))
+            if versions[-1] != restart.version_of(source, source.body, uid):
+                is_drifted |= any(each.ref == source.ref for each in run.plan.left)
         except Failure as error:
             if not (isinstance(error, Forbidden) and run.options.mode == Mode.LOCAL_PREVIEW):
                 return Outcome.failure(step, error)
@@ -52,7 +56,7 @@ def _stamped(run: Run, step: Step, done: Outcomes, get: Callable[[Target], Body 
     if unseen:
         run.results.warn(step.target, f"a change to {', '.join(unseen)}, which cannot be read, would restart it")
     stamp = _likely_stamp(run, step, done) if unseen else restart.stamp_of(versions)
-    return replace(step, body=restart.stamped(step.body, stamp))
+    return replace(step, body=restart.stamped(step.body, (is_drifted and _live_stamp(run, step)) or stamp))
 
 
 def _likely_stamp(run: Run, step: Step, done: Outcomes) -> str:
@@ -60,6 +64,10 @@ def _likely_stamp(run: Run, step: Step, done: Outcomes) -> str:
     for change in (did.change for source in step.reads if (did := done.written(source.ref))):
         if change and (change.action != Action.REPLACED or any(each.path[0] != "metadata" for each in change.changes)):
             return UNKNOWN
+    return _live_stamp(run, step) or UNKNOWN
+
+
+def _live_stamp(run: Run, step: Step) -> str | None:
     live = run.live.get(step, insist=True) or {}
     stamps = (each.get(annotations.CONFIG_VERSION) for _, each in find(live, {"annotations"}))
-    return next(filter(None, stamps), UNKNOWN)
+    return next(filter(None, stamps), None)
