@@ -36,6 +36,7 @@ from kapplyx.core.plan import DeleteTarget, Step
 from kapplyx.rules import kinds, owners, server_errors
 from kapplyx.rules.fields import clashes, dropped, ignored, managed_fields, marks, merge, recreate
 from kapplyx.rules.fields.authors import attributed
+from kapplyx.rules.formats import rewrites
 
 STILL_BEING_DELETED = "it is being deleted, and will be created once it has gone"
 SHARED = "it is already as the input has it, and stays in the other set that has it"
@@ -71,10 +72,10 @@ def decide(step: Step, live: Body | None, preview: Preview) -> Change:
             raise objection
         warning = f"not rolled back, because it is now in {owners.helm_release(live) or 'another set'}"
         return Change(step, Action.SKIPPED, CheckedBy.NOBODY, live, warnings=(warning,), is_unused=True)
-    wanted = ignored.with_live_values(step, live)
+    wanted = ignored.with_live_values(rewrites.as_ignored(step, live), live)
     if marks.is_create_only(step, live):
         return replace(_left_as_it_is(wanted, live, preview), step=step)
-    return plainly_unchanged(step, live) or replace(_replacement(wanted, live, preview), step=step)
+    return replace(plainly_unchanged(wanted, live) or _replacement(wanted, live, preview), step=step)
 
 
 def _replacement(step: Step, live: Body, preview: Preview) -> Change:

@@ -23,6 +23,8 @@ class Policy(NamedTuple):
     details: bool
     ignore: tuple[Pattern, ...] = ()
     """These are in `keep` too, for what the manifest does not state."""
+    rewritten: Sequence[str] = ()
+    """The record's hashes of what admission rewrote, if the run takes those values for no difference."""
     set: tuple[str, str] | None = None
     """The name and the namespace of the run's set."""
     is_rollback: bool = False

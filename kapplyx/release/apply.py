@@ -51,6 +51,7 @@ def apply(
                 plan = build_plan(session.cluster, manifests, options, emit, discovery())
             if review and (refusal := review.refusal(session, plan, emit)):
                 return refusal
+            plan = review.as_reviewed(session, plan) if review else plan
             return (roll_out if options.mode == Mode.WRITE else preview)(session, plan, emit)
 
 

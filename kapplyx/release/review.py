@@ -21,7 +21,7 @@ from kapplyx.release.sets.applyset import ApplySet
 from kapplyx.release.sets.session import Session
 from kapplyx.rules.annotations import CONFIG_VERSION
 from kapplyx.rules.fields import managed_fields
-from kapplyx.rules.formats import saved_plan
+from kapplyx.rules.formats import rewrites, saved_plan
 from kapplyx.rules.formats.saved_plan import SavedPlan, name_of
 from kapplyx.rules.kinds import NAMESPACES, SECRETS
 from kapplyx.rules.ordering.hooks import hook_of
@@ -95,6 +95,11 @@ class Review:
         if saved.unread:
             emit(Note(f"The review could not read {', '.join(saved.unread)}, so nobody has seen what changes there"))
         return None
+
+    def as_reviewed(self, session: Session, plan: Plan) -> Plan:
+        """A read-only review shows a rewritten value as unchanged, so it stays even if admission does not repeat it."""
+        listed = rewrites.listed_in(session.record) if self._saved.read_only else {}
+        return plan.with_steps(lambda step: rewrites.relying_on(listed, step))
 
 
 def _other_premises(cluster: Cluster, manifests: Sequence[Manifest], options: Options, saved: SavedPlan) -> list[str]:

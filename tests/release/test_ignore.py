@@ -219,3 +219,17 @@ def test_a_workload_is_not_restarted_onto_an_edit_of_configuration_that_the_run_
     kube.patch(settings(1), {"data": {"version": "by hand"}}, by="kubectl-edit")
     kx("rollback", *SET, "deployment/web")
     assert stamp(kube) == first
+
+
+def test_a_read_only_plan_leaves_a_rewritten_value_that_it_showed_as_unchanged(kube, webhook, kx, tmp_path):
+    rewrite = mutate({"op": "add", "path": "/data/leader", "value": "assigned"})
+    webhook.decide = lambda request: (
+        rewrite if (request["name"], request["operation"]) == ("settings", "CREATE") else None
+    )
+    kx.apply(settings(1), *SET)
+    for version in (1, 2, 3):
+        kx.diff(
+            settings(version), *SET, "--read-only", "--save-plan", plan := tmp_path / "plan.json", code=int(version > 1)
+        )
+        kx.apply(settings(version), *SET, "--plan", plan)
+        assert kube.get(settings(1))["data"] == {"leader": "assigned", "version": str(version)}

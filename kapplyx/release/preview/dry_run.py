@@ -85,9 +85,7 @@ def _locally(run: Run, step: Step, earlier: Outcomes, preview: Preview) -> Outco
         live = live or run.cluster.get(step.target)
         if not live and (crd := next((need for need in containers if need.group_kind == CRD), None)):
             return _predicted(run, step, None, crd, earlier)  # its version may be new
-        if live and (admitted := rewrites.still_holding(run.rewrites, step, live)):
-            step = replace(step, policy=step.policy._replace(ignore=(*step.policy.ignore, *admitted)))
-        return Outcome.from_change(decide(step, live, preview))
+        return Outcome.from_change(decide(rewrites.relying_on(run.rewrites, step), live, preview))
     except Forbidden as refusal:
         return Outcome.unseen(step, f"it cannot be read: {server_errors.without_subject(refusal)}")
     except Failure as error:

@@ -10,11 +10,12 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from kapplyx.core.model import DIGEST, Action, Body, Item, Path
 from kapplyx.core.outcome import Outcome
-from kapplyx.core.paths import Pattern, covers, dig, pattern_of, with_value, without
+from kapplyx.core.paths import covers, dig, pattern_of, with_value, without
 from kapplyx.core.plan import Step
 from kapplyx.rules import kinds
 from kapplyx.rules.formats import typed
@@ -47,10 +48,17 @@ def with_outcomes(record: Body, outcomes: Iterable[Outcome]) -> Body:
     )
 
 
-def still_holding(listed: Rewrites, step: Step, live: Body) -> tuple[Pattern, ...]:
-    """The fields in which the manifest and the live object differ just as they did after it was applied."""
+def relying_on(listed: Rewrites, step: Step) -> Step:
     known = listed.get(key(step.ref)) if listed else None
-    return tuple(pattern_of(path) for hashed, path in _found(step, live).items() if hashed in known) if known else ()
+    return replace(step, policy=step.policy._replace(rewritten=known)) if known else step
+
+
+def as_ignored(step: Step, live: Body) -> Step:
+    """The step, ignoring the fields in which it and the live object differ just as they did after it was applied."""
+    if not (known := step.policy.rewritten):
+        return step
+    paths = (pattern_of(path) for hashed, path in _found(step, live).items() if hashed in known)
+    return replace(step, policy=step.policy._replace(ignore=(*step.policy.ignore, *paths)))
 
 
 def _found(step: Step, stored: Body) -> dict[str, Path]:
