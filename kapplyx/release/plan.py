@@ -188,10 +188,10 @@ def _step(manifest: Manifest, resource: Resource, options: Options) -> Step:
     # A generated name is stored data, and covers the nulls too, so there they stay until `_name` has chosen it.
     body = manifest.body if manifest.generated else without_nulls(manifest.body)
     paths = annotations.ignored_paths(body)
-    unmatched = [text for text, pattern in paths.items() if ignored.matches_nothing(pattern, body)]
     flagged = [rule.pattern for rule in map(ignored.Rule.parse, options.ignore) if rule.applies_to(resource, ref.name)]
     ignore = tuple(ignored.as_sent(each, ref) for each in (*paths.values(), *flagged))
     body, keep = prepare(restart.stamped(body, "") if restart.is_wanted(body) else body, (*options.keep, *ignore))
+    unmatched = [text for text, each in paths.items() if ignored.matches_nothing(ignored.as_sent(each, ref), body)]
     target = Target(resource, ref.namespace, ref.name)
     policy = Policy(
         keep=keep,

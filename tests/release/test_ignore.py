@@ -233,3 +233,9 @@ def test_a_read_only_plan_leaves_a_rewritten_value_that_it_showed_as_unchanged(k
         )
         kx.apply(settings(version), *SET, "--plan", plan)
         assert kube.get(settings(1))["data"] == {"leader": "assigned", "version": str(version)}
+
+
+@pytest.mark.parametrize("path", ["data.password", "stringData.password"])
+def test_a_secrets_key_is_found_under_either_name(kube, kx, path):
+    secret = o.make("v1", "Secret", "login", stringData={"password": "first"})
+    assert "matches nothing" not in kx.apply(o.annotated(secret, {"kapplyx/ignore": path})).err
