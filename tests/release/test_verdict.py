@@ -11,6 +11,8 @@ SET = ("--set", "shop")
 GATE = o.config_map("gate", annotations={"kapplyx/ready-when": "data.a=open", "kapplyx/wave": "1"})
 CRASH = {"spec": {"template": {"metadata": {"annotations": {"kapplyx/simulate": "crash"}}}}}
 
+LOOPING = kubelet.container({"waiting": {"reason": "CrashLoopBackOff"}}, 3, {"exitCode": 1, "reason": "Error"})
+
 
 def run(kube, pod, restarts=0):
     last = {"exitCode": 1, "reason": "Error"} if restarts else None
@@ -188,3 +190,23 @@ def test_an_undo_for_another_object_leaves_a_slow_pod_of_a_statefulset(kube, pro
     proxy.log.clear()
     eventually(lambda: sum(each.path.endswith("/pods") for each in proxy.log) >= 2)
     assert not any(each.method == "DELETE" and "/pods/" in each.path for each in proxy.log)
+
+
+def test_a_pod_that_comes_back_on_the_old_template_is_deleted_only_once(kube, kx):
+    """With no `rollingUpdate`, the controller makes a Pod from the old template while a later one still has that."""
+
+    def database(image):
+        return o.deployment(
+            "db", "StatefulSet", {"replicas": 2, "updateStrategy": {"type": "RollingUpdate"}}, image=image
+        )
+
+    kx.apply(database("app:1"))
+    run(kube, first := kubelet.pods(kube, "db")[0])
+    run(kube, kubelet.pods(kube, "db", 2)[1])
+    kubelet.report(kube, first, "Pending", containerStatuses=LOOPING)
+    eventually(lambda: kube.get(database("app:1"))["status"].get("currentReplicas") == 2)
+    process = kx.start("apply", database("app:2"), "--wait")
+    process.says("Deleted pod/db-0")
+    kubelet.report(kube, again := kubelet.pods(kube, "db", 2)[0], "Pending", containerStatuses=LOOPING)
+    process.says("it has come back on that template once already")
+    assert kube.get(o.pod("db-0"))["metadata"]["uid"] == again["metadata"]["uid"]

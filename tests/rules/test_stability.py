@@ -86,7 +86,8 @@ def old(name="db-0", state="CrashLoopBackOff", revision="old", **more):
 @pytest.mark.parametrize(
     ("strategy", "found", "has_failed", "chosen"),
     [
-        ({}, [old("db-10"), old("db-2")], False, "db-2"),
+        ({"rollingUpdate": {"partition": 0}}, [old("db-10"), old("db-2")], False, "db-2"),
+        ({"type": "RollingUpdate"}, [old("db-10"), old("db-2")], False, "db-10"),
         ({}, [old(state="ImagePullBackOff"), old("db-1", revision="new", ready=True)], False, "db-0"),
         (
             {},

@@ -125,7 +125,8 @@ class _Wait:
         self._emit = run.emit
         self._news: Queue[Seen | _Looked | Exception] = Queue()
         self._started = time.monotonic()
-        self._stuck_pods: set[str] = set()
+        self._stuck_pods: dict[Ref, str] = {}
+        """The uid of each Pod that has held a StatefulSet up."""
         self.logs = ContainerLogs(run, self._cluster)
         self.warned: list[Outcome] = []
         self.pending: dict[Ref, _Awaited] = {}
@@ -185,11 +186,16 @@ class _Wait:
     def _delete_stuck_pod(self, awaited: _Awaited, found: Sequence[Body]) -> None:
         """A StatefulSet that has been moved off a broken template waits for ever for that template's Pod."""
         pod = pods.blocking_update(awaited.live, found, has_failed=awaited.outcome.ref in self._run.not_ready)
-        if not pod or pod["metadata"]["uid"] in self._stuck_pods:
+        if not pod:
             return
-        self._stuck_pods.add(pod["metadata"]["uid"])
         stuck, refusal = DeleteTarget.of(kinds.PODS, pod), "this run has not changed it"
         about = f"{stuck.ref}, which keeps {awaited.outcome.ref} on its old template"
+        earlier, self._stuck_pods[stuck.ref] = self._stuck_pods.get(stuck.ref), stuck.uid
+        if earlier:
+            if earlier != stuck.uid:
+                remedy = "To go on, set spec.updateStrategy.rollingUpdate.partition to 0"
+                self._emit(Warn(f"{about}, is not deleted (it has come back on that template once already). {remedy}"))
+            return
         if awaited.outcome.writes:
             try:
                 if not delete_object(

@@ -73,7 +73,9 @@ def blocking_update(workload: Body, found: Sequence[Body], *, has_failed: bool) 
     unready = [pod for pod in found if is_terminating(pod) or not holds(pod, "Ready")]
     if not unready or any(is_terminating(pod) or is_current(pod, workload, ()) for pod in unready):
         return None
-    first = min(unready, key=lambda pod: (len(pod["metadata"]["name"]), pod["metadata"]["name"]))
+    # With no `rollingUpdate`, a Pod comes back on the old template unless those after it have left that.
+    choose = min if dig(strategy, "rollingUpdate") else max
+    first = choose(unready, key=lambda pod: (len(pod["metadata"]["name"]), pod["metadata"]["name"]))
     is_unschedulable = condition(first, "PodScheduled").get("reason") == "Unschedulable"
     return first if has_failed or is_unschedulable or is_stuck(first, workload) else None
 
