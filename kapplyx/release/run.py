@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from kapplyx.core.events import Emit
-from kapplyx.core.model import WHOLE_KIND, Action, Ref, Target
+from kapplyx.core.model import WHOLE_KIND, Action, Body, Ref, Target
 from kapplyx.core.options import Hooks
 from kapplyx.core.outcome import Outcome, Outcomes, Stop
 from kapplyx.core.plan import Plan, Step
@@ -32,6 +32,8 @@ class Run:
         self.stability = Stability(plan.options.stable_for, is_retry=bool(latest and not latest.was_live))
         self.not_ready: set[Ref] = set()
         """The objects that have failed this run's own wait."""
+        self.secret_versions: dict[Ref, list[Body]] = {}
+        """Each Secret that the run has written, before and after. A Pod may print either, whatever is live."""
         self.has_waited = False
         self.scope = Scope.of(step.ref for step in plan.wanted)
         """Where the set's members may be: where they were, and where this run puts them."""

@@ -110,7 +110,7 @@ def _readiness(cluster: Cluster, resource: Resource, live: Body) -> Readiness:
         return Readiness(detail="it is being deleted")
     if (state := readiness_of(live)).ready:
         return state
-    cause = diagnose.cause(cluster, Target.of(resource, live), live, diagnose.pods_of(cluster, live))
+    cause = diagnose.cause(cluster, Target.of(resource, live), live, diagnose.pods_of(cluster, live), {})
     return (
         state._replace(detail=f"{state.detail}; {cause.detail}")
         if cause and not cause.detail.endswith(state.detail)

@@ -125,3 +125,12 @@ def test_the_log_of_an_earlier_try_is_shown_if_the_last_one_has_gone(kube, proxy
     eventually(lambda: not proxy.armed)
     kube.delete(o.pod(pod["metadata"]["name"]))
     assert "  | the table is missing" in process.finish(seconds=40).err
+
+
+def test_the_value_that_a_secret_had_before_the_run_is_masked_too(kube, proxy, kx):
+    kx.apply(o.secret(value="old-pw"), web := o.deployment(container=READS))
+    kubelet.report(kube, pod := kubelet.pods(kube, "web")[0], "Pending", containerStatuses=RUNNING)
+    warn(kube, pod, "Readiness probe failed: old-pw is refused")
+    proxy.always(is_log, (200, {}, b"trying old-pw\n"))
+    ran = kx.apply(o.secret(value="new-pw"), web, "--wait", "--timeout=3s", code=3)
+    assert "*** is refused" in ran.out and "trying ***" in ran.err and "old-pw" not in ran.out + ran.err

@@ -59,7 +59,7 @@ def test_only_a_crash_loop_is_stuck_and_a_jobs_is_not():
 def test_a_cause_that_only_an_event_tells_is_found(name, ending):
     pod, events = STATES[name]["pod"], STATES[name]["events"]
     cluster = SimpleNamespace(pages=lambda collection, query: iter([{"items": events}]))
-    cause = diagnose.cause(cluster, Target.of(kinds.PODS, pod), pod, diagnose.Pods([pod], [pod]))
+    cause = diagnose.cause(cluster, Target.of(kinds.PODS, pod), pod, diagnose.Pods([pod], [pod]), {})
     assert cause.detail.endswith(ending) and not cause.failed
 
 

@@ -48,6 +48,8 @@ def commit(run: Run, writes: Sequence[Write], done: Outcomes) -> Iterator[Outcom
     try:
         for outcome in concurrently(run, writes, lambda each: send(run, each, done)):
             run.emit(Advanced(outcome.ref, dig(outcome.after, "metadata", "resourceVersion")))
+            if plan.pauses and kinds.of(outcome.ref).secret:
+                run.secret_versions[outcome.ref] = [each for each in (outcome.before, outcome.after) if each]
             made.append(outcome if needs_states or _is_needed_later(outcome) else outcome.without_states())
             yield made[-1]
     finally:

@@ -1,12 +1,12 @@
 """Why is it not ready? Its Pods' states and the recent warning events, as far as we may read them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import ApiError, KapplyxError
-from kapplyx.core.model import Body, Collection, Target
+from kapplyx.core.model import Body, Collection, Ref, Target
 from kapplyx.core.paths import dig, is_terminating
 from kapplyx.rules import kinds
 from kapplyx.rules.masking.redact import Masker
@@ -16,6 +16,9 @@ from kapplyx.rules.readiness.dispatch import readiness_of
 from kapplyx.rules.readiness.status import Readiness
 
 SHOWN = 3
+
+Versions = Mapping[Ref, Sequence[Body]]
+"""The states of Secrets that a Pod may have read, besides the live ones."""
 
 
 class Pods(NamedTuple):
@@ -49,7 +52,7 @@ def pods_of(cluster: Cluster, workload: Body) -> Pods:
     )
 
 
-def cause(cluster: Cluster, target: Target, body: Body, found: Pods) -> Readiness | None:
+def cause(cluster: Cluster, target: Target, body: Body, found: Pods, versions: Versions) -> Readiness | None:
     """What stands behind an object's own status. `failed` means that one of its new Pods is stuck."""
     if target.ref.group_kind == kinds.CLAIM:
         return (
@@ -63,65 +66,60 @@ def cause(cluster: Cluster, target: Target, body: Body, found: Pods) -> Readines
     if pod := max(
         unready, key=lambda pod: (pods.is_stuck(pod, body), pod["metadata"]["creationTimestamp"]), default=None
     ):
-        state, is_stuck = _state(cluster, pod), pods.is_stuck(pod, body)
+        state, is_stuck = _state(cluster, pod, versions), pods.is_stuck(pod, body)
         # A probe's output and a volume that cannot be mounted are in events alone.
         event = None if is_stuck else _last_warning(cluster, target, pod)
-        said = f"; {_message(cluster, event, [pod])}" if event and str(event.get("message")) not in state else ""
+        said = (
+            f"; {_message(cluster, event, [pod], versions)}" if event and str(event.get("message")) not in state else ""
+        )
         is_news = said or state not in ("Pending", "Running")
         return Readiness(failed=is_stuck, detail=f"pod/{pod['metadata']['name']}: {state}{said}") if is_news else None
     event = None if found.current else _last_warning(cluster, target, body)
     return status.waiting(str(event.get("message"))) if event else None
 
 
-def explain(cluster: Cluster, target: Target, body: Body, found: Sequence[Body]) -> list[str]:
+def explain(cluster: Cluster, target: Target, body: Body, found: Sequence[Body], versions: Versions) -> list[str]:
     unready = [pod for pod in found if not readiness_of(pod).ready]
     # A Pod's own state is in its error, but for its termination message.
     others = [pod for pod in unready if kinds.of(body).pod_template or status.termination_message(pod)]
-    lines = [f"pod/{pod['metadata']['name']}: {_state(cluster, pod)}" for pod in others[:SHOWN]]
+    lines = [f"pod/{pod['metadata']['name']}: {_state(cluster, pod, versions)}" for pod in others[:SHOWN]]
     if others[SHOWN:]:
         lines.append(f"and {len(others) - SHOWN} more Pods")
     events = _events(cluster, target, "type=Warning")
     for event in sorted((event for event in events if _concerns(event, body, unready)), key=_when)[-SHOWN:]:
         about = event["involvedObject"]
-        message = _message(cluster, event, [body, *found])
+        message = _message(cluster, event, [body, *found], versions)
         lines.append(f"event on {about['kind'].lower()}/{about['name']}: {event.get('reason')}: {message}")
     return lines
 
 
-def secrets_of(cluster: Cluster, pod: Body) -> list[Body] | None:
-    """Those that the Pod uses, and whose values it may print. None if one of them cannot be read."""
-    used = {
-        ref
-        for ref in order.dependencies(Target.of(kinds.PODS, pod), pod, optional=True)
-        if ref.group_kind == kinds.SECRET
-    }
+def masker_of(cluster: Cluster, pod: Body, versions: Versions) -> Masker | None:
+    """For the Secrets that the Pod uses, and whose values it may print. None if one of them cannot be read."""
+    needs = order.dependencies(Target.of(kinds.PODS, pod), pod, optional=True)
+    used = {ref for ref in needs if ref.group_kind == kinds.SECRET}
     with suppress(KapplyxError):
-        return [secret for ref in used if (secret := cluster.get(Target(kinds.SECRETS, ref.namespace, ref.name)))]
+        live = [cluster.get(Target(kinds.SECRETS, ref.namespace, ref.name)) for ref in used]
+        return Masker(*live, *(each for ref in used for each in versions.get(ref, ())))
     return None
 
 
-def _state(cluster: Cluster, pod: Body) -> str:
+def _state(cluster: Cluster, pod: Body, versions: Versions) -> str:
     """A Pod's state, with its termination message if that can be masked."""
     state = status.pod_state(pod)
     if not (message := status.termination_message(pod)):
         return state
-    secrets = secrets_of(cluster, pod)
-    said = " cannot be masked" if secrets is None else f": {Masker(*secrets).text(message)}"
-    return f"{state}; its termination message{said}"
+    masker = masker_of(cluster, pod, versions)
+    return f"{state}; its termination message{f': {masker.text(message)}' if masker else ' cannot be masked'}"
 
 
-def _message(cluster: Cluster, event: Body, among: Sequence[Body]) -> str:
+def _message(cluster: Cluster, event: Body, among: Sequence[Body], versions: Versions) -> str:
     """A probe's output is a program's, like a log, so it is shown only if the Pod's Secrets can be masked."""
     message = str(event.get("message")).strip()
     pod = next((pod for pod in among if pod["metadata"]["uid"] == event["involvedObject"].get("uid")), None)
     if not pod or event.get("reason") not in ("Unhealthy", "FailedPostStartHook"):
         return message
-    secrets = secrets_of(cluster, pod)
-    return (
-        Masker(*secrets).text(message)
-        if secrets is not None
-        else f"{message.partition(':')[0]} (its output cannot be masked)"
-    )
+    masker = masker_of(cluster, pod, versions)
+    return masker.text(message) if masker else f"{message.partition(':')[0]} (its output cannot be masked)"
 
 
 def _last_warning(cluster: Cluster, target: Target, body: Body) -> Body | None:

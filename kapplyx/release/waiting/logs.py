@@ -139,11 +139,12 @@ class ContainerLogs:
 
     def _masker(self, cluster: Cluster, pod: Body, container: str) -> Masker | None:
         """A program may print any Secret that it uses, so its log is shown only if all of those can be masked."""
-        secrets = [] if self._run.options.show_secrets else diagnose.secrets_of(cluster, pod)
-        if secrets is None:
+        run = self._run
+        masker = Masker() if run.options.show_secrets else diagnose.masker_of(cluster, pod, run.secret_versions)
+        if not masker:
             why = "its Secrets cannot be read, and so not masked"
-            self._run.emit(Note(f"The log of {Ref.of(pod)}, container {container} is not shown: {why}"))
-        return None if secrets is None else Masker(*secrets)
+            run.emit(Note(f"The log of {Ref.of(pod)}, container {container} is not shown: {why}"))
+        return masker
 
 
 def _is_log(lines: Sequence[str]) -> bool:

@@ -107,9 +107,8 @@ def explain_failure(
         cluster.deadline.check()
         if live := live or cluster.get(outcome.target):
             found = diagnose.pods_of(cluster, live).all
-            diagnosis = [
-                line for line in diagnose.explain(cluster, outcome.target, live, found) if not reason.endswith(line)
-            ]
+            lines = diagnose.explain(cluster, outcome.target, live, found, run.secret_versions)
+            diagnosis = [line for line in lines if not reason.endswith(line)]
             (logs or ContainerLogs(run, cluster)).explain(cluster, outcome, found)
     return outcome.failed(Failure(reason), tuple(diagnosis))
 
@@ -239,5 +238,6 @@ class _Wait:
                     with suppress(KapplyxError):
                         target, live = awaited.outcome.target, awaited.live
                         found = diagnose.pods_of(self._cluster, live)
-                        self._news.put(_Looked(ref, found, diagnose.cause(self._cluster, target, live, found)))
+                        cause = diagnose.cause(self._cluster, target, live, found, self._run.secret_versions)
+                        self._news.put(_Looked(ref, found, cause))
                     self._cluster.deadline.sleep(0 if count % _CAUSES_A_POLL else POLL)
