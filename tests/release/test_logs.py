@@ -14,11 +14,9 @@ def is_log(exchange):
     return exchange.path.endswith("/log")
 
 
-def warn(kube, pod, message):
+def warn(kube, pod, message, reason="Unhealthy"):
     about = {"apiVersion": "v1", "kind": "Pod", **{key: pod["metadata"][key] for key in ("name", "namespace", "uid")}}
-    kube.create(
-        o.make("v1", "Event", "probe", involvedObject=about, type="Warning", reason="Unhealthy", message=message)
-    )
+    kube.create(o.make("v1", "Event", "probe", involvedObject=about, type="Warning", reason=reason, message=message))
 
 
 def start_job(kube, kx, job, *flags):
@@ -134,3 +132,25 @@ def test_the_value_that_a_secret_had_before_the_run_is_masked_too(kube, proxy, k
     proxy.always(is_log, (200, {}, b"trying old-pw\n"))
     ran = kx.apply(o.secret(value="new-pw"), web, "--wait", "--timeout=3s", code=3)
     assert "*** is refused" in ran.out and "trying ***" in ran.err and "old-pw" not in ran.out + ran.err
+
+
+QUOTED = 'OCI runtime create failed: exec: "psql -p not-in-the-input": no such file or directory'
+
+
+@pytest.mark.parametrize(
+    ("state", "event"),
+    [
+        ({"terminated": {"exitCode": 128, "reason": "StartError", "message": QUOTED}}, None),
+        ({"waiting": {"reason": "RunContainerError", "message": QUOTED}}, None),
+        ({"running": {}}, "Failed"),
+        ({"running": {}}, "ProbeWarning"),
+        ({"running": {}}, "FailedPreStopHook"),
+    ],
+)
+def test_a_command_that_the_node_quotes_is_masked(kube, kx, state, event):
+    kube.create(o.secret(value="not-in-the-input"))
+    kx.apply(o.deployment(container=READS), "--set", "shop")
+    kubelet.report(kube, pod := kubelet.pods(kube, "web")[0], "Pending", containerStatuses=kubelet.container(state))
+    if event:
+        warn(kube, pod, QUOTED, event)
+    assert 'exec: "psql -p ***": no such file' in kx("status", "--set", "shop", code=3).out

@@ -116,7 +116,7 @@ def _message(cluster: Cluster, event: Body, among: Sequence[Body], versions: Ver
     """A probe's output is a program's, like a log, so it is shown only if the Pod's Secrets can be masked."""
     message = str(event.get("message")).strip()
     pod = next((pod for pod in among if pod["metadata"]["uid"] == event["involvedObject"].get("uid")), None)
-    if not pod or event.get("reason") not in ("Unhealthy", "FailedPostStartHook"):
+    if not pod or not pods.quotes_program(event):
         return message
     masker = masker_of(cluster, pod, versions)
     return masker.text(message) if masker else f"{message.partition(':')[0]} (its output cannot be masked)"

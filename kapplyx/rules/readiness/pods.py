@@ -104,6 +104,13 @@ def container_to_blame(pod: Body) -> tuple[str, bool] | None:
     return (running[-1], False) if running and dig(pod, "spec", "restartPolicy") != "Always" else None
 
 
+def quotes_program(event: Body) -> bool:
+    """Whether an event about a Pod may hold a container's command or output, and with it a Secret's value."""
+    if event.get("reason") == "Failed":  # also the reason for an image or a ConfigMap that is missing
+        return any(words in str(event.get("message")) for words in ("OCI runtime", "exec:", "executable file"))
+    return event.get("reason") in ("Unhealthy", "ProbeWarning", "FailedPostStartHook", "FailedPreStopHook")
+
+
 def replica_failure(workload: Body) -> str | None:
     """Return the reason why the workload's ReplicaSet cannot create Pods, or None."""
     found = condition(workload, "ReplicaFailure")

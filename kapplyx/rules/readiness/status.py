@@ -23,8 +23,8 @@ class Readiness(NamedTuple):
 READY = Readiness(ready=True)
 UNSEEN = Readiness(detail="its controller has not seen this version yet")
 NO_STATUS = Readiness(detail="its controller has not written a status yet")
-# With these reasons a container's message is the node's. With any other it is the program's own.
-_NODE_EXPLAINS = ("StartError", "ContainerCannotRun", "ContainerStatusUnknown")
+# With these reasons a waiting container's message quotes its command, in which variables are expanded, or its output.
+_QUOTING = ("RunContainerError", "CreateContainerError", "PostStartHookError")
 
 
 def has_finished(body: Body) -> bool:
@@ -43,16 +43,17 @@ def last_exit(pod: Body, container: Body, ended: Body) -> str:
         limit = dig(stated, "resources", "limits", "memory")
         if limit and stated.get("name") == container.get("name") and ended.get("reason") == "OOMKilled":
             facts.append(f"memory limit {limit}")
-    reason = explain(ended, "stopped") if ended.get("reason") in _NODE_EXPLAINS else text(ended, "reason") or "stopped"
-    return reason + (f" ({', '.join(facts)})" if facts else "")
+    return (text(ended, "reason") or "stopped") + (f" ({', '.join(facts)})" if facts else "")
 
 
 def termination_message(pod: Body) -> str:
-    """What a container wrote as it last failed. It may quote Secrets, so `pod_state` leaves it out."""
+    """What a container or its node wrote as it last failed. It may quote Secrets, so `pod_state` leaves it out."""
     for container in container_statuses(pod):
         ended = mapping(container, "state", "terminated") or mapping(container, "lastState", "terminated")
-        if ended.get("exitCode") and ended.get("reason") not in _NODE_EXPLAINS and text(ended, "message").strip():
-            return text(ended, "message").strip()
+        held = mapping(container, "state", "waiting")
+        failure = held if held.get("reason") in _QUOTING else ended if ended.get("exitCode") else {}
+        if message := text(failure, "message").strip():
+            return message
     return ""
 
 
@@ -61,7 +62,8 @@ def _container_state(pod: Body, container: Body) -> str | None:
     ended, held = mapping(container, "state", "terminated"), mapping(container, "state", "waiting")
     if (ended or held).get("reason") in ("Completed", "PodInitializing") or not (ended or held):
         return None
-    return last_exit(pod, container, ended) if ended else explain(held, "stopped") + _last_run(pod, container)
+    why = text(held, "reason") if held.get("reason") in _QUOTING else explain(held, "stopped")
+    return last_exit(pod, container, ended) if ended else why + _last_run(pod, container)
 
 
 def _last_run(pod: Body, container: Body) -> str:
