@@ -210,3 +210,15 @@ def test_a_pod_that_comes_back_on_the_old_template_is_deleted_only_once(kube, kx
     kubelet.report(kube, again := kubelet.pods(kube, "db", 2)[0], "Pending", containerStatuses=LOOPING)
     process.says("it has come back on that template once already")
     assert kube.get(o.pod("db-0"))["metadata"]["uid"] == again["metadata"]["uid"]
+
+
+def test_the_whole_release_is_looked_at_again_after_a_second_wait(kube, kx):
+    process = kx.start("apply", o.config_map(), o.deployment(spec={"replicas": 0}), GATE, "--wait")
+    process.says("Waiting for configmap/gate")
+    kube.kubectl("scale", "deployment/web", "--replicas=1")
+    open_gate(kube)
+    process.says("deployment.apps/web: 0 of 1")
+    kube.delete(o.config_map())
+    run(kube, kubelet.pods(kube, "web")[0])
+    ran = process.finish(seconds=30)
+    assert ran.code == 3 and "it was deleted during the wait" in ran.err

@@ -35,17 +35,24 @@ def confirm_verdict(run: Run, done: Outcomes, *, hooks_follow: bool) -> Iterator
     workloads = [each for each in awaited if run.options.stable_for and run.stability.since(each) is not None]
     left = run.cluster.deadline.remaining
     end = time.monotonic() + (left / 2 if hooks_follow else left - TIME_TO_FINISH)
-    while (run.has_waited or workloads) and done.ok:
+    if run.has_waited or workloads:
+        yield from _until_all_is_ready(run, done, awaited, workloads, end)
+
+
+def _until_all_is_ready(
+    run: Run, done: Outcomes, awaited: Sequence[Outcome], workloads: Sequence[Outcome] = (), end: float = 0
+) -> Iterator[Outcome]:
+    """The new Pods of `workloads` have to stay ready, but are given no longer than until `end`."""
+    while done.ok:
         yield from _sit_out(run, workloads, end)
         unready = [(each, state) for each, state in _look_again(run, awaited) if not state.ready] if done.ok else []
         for outcome, state in (each for each in unready if each[1].failed):
             yield explain_failure(run, outcome, f"not ready: {state.detail}")
         if not (unready and done.ok):
             return
-        awaited = done.of(each.change.step for each, _ in unready if each.change)
-        yield from wait_until_ready(run, awaited, look_first=True)
-        if not (workloads := [each for each in workloads if any(each.ref == other.ref for other in awaited)]):
-            return
+        again = done.of(each.change.step for each, _ in unready if each.change)
+        yield from wait_until_ready(run, again, look_first=True)
+        workloads = [each for each in workloads if any(each.ref == other.ref for other in again)]
 
 
 def _sit_out(run: Run, workloads: Sequence[Outcome], end: float) -> Iterator[Outcome]:
