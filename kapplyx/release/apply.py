@@ -22,7 +22,7 @@ from kapplyx.release.steps.decide import decide
 from kapplyx.release.steps.explain import EARLIER_WAVE_FAILED, explain, skip_the_rest
 from kapplyx.release.steps.record import prepare_record
 from kapplyx.release.steps.undo import undo
-from kapplyx.release.waiting.confirm import confirm_verdict
+from kapplyx.release.waiting.confirm import confirm_verdict, confirm_workloads
 from kapplyx.release.waiting.wait import wait_until_ready
 
 if TYPE_CHECKING:
@@ -85,9 +85,10 @@ def roll_out(session: Session, plan: Plan, emit: Emit) -> Report:
                     run.live.expire()
                 if not done.ok:
                     raise Stop(EARLIER_WAVE_FAILED)
-            done.add(confirm_verdict(run, done, hooks_follow=checked.runs_hooks))
+            done.add(confirm_verdict(run, done, hooks_follow=checked.hooks_follow))
             if done.ok:
                 done.add(hooks.run_post_hooks_and_tests(run, done, checked))
+                done.add(confirm_workloads(run, done) if checked.hooks_follow else ())
         except Failure as reason:  # Stop, a timeout, a signal, or a lock that is refused or lost
             done.add(skip_the_rest(run, done, reason))
         except ClusterError:  # the server or the login has gone

@@ -222,3 +222,17 @@ def test_the_whole_release_is_looked_at_again_after_a_second_wait(kube, kx):
     run(kube, kubelet.pods(kube, "web")[0])
     ran = process.finish(seconds=30)
     assert ran.code == 3 and "it was deleted during the wait" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "code"),
+    [(["set", "image", "deployment/web", "app=app:0"], 3), (["patch", "cm/settings", "-p", '{"data": {"a": "2"}}'], 0)],
+    ids=["a workload is put back", "the hook patches something else"],
+)
+def test_workloads_are_looked_at_again_after_the_post_hooks(kube, kx, meanwhile, code):
+    hook = o.annotated(o.job(), {"helm.sh/hook": "post-install"})
+    process = kx.start("apply", o.config_map(), o.deployment(spec={"replicas": 0}), hook, "--wait")
+    process.says("Running the post-install hook")
+    kube.kubectl(*meanwhile)
+    kubelet.finish(kube, hook)
+    assert process.finish(seconds=30).code == code

@@ -14,6 +14,7 @@ from kapplyx.release.preview.hooks import due_event, preview_hooks
 from kapplyx.release.run import Run
 from kapplyx.release.steps.explain import skip_the_rest
 from kapplyx.release.steps.prune import refused_deletes, would_prune
+from kapplyx.rules import kinds
 from kapplyx.rules.ordering import hooks
 
 
@@ -24,6 +25,8 @@ class Checked(NamedTuple):
     """`install`, `upgrade` or `rollback`, if its hooks are due."""
     runs_hooks: bool = False
     """Whether those or any tests will run."""
+    hooks_follow: bool = False
+    """Whether a Job or Pod among them runs after the last wave."""
 
 
 def must_check_first(plan: Plan) -> bool:
@@ -72,4 +75,5 @@ def check_first(run: Run) -> Checked:
         raise refusal(run, trial, f"{rule} writes nothing, because {culprit} failed")
     due = hooks.for_run(run.plan.runnable_hooks, event)
     run.results.expect(Outcome.skipped(step, "an earlier part of the release did not succeed") for step in due)
-    return Checked(trial, event, bool(due))
+    late = (step for name in (f"post-{event}", hooks.TEST) for step in hooks.for_event(due, name))
+    return Checked(trial, event, bool(due), any(kinds.of(step.ref).runs_to_completion for step in late))

@@ -28,15 +28,23 @@ TIME_TO_FINISH = 3.0
 
 def confirm_verdict(run: Run, done: Outcomes, *, hooks_follow: bool) -> Iterator[Outcome]:
     """It costs nothing if the run has had nothing to wait for. What is no longer ready is awaited again."""
-    awaited = done.of(step for wave in run.plan.waves if wave.is_awaited for step in wave.steps)
-    awaited = [
-        each for each in awaited if each.after and annotations.is_awaited(each.after) and is_awaitable(run, each)
-    ]
+    awaited = _awaited(run, done)
     workloads = [each for each in awaited if run.options.stable_for and run.stability.since(each) is not None]
     left = run.cluster.deadline.remaining
     end = time.monotonic() + (left / 2 if hooks_follow else left - TIME_TO_FINISH)
     if run.has_waited or workloads:
         yield from _until_all_is_ready(run, done, awaited, workloads, end)
+
+
+def confirm_workloads(run: Run, done: Outcomes) -> Iterator[Outcome]:
+    """After the post hooks. Other objects are theirs to change, as charts do to a webhook's `failurePolicy`."""
+    with_pods = (each for each in _awaited(run, done) if kinds.of(each.ref).pod_template)
+    yield from _until_all_is_ready(run, done, [each for each in with_pods if not kinds.of(each.ref).runs_to_completion])
+
+
+def _awaited(run: Run, done: Outcomes) -> list[Outcome]:
+    awaited = done.of(step for wave in run.plan.waves if wave.is_awaited for step in wave.steps)
+    return [each for each in awaited if each.after and annotations.is_awaited(each.after) and is_awaitable(run, each)]
 
 
 def _until_all_is_ready(
