@@ -76,6 +76,8 @@ class Outcome:
     rollback_error: Failure | None = None
     not_ready_again: str | None = None
     """Why it has not become ready after it was rolled back."""
+    is_unawaited: bool = False
+    """Whether the undo has not waited for it, since it was not ready before the run either."""
 
     @classmethod
     def of(
@@ -176,6 +178,13 @@ class Outcomes:
     def add_undone(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in self.adding(outcomes):
             self.rollback = "partial" if outcome.rollback_error or self.rollback == "partial" else "complete"
+
+    @property
+    def rollback_ready(self) -> bool | None:
+        """Whether all is ready again after the undo. None if there was none, or if nothing shows that."""
+        if any(each.not_ready_again for each in self):
+            return False
+        return True if self.rollback == "complete" and not any(each.is_unawaited for each in self) else None
 
     def __iter__(self) -> Iterator[Outcome]:
         return iter(list(self._by_target.values()))

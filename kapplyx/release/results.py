@@ -68,8 +68,8 @@ class RunResults:
 
     def send(self, done: Outcomes, revision: int | None = None, *, aborted: bool = False) -> None:
         results = tuple(map(self._result, self._all(done)))
-        is_ready = not any(each.not_ready_again for each in done) if done.rollback else None
-        self.report = Report(results, self._session.cluster.context, revision, done.rollback, rollback_ready=is_ready)
+        context = self._session.cluster.context
+        self.report = Report(results, context, revision, done.rollback, rollback_ready=done.rollback_ready)
         self.emit_masked(Finished(self.report, aborted))
 
     def _close(self, done: Outcomes, *, aborted: bool) -> int | None:

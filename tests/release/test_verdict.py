@@ -1,5 +1,7 @@
 """Exit 0 means that our version is there and works, and an undo ends in a working app."""
 
+import signal
+
 import pytest
 
 from tests.support import kubelet
@@ -17,6 +19,12 @@ LOOPING = kubelet.container({"waiting": {"reason": "CrashLoopBackOff"}}, 3, {"ex
 def run(kube, pod, restarts=0):
     last = {"exitCode": 1, "reason": "Error"} if restarts else None
     kubelet.report(kube, pod, "Running", containerStatuses=kubelet.container({"running": {}}, restarts, last, True))
+
+
+def pod_of(kube, image):
+    return eventually(
+        lambda: [each for each in kubelet.pods(kube, "db") if each["spec"]["containers"][0]["image"] == image]
+    )[0]
 
 
 def open_gate(kube):
@@ -174,17 +182,12 @@ def test_a_retry_has_to_stay_ready_too(kube, kx):
 
 
 def test_an_undo_for_another_object_leaves_a_slow_pod_of_a_statefulset(kube, proxy, kx):
-    def pod_of(image):
-        return eventually(
-            lambda: [each for each in kubelet.pods(kube, "db") if each["spec"]["containers"][0]["image"] == image]
-        )[0]
-
     old, new = (o.deployment("db", "StatefulSet", image=image) for image in ("app:1", "app:2"))
     process = kx.start("apply", old, "--wait")
-    run(kube, pod_of("app:1"))
+    run(kube, pod_of(kube, "app:1"))
     process.finish()
     process = kx.start("apply", new, o.job(), "--atomic")
-    kubelet.report(kube, pod_of("app:2"), "Pending", containerStatuses=kubelet.container({"running": {}}))
+    kubelet.report(kube, pod_of(kube, "app:2"), "Pending", containerStatuses=kubelet.container({"running": {}}))
     kubelet.finish(kube, o.job(), "Failed")
     eventually(lambda: any(each.method == "DELETE" for each in proxy.log))
     proxy.log.clear()
@@ -236,3 +239,47 @@ def test_workloads_are_looked_at_again_after_the_post_hooks(kube, kx, meanwhile,
     kube.kubectl(*meanwhile)
     kubelet.finish(kube, hook)
     assert process.finish(seconds=30).code == code
+
+
+def test_an_undo_that_was_not_awaited_is_not_called_ready(kube, kx):
+    kx.apply(o.deployment())
+    ran = kx.apply(o.deployment(image="app:2"), "--atomic", "--timeout=2s", code=3)
+    assert (ran.json["rollback"], ran.json["rollbackReady"]) == ("complete", None)
+
+
+def test_a_partial_undo_is_not_called_ready(kube, kx):
+    process = kx.start("apply", o.config_map(), GATE, "--atomic", "-o", "json")
+    process.says("Waiting for configmap/gate")
+    kube.patch(o.config_map(), {"data": {"a": "by hand"}}, by="kubectl-edit")
+    ran = process.finish(signal.SIGTERM)
+    assert (ran.json["rollback"], ran.json["rollbackReady"]) == ("partial", None)
+
+
+def test_an_unchanged_workload_is_awaited_once_its_configuration_is_back(kube, kx):
+    web = o.deployment(container={"envFrom": [{"configMapRef": {"name": "settings"}}]})
+    process = kx.start("apply", o.config_map(), web, "--wait")
+    run(kube, pod := kubelet.pods(kube, "web")[0])
+    process.finish()
+    gate = o.annotated(o.job(), {"kapplyx/wave": "1"})
+    process = kx.start("apply", o.config_map(data={"a": "bad"}), web, gate, "--atomic", "-o", "json")
+    process.says("Waiting for job")
+    kubelet.report(kube, pod, "Pending", containerStatuses=LOOPING)
+    kubelet.finish(kube, gate, "Failed")
+    process.says("Waiting for deployment.apps/web: 0 of 1")
+    run(kube, pod, restarts=4)
+    assert process.finish(seconds=30).json["rollbackReady"] is True
+
+
+def test_the_undo_frees_a_stateful_set_that_was_only_partly_ready(kube, kx):
+    old, new = (o.deployment("db", "StatefulSet", {"replicas": 2}, image=image) for image in ("app:1", "app:2"))
+    kx.apply(old)
+    run(kube, kubelet.pods(kube, "db")[0])
+    slow = kubelet.pods(kube, "db", 2)[1]
+    eventually(lambda: kube.get(old)["status"].get("readyReplicas"))
+    process = kx.start("apply", new, "--atomic", "--fail-fast", "-o", "json")
+    process.says("Waiting for statefulset")
+    run(kube, slow)
+    kubelet.report(kube, pod_of(kube, "app:2"), "Pending", containerStatuses=LOOPING)
+    process.says("Deleted pod/db-1")
+    run(kube, kubelet.pods(kube, "db", 2)[1])
+    assert process.finish(seconds=30).json["rollbackReady"] is True

@@ -15,6 +15,7 @@ from kapplyx.core.errors import ApiError, Cancelled, ClusterError, Failure, Kapp
 from kapplyx.core.events import Advanced, Note, Started
 from kapplyx.core.model import Action, Body, Ref
 from kapplyx.core.outcome import Outcome, Outcomes, State
+from kapplyx.core.paths import dig
 from kapplyx.core.plan import DeleteTarget
 from kapplyx.core.pool import as_finished, gather
 from kapplyx.release.run import Run
@@ -37,15 +38,34 @@ def undo(run: Run, done: Outcomes, trial: Outcomes) -> Iterator[Outcome]:
     cluster = run.cluster.within(Deadline(timeout and max(timeout, LEAST_TIME)))  # the run's own may have passed
     undone = Outcomes()
     yield from undone.adding(_take_back(run, cluster, done, trial))
-    yield from _await_restored(run, cluster, list(undone))
+    yield from _await_restored(run, cluster, list(_affected(run, done, undone)))
 
 
-def _await_restored(run: Run, cluster: Cluster, undone: list[Outcome]) -> Iterator[Outcome]:
-    """What was ready before the run has to be so again. After a signal there are only seconds for that."""
-    due = {each.ref: each for each in undone if each.rolled_back and each.before and readiness_of(each.before).ready}
-    due = {
-        ref: each for ref, each in due.items() if kinds.of(ref).pod_template is not None or kinds.is_custom(ref.group)
-    }
+def _affected(run: Run, done: Outcomes, undone: Outcomes) -> Iterator[Outcome]:
+    """The workloads and custom objects that were put back, or that were left alone but use something that was."""
+    restored = {each.ref for each in undone if each.rolled_back and each.before}
+    for step in run.plan.steps:
+        outcome = undone.get(step.ref) or done.get(step.ref)
+        if (
+            outcome
+            and outcome.before
+            and (kinds.of(step.ref).pod_template is not None or kinds.is_custom(step.ref.group))
+        ):
+            uses = () if outcome.writes else order.dependencies(step.target, step.body, optional=True)
+            if step.ref in restored or not (kinds.of(step.ref).runs_to_completion or restored.isdisjoint(uses)):
+                yield outcome
+
+
+def _was_working(before: Body | None) -> bool:
+    """A StatefulSet that was partly ready counts too, since only our wait frees it from a Pod that has failed."""
+    is_partly_ready = dig(before, "status", "updateRevision") and dig(before, "status", "readyReplicas")
+    return bool(before and (readiness_of(before).ready or is_partly_ready))
+
+
+def _await_restored(run: Run, cluster: Cluster, affected: list[Outcome]) -> Iterator[Outcome]:
+    """What was working before the run has to be ready again. After a signal there are only seconds for that."""
+    due = {each.ref: each for each in affected if _was_working(each.before)}
+    yield from (replace(each, is_unawaited=True) for each in affected if each.ref not in due)
     hurry = Deadline(TIME_WHEN_INTERRUPTED if run.cluster.deadline.reason == INTERRUPTED else None, cluster.deadline)
     try:
         found = gather(lambda each: cluster.get(each.target), due.values(), cluster.concurrency, hurry)
@@ -161,7 +181,7 @@ class _Undo:
                 yield from self._keep_needs_of(need)
 
     def _in_order(self) -> list[list[Ref]]:
-        """Webwebhooks first, as they may block the rest. Old configuration is back before the Pods that read it."""
+        """Webhooks first, as they may block the rest. Old configuration is back before the Pods that read it."""
         webhooks: list[Ref] = []
         while_served: list[Ref] = []  # new objects of a changed CRD, whose version may be about to go
         changed: list[list[Ref]] = []
