@@ -283,3 +283,12 @@ def test_the_undo_frees_a_stateful_set_that_was_only_partly_ready(kube, kx):
     process.says("Deleted pod/db-1")
     run(kube, kubelet.pods(kube, "db", 2)[1])
     assert process.finish(seconds=30).json["rollbackReady"] is True
+
+
+def test_fail_fast_gives_an_old_pod_time_to_pick_up_mended_configuration(kube, kx):
+    kx.apply(o.config_map(data={"a": "bad"}), o.deployment())
+    kubelet.report(kube, pod := kubelet.pods(kube, "web")[0], "Pending", containerStatuses=LOOPING)
+    process = kx.start("apply", o.config_map(), o.labelled(o.deployment(), chart="2"), "--atomic", "--fail-fast")
+    process.says("CrashLoopBackOff")
+    run(kube, pod, restarts=4)
+    assert process.finish(seconds=30).code == 0

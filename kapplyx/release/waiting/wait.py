@@ -27,6 +27,7 @@ from kapplyx.rules import kinds
 from kapplyx.rules.kinds import Stage
 from kapplyx.rules.readiness import pods, status
 from kapplyx.rules.readiness.operators import UNREPORTED
+from kapplyx.rules.readiness.stability import is_brought
 from kapplyx.rules.readiness.status import NO_STATUS, Readiness
 from kapplyx.rules.readiness.verdict import judge
 
@@ -178,9 +179,13 @@ class _Wait:
             )
             if relapse:
                 awaited.state = status.failed(relapse)
-            elif cause and (cause.ready or (cause.failed and self._run.options.fail_fast and outcome.writes)):
+            elif cause and (cause.ready or (cause.failed and self._fails_fast(awaited, news.pods.current))):
                 awaited.state = cause
         self._settle(awaited)
+
+    def _fails_fast(self, awaited: _Awaited, found: Sequence[Body]) -> bool:
+        stuck = (pod for pod in found if pods.is_stuck(pod, awaited.live))
+        return self._run.options.fail_fast and any(is_brought(pod, awaited.outcome) for pod in stuck)
 
     def _delete_stuck_pod(self, awaited: _Awaited, found: Sequence[Body]) -> None:
         """A StatefulSet that has been moved off a broken template waits for ever for that template's Pod."""

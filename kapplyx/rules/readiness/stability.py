@@ -12,6 +12,7 @@ from kapplyx.rules.fields.managed_fields import last_write
 from kapplyx.rules.readiness import status
 from kapplyx.rules.readiness.conditions import condition, holds
 from kapplyx.rules.readiness.dispatch import readiness_of
+from kapplyx.rules.readiness.images import outdated_container
 
 STATUS_LAG = 10.0
 """Seconds that a workload's status is given to show that one of its Pods is not ready."""
@@ -29,9 +30,20 @@ def new_pods_since(applied: Outcome) -> str | None:
         return None
     if dig(after, *kind.pod_template, "spec", "restartPolicy") != "Always":
         return None
-    if not before or before["metadata"]["uid"] != applied.uid or not readiness_of(before).ready:
+    return "" if before and not readiness_of(before).ready else _brought_since(applied)
+
+
+def is_brought(pod: Body, applied: Outcome) -> bool:
+    """Whether the Pod has come of the run's write. One that was in back-off before may recover at its next try."""
+    since = _brought_since(applied)
+    return since is not None and pod["metadata"]["creationTimestamp"] >= since and not outdated_container(pod)
+
+
+def _brought_since(applied: Outcome) -> str | None:
+    before, after = applied.before, applied.after
+    if not (before and after) or before["metadata"]["uid"] != applied.uid:
         return ""
-    return None if before["spec"] == after["spec"] else last_write(after) if kind.pod_template else ""
+    return None if before["spec"] == after["spec"] else last_write(after) if kinds.of(after).pod_template else ""
 
 
 class _FirstReady(NamedTuple):
