@@ -59,6 +59,7 @@ def test_which_pods_are_new(before, after, since):
         ([pod(), pod(since="t2")], "it was not ready for a moment", True),
         ([pod(), pod(False, metadata={"deletionTimestamp": "now"})], None, False),
         ([pod(), pod(False, status={"reason": "Evicted"})], None, False),
+        ([pod(metadata={"generation": 2}, spec=o.pod_spec("app:2")), pod(restarts=1, since="t2")], None, True),
         ([pod(born="2020"), pod(False, born="2020")], None, False),
     ],
 )

@@ -71,7 +71,7 @@ class Stability:
             containers = {each["name"]: each for each in status.container_statuses(pod)}
             restarts = {name: each.get("restartCount", 0) for name, each in containers.items()}
             if not (first := self._first.get(uid)):
-                if holds(pod, "Ready"):
+                if holds(pod, "Ready") and status.pod(pod).ready:  # not while it still runs its previous image
                     self._first[uid] = _FirstReady(now, transition, restarts)
                 continue
             head = f"pod/{pod['metadata']['name']} did not stay ready for {self._seconds:g}s"
