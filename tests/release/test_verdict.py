@@ -292,3 +292,19 @@ def test_fail_fast_gives_an_old_pod_time_to_pick_up_mended_configuration(kube, k
     process.says("CrashLoopBackOff")
     run(kube, pod, restarts=4)
     assert process.finish(seconds=30).code == 0
+
+
+@pytest.mark.parametrize(("stable_for", "code"), [("60s", 3), ("1s", 0)], ids=["within the time", "after it"])
+def test_the_pods_of_an_earlier_wave_are_watched_while_a_later_one_is_awaited(kube, proxy, kx, stable_for, code):
+    def looks():
+        return sum(each.path.endswith("/pods") for each in proxy.log)
+
+    process = kx.start("apply", o.deployment(), GATE, f"--stable-for={stable_for}", "--timeout=100s")
+    run(kube, pod := kubelet.pods(kube, "web")[0])
+    process.says("Waiting for configmap/gate")
+    proxy.log.clear()
+    eventually(lambda: looks() >= 2)
+    run(kube, pod, restarts=1)
+    open_gate(kube)
+    ran = process.finish(seconds=30)
+    assert ran.code == code and ("restarted after Error" in ran.err) == bool(code)

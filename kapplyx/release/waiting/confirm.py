@@ -69,11 +69,9 @@ def _sit_out(run: Run, workloads: Sequence[Outcome], end: float) -> Iterator[Out
 
     def look(workload: Outcome) -> tuple[str | None, bool]:
         """What has gone wrong, and whether it has to be looked at again."""
-        assert workload.after
         try:
             if workload.ref not in unlisted:
-                live = workload.after if kinds.of(workload.ref).pod_template else cluster.get(workload.target)
-                found = diagnose.list_pods(cluster, live) if live else []
+                found = diagnose.pods_now(cluster, workload)
                 now = time.monotonic()
                 return stability.relapse(workload, found, now), stability.is_proving(workload, found, now - began)
         except Forbidden:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import ApiError, KapplyxError
 from kapplyx.core.model import Body, Collection, Ref, Target
+from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import dig, is_terminating
 from kapplyx.rules import kinds
 from kapplyx.rules.masking.redact import Masker
@@ -36,6 +37,12 @@ def list_pods(cluster: Cluster, workload: Body) -> list[Body]:
         return [workload] if template == () else []
     found = cluster.items(Collection(kinds.PODS, workload["metadata"]["namespace"]), {"labelSelector": selector})
     return [pod for pod in found if pods.belongs_to(pod, workload)]
+
+
+def pods_now(cluster: Cluster, applied: Outcome) -> list[Body]:
+    """Of a workload that the run has applied, which may itself be a Pod. Raises if they cannot be read."""
+    live = applied.after if kinds.of(applied.ref).pod_template else cluster.get(applied.target)
+    return list_pods(cluster, live) if live else []
 
 
 def pods_of(cluster: Cluster, workload: Body) -> Pods:

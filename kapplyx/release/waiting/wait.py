@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from queue import Empty, Queue
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.deletion import delete_object
@@ -35,7 +35,9 @@ FIRST_STATUS = 5.0
 """Seconds for a controller to write a first status, and to take notice before its silence is worth a line."""
 DIAGNOSIS_TIME = 10
 _QUIET = 2.0  # seconds between two notes on one object
-_CAUSES_A_POLL = 5
+_LOOKS_A_POLL = 5
+
+T = TypeVar("T")
 
 
 @dataclass(repr=False)
@@ -54,6 +56,16 @@ class _Looked(NamedTuple):
     ref: Ref
     pods: diagnose.Pods
     cause: Readiness | None
+
+
+class _StillReady(NamedTuple):
+    """The Pods of a workload that is no longer awaited, but has yet to stay ready."""
+
+    outcome: Outcome
+    pods: Sequence[Body]
+
+
+_News = Seen | _Looked | _StillReady | Exception
 
 
 def wait_until_ready(
@@ -123,7 +135,7 @@ class _Wait:
         self._run_deadline = (undo or run.cluster).deadline
         self._cluster = run.cluster.within(Deadline(parent=self._run_deadline))
         self._emit = run.emit
-        self._news: Queue[Seen | _Looked | Exception] = Queue()
+        self._news: Queue[_News] = Queue()
         self._started = time.monotonic()
         self._stuck_pods: dict[Ref, str] = {}
         """The uid of each Pod that has held a StatefulSet up."""
@@ -150,6 +162,8 @@ class _Wait:
                     self._news.put,
                 )
             in_background(self._look_for_causes, self._news.put)
+            if self._run.options.stable_for and not self._is_undo:
+                in_background(self._look_at_unproven, self._news.put)
             while self.pending and not self._run_deadline.reason:
                 if any(each.state.failed for each in self.pending.values()):
                     break
@@ -162,9 +176,12 @@ class _Wait:
         finally:
             self._cluster.deadline.cancel("the wait is over")
 
-    def _hear(self, news: Seen | _Looked | Exception) -> None:
+    def _hear(self, news: _News) -> None:
         if isinstance(news, Exception):
             raise news
+        if isinstance(news, _StillReady):
+            self._run.stability.note_pods(news.outcome, news.pods, time.monotonic())
+            return
         if not (awaited := self.pending.get(news.ref)) or awaited.state.failed:
             return
         if isinstance(news, Seen):
@@ -221,6 +238,7 @@ class _Wait:
         elif awaited.state.detail:
             self._emit(Note(f"{outcome.ref} counts as ready: {awaited.state.detail}"))
         del self.pending[outcome.ref]
+        self._run.stability.note_ready(outcome)
         self._emit(Advanced(outcome.ref))
 
     def _tell(self, awaited: _Awaited) -> None:
@@ -235,14 +253,25 @@ class _Wait:
             self._emit(Note(f"Waiting for {awaited.outcome.ref}: {text}"))
 
     def _look_for_causes(self) -> None:
-        """A few objects at a time, so that a large release does not flood the server."""
+        for ref, awaited in self._in_turns(self.pending):
+            with suppress(KapplyxError):
+                target, live = awaited.outcome.target, awaited.live
+                found = diagnose.pods_of(self._cluster, live)
+                cause = diagnose.cause(self._cluster, target, live, found, self._run.secret_versions)
+                self._news.put(_Looked(ref, found, cause))
+
+    def _look_at_unproven(self) -> None:
+        for _, outcome in self._in_turns(self._run.stability.unproven):
+            found: list[Body] = []
+            with suppress(KapplyxError):  # the verdict looks again, and says what it cannot check
+                found = diagnose.pods_now(self._cluster, outcome)
+            self._news.put(_StillReady(outcome, found))
+
+    def _in_turns(self, objects: dict[Ref, T]) -> Iterator[tuple[Ref, T]]:
+        """Again and again until the wait ends. A few at a time, so that a large release does not flood the server."""
         while True:
             self._cluster.deadline.sleep(POLL)
-            for count, (ref, awaited) in enumerate(self.pending.copy().items(), 1):
-                if ref in self.pending:
-                    with suppress(KapplyxError):
-                        target, live = awaited.outcome.target, awaited.live
-                        found = diagnose.pods_of(self._cluster, live)
-                        cause = diagnose.cause(self._cluster, target, live, found, self._run.secret_versions)
-                        self._news.put(_Looked(ref, found, cause))
-                    self._cluster.deadline.sleep(0 if count % _CAUSES_A_POLL else POLL)
+            for count, (ref, each) in enumerate(objects.copy().items(), 1):
+                if ref in objects:
+                    yield ref, each
+                    self._cluster.deadline.sleep(0 if count % _LOOKS_A_POLL else POLL)

@@ -1,10 +1,11 @@
 """Whether new Pods stay ready. A container with no probe is ready the moment it starts, so ready once proves little."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from kapplyx.core.model import Body
+from kapplyx.core.model import Body, Ref
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import dig, is_terminating
 from kapplyx.rules import annotations, kinds
@@ -60,12 +61,29 @@ class Stability:
         self._seconds = seconds
         self._first: dict[str, _FirstReady] = {}
         self._stable: set[str] = set()
+        self._relapses: dict[Ref, str] = {}
+        self.unproven: dict[Ref, Outcome] = {}
+        """The workloads that are ready, and whose new Pods have to be looked at while the run waits for others."""
 
     def since(self, applied: Outcome) -> str | None:
         return new_pods_since(replace(applied, before=None) if self._is_retry else applied)
 
+    def note_ready(self, applied: Outcome) -> None:
+        if self._seconds and self.since(applied) is not None:
+            self.unproven[applied.ref] = applied
+
+    def note_pods(self, applied: Outcome, found: Sequence[Body], now: float) -> None:
+        """For a workload in `unproven`, which it leaves once there is nothing more to learn."""
+        if self.relapse(applied, found, now) or not self.is_proving(applied, found, waited=math.inf):
+            self.unproven.pop(applied.ref, None)
+
     def relapse(self, applied: Outcome, found: Iterable[Body], now: float) -> str | None:
-        """Note how a workload's Pods are doing. Returns what went wrong with a new one that had been ready."""
+        """Note how a workload's Pods are doing. Returns what has gone wrong with a new one that had been ready."""
+        if applied.ref not in self._relapses and (relapse := self._relapse(applied, found, now)):
+            self._relapses[applied.ref] = relapse
+        return self._relapses.get(applied.ref)
+
+    def _relapse(self, applied: Outcome, found: Iterable[Body], now: float) -> str | None:
         for pod in self._on_trial(applied, found):
             uid, transition = pod["metadata"]["uid"], condition(pod, "Ready").get("lastTransitionTime")
             containers = {each["name"]: each for each in status.container_statuses(pod)}
