@@ -308,3 +308,15 @@ def test_the_pods_of_an_earlier_wave_are_watched_while_a_later_one_is_awaited(ku
     open_gate(kube)
     ran = process.finish(seconds=30)
     assert ran.code == code and ("restarted after Error" in ran.err) == bool(code)
+
+
+def test_without_the_right_to_list_pods_scaling_up_is_no_failure(kube, kx):
+    kube.grant("deployer", ["*"], ["deployments"])
+    process = kx.start("apply", o.deployment(), "--stable-for=3s", "--as", "deployer")
+    run(kube, kubelet.pods(kube, "web")[0])
+    process.says("Pods cannot be listed")
+    kube.patch(o.deployment(), {"spec": {"replicas": 2}}, sub="scale")
+    process.says("1 of 2 available")
+    for pod in kubelet.pods(kube, "web", 2):
+        run(kube, pod)
+    assert process.finish(seconds=30).code == 0

@@ -10,6 +10,7 @@ from kapplyx.core.events import Note, Warn
 from kapplyx.core.model import Body, Ref
 from kapplyx.core.options import Mode, ReadAhead
 from kapplyx.core.outcome import Outcome, Outcomes
+from kapplyx.core.paths import dig
 from kapplyx.core.pool import gather
 from kapplyx.release.reads.read_ahead import read_ahead
 from kapplyx.release.run import Run
@@ -79,7 +80,9 @@ def _sit_out(run: Run, workloads: Sequence[Outcome], end: float) -> Iterator[Out
         except ApiError:
             return None, True
         with suppress(ApiError):
-            if (live := cluster.get(workload.target)) and not (state := judge(workload, live)).ready:
+            live = cluster.get(workload.target)
+            is_scaled = dig(live, "spec", "replicas") != dig(workload.after, "spec", "replicas")
+            if live and not is_scaled and not (state := judge(workload, live)).ready:
                 return f"it did not stay ready for {seconds:g}s: {state.detail}", False
         return None, time.monotonic() - began < seconds
 
