@@ -320,3 +320,11 @@ def test_without_the_right_to_list_pods_scaling_up_is_no_failure(kube, kx):
     for pod in kubelet.pods(kube, "web", 2):
         run(kube, pod)
     assert process.finish(seconds=30).code == 0
+
+
+def test_a_replication_controller_is_awaited(kube, kx):
+    spec = {"selector": {"app": "web"}, "template": o.deployment()["spec"]["template"]}
+    process = kx.start("apply", o.make("v1", "ReplicationController", "web", spec=spec), "--wait", "--fail-fast")
+    kubelet.report(kube, kubelet.pods(kube, "web")[0], "Pending", containerStatuses=LOOPING)
+    ran = process.finish(seconds=30)
+    assert ran.code == 3 and "CrashLoopBackOff" in ran.err

@@ -244,7 +244,7 @@ TABLE: dict[GroupKind, Kind] = {
         scaling_deletes_claims=_scaling_deletes_claims,
         readiness=status.stateful_set,
     ),
-    ("", "ReplicationController"): Kind(pod_template=TEMPLATE),
+    ("", "ReplicationController"): Kind(pod_template=TEMPLATE, readiness=status.replica_set),
     ("batch", "Job"): Kind(
         pod_template=TEMPLATE,
         export_residue=_JOB_SELECTOR,

@@ -22,8 +22,10 @@ _REVISION = "deployment.kubernetes.io/revision"
 
 
 def selector(workload: Body) -> str:
-    terms = [f"{key}={value}" for key, value in (dig(workload, "spec", "selector", "matchLabels") or {}).items()]
-    for term in dig(workload, "spec", "selector", "matchExpressions") or []:
+    stated = dig(workload, "spec", "selector") or {}
+    labels = stated.get("matchLabels") or stated  # a ReplicationController's is nothing but labels
+    terms = [f"{key}={value}" for key, value in labels.items() if isinstance(value, str)]
+    for term in stated.get("matchExpressions") or []:
         terms.append(_OPERATORS[term["operator"]].format(key=term["key"], values=",".join(term.get("values") or [])))
     return ",".join(terms)
 
