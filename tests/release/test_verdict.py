@@ -105,6 +105,7 @@ def test_an_edit_of_our_version_during_the_wait_fails_it_and_says_who(kube, kx, 
     [
         (["delete", "configmap/settings"], "it was deleted during the wait"),
         (["patch", "configmap/settings", "-p", '{"data": {"a": "2"}}'], "kubectl-patch changed data.a"),
+        (["patch", "configmap/settings", "-p", '{"data": {"a": null}}'], "somebody changed data.a"),
         (["label", "configmap/settings", "by=hand"], None),
         (["scale", "deployment/web", "--replicas=1"], None),
     ],

@@ -43,7 +43,9 @@ def _edit_of_our_version(applied: Outcome, live: Body) -> str | None:
         ):
             writers = managed_fields.writers(live, edit.path) if edit.op == "change" else set()
             who = min(writers, default=None) or managed_fields.latest_manager(live) or "somebody"
-            who = "another run of kapplyx" if who == MANAGER else who
+            if who == MANAGER:  # our own write is the latest on record if a field was only removed
+                has_written = writers or managed_fields.last_write(live) != managed_fields.last_write(applied.after)
+                who = "another run of kapplyx" if has_written else "somebody"
             return f"{who} changed {format_path(edit.path)} during the wait"
     return None
 
