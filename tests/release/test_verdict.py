@@ -1,6 +1,7 @@
 """Exit 0 means that our version is there and works, and an undo ends in a working app."""
 
 import signal
+import time
 
 import pytest
 
@@ -295,16 +296,14 @@ def test_fail_fast_gives_an_old_pod_time_to_pick_up_mended_configuration(kube, k
     assert process.finish(seconds=30).code == 0
 
 
-@pytest.mark.parametrize(("stable_for", "code"), [("60s", 3), ("1s", 0)], ids=["within the time", "after it"])
+@pytest.mark.parametrize(("stable_for", "code"), [("60s", 3), ("100ms", 0)], ids=["within the time", "after it"])
 def test_the_pods_of_an_earlier_wave_are_watched_while_a_later_one_is_awaited(kube, proxy, kx, stable_for, code):
-    def looks():
-        return sum(each.path.endswith("/pods") for each in proxy.log)
-
     process = kx.start("apply", o.deployment(), GATE, f"--stable-for={stable_for}", "--timeout=100s")
     run(kube, pod := kubelet.pods(kube, "web")[0])
     process.says("Waiting for configmap/gate")
     proxy.log.clear()
-    eventually(lambda: looks() >= 2)
+    eventually(lambda: any(each.path.endswith("/pods") for each in proxy.log))
+    time.sleep(3)  # for the next look, which is the last if the time is over
     run(kube, pod, restarts=1)
     open_gate(kube)
     ran = process.finish(seconds=30)
