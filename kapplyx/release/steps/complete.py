@@ -12,7 +12,7 @@ from kapplyx.core.errors import Failure, Forbidden
 from kapplyx.core.model import Action, Body, Target
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Outcome, Outcomes
-from kapplyx.core.paths import dig, find
+from kapplyx.core.paths import dig, find, is_paused
 from kapplyx.core.plan import Step
 from kapplyx.release.run import Run
 from kapplyx.rules import annotations
@@ -47,7 +47,8 @@ def _stamped(run: Run, step: Step, done: Outcomes, get: Callable[[Target], Body 
             live = get(source.target)  # this run does not touch it, or has failed to
             uid = dig(live, "metadata", "uid")
             versions.append(restart.version_of(source, live, uid))
-            if versions[-1] != restart.version_of(source, source.body, uid):
+            is_ours = live and not (marks.is_create_only(source, live) or is_paused(live))
+            if is_ours and versions[-1] != restart.version_of(source, source.body, uid):
                 is_drifted |= any(each.ref == source.ref for each in run.plan.left)
         except Failure as error:
             if not (isinstance(error, Forbidden) and run.options.mode == Mode.LOCAL_PREVIEW):
