@@ -112,8 +112,9 @@ def test_reapplying_does_not_use_up_quota(kube, kx):
 
 
 def test_an_existing_object_is_found_behind_a_full_quota(kube, proxy, kx):
-    kx.apply(quota := o.quota(secrets="1"), o.secret())
-    eventually(lambda: kube.get(quota)["status"].get("used", {}).get("secrets") == "1")
+    kx.apply(quota := o.quota(secrets="1"))
+    eventually(lambda: kube.get(quota)["status"].get("used"), 60)  # its controller pauses whenever a CRD comes or goes
+    kx.apply(o.secret())
     assert kx.apply(o.secret(value="second"), "--read-ahead", "never").result["action"] == "replaced"
     assert proxy.wire("login")[-3:] == [("POST", 403), ("GET", 200), ("PUT", 200)]
     assert "exceeded quota" in kx.apply(o.secret("another"), code=3).result["error"]
