@@ -48,3 +48,10 @@ def test_the_undo_leaves_what_others_have_changed_inside_a_list(key, before, wri
 def test_a_map_that_goes_with_its_last_ignored_entry_is_no_edit(limits, is_edit):
     written, current = table({"name": "a", "limits": limits}), table({"name": "a"})
     assert bool(edit_since(written, current, [("spec", "rules", "*", "limits", "cpu")])) == is_edit
+
+
+def test_the_undo_does_not_double_an_item_that_admission_adds_to_every_write():
+    """After a lost reply, `written` is what was sent."""
+    before = table({"name": "app", "v": 1}, {"name": "sidecar", "v": 1})
+    current = table({"name": "app", "v": 2}, {"name": "sidecar", "v": 2})
+    assert reverted(before, table({"name": "app", "v": 2}), current) == before

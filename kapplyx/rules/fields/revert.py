@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kapplyx import compare
-from kapplyx.core.model import DIGEST, Action, Body, FieldChange, Path
+from kapplyx.core.model import DIGEST, Action, Body, FieldChange, Item, Path
 from kapplyx.core.outcome import Change
 from kapplyx.core.paths import Pattern, annotation, dig, is_terminating, with_value
 from kapplyx.rules.fields import managed_fields
@@ -107,6 +107,7 @@ def _undo_items(before: list[Any], written: list[Any], current: list[Any]) -> li
         _undo(item, written[in_written[index]], now.get(in_written[index], _ABSENT)) if index in in_written else item
         for index, item in enumerate(before)
     )
-    known = set(in_current.values())
+    known, names = set(in_current.values()), {Item(0, item).name for item in before} - {None}
     added = [item for place, item in enumerate(current) if place not in known and item not in before]
+    added = [item for item in added if Item(0, item).name not in names]
     return [item for item in undone if item is not _ABSENT] + added
