@@ -210,6 +210,7 @@ def test_configuration_that_admission_rewrites_restarts_nothing_on_the_second_ru
         given = settings(len(flags)), reading(), *flags
         kx.apply(*given)
         assert kx.apply(*given).json["summary"] == {"unchanged": 2}
+    assert kx.diff(o.labelled(given[0], team="a"), reading()).actions["Deployment/web"] == "unchanged"
 
 
 def test_a_workload_is_not_restarted_onto_an_edit_of_configuration_that_the_run_leaves(kube, kx):
@@ -239,3 +240,14 @@ def test_a_read_only_plan_leaves_a_rewritten_value_that_it_showed_as_unchanged(k
 def test_a_secrets_key_is_found_under_either_name(kube, kx, path):
     secret = o.make("v1", "Secret", "login", stringData={"password": "first"})
     assert "matches nothing" not in kx.apply(o.annotated(secret, {"kapplyx/ignore": path})).err
+
+
+def test_drift_in_one_source_does_not_hide_a_change_to_another(kube, kx):
+    sources = [{"configMapRef": {"name": name}} for name in ("settings", "other")]
+    web = o.annotated(o.deployment(container={"envFrom": sources}), {"kapplyx/restart-on-change": "true"})
+    for version in (1, 2):
+        kx.apply(settings(version), o.config_map("other"), web, *SET)
+    second = stamp(kube)
+    kube.patch(o.config_map("other"), {"data": {"a": "by hand"}}, by="kubectl-edit")
+    kx("rollback", *SET, "configmap/settings", "deployment/web")
+    assert stamp(kube) != second

@@ -35,11 +35,11 @@ def _with_previous(run: Run, step: Step) -> Step:
 
 
 def _stamped(run: Run, step: Step, done: Outcomes, get: Callable[[Target], Body | None]) -> Step | Outcome:
-    """The live stamp stays while something that the run leaves alone, as `sync` does in a back-off, has drifted."""
+    """Drift in something that the run leaves alone, as `sync` does in a back-off, is no reason for a restart."""
     versions, unseen, is_drifted = [], [], False
     for source in step.reads:
         if (did := done.get(source.ref)) and did.ok and did.change:
-            content = did.after or (did.change.body if did.writes else did.change.live)
+            content = did.after or (did.change.body if _alters_content(did) else did.change.live)
             has_uid = did.after or did.action == Action.REPLACED or not did.writes  # a dry run of a create makes none
             versions.append(restart.version_of(source, content, did.uid if has_uid else None))
             continue
@@ -47,25 +47,24 @@ def _stamped(run: Run, step: Step, done: Outcomes, get: Callable[[Target], Body 
             live = get(source.target)  # this run does not touch it, or has failed to
             uid = dig(live, "metadata", "uid")
             versions.append(restart.version_of(source, live, uid))
-            is_ours = live and not (marks.is_create_only(source, live) or is_paused(live))
-            if is_ours and versions[-1] != restart.version_of(source, source.body, uid):
-                is_drifted |= any(each.ref == source.ref for each in run.plan.left)
+            if live and not (marks.is_create_only(source, live) or is_paused(live)):
+                is_drifted |= versions[-1] != restart.version_of(source, source.body, uid)
         except Failure as error:
             if not (isinstance(error, Forbidden) and run.options.mode == Mode.LOCAL_PREVIEW):
                 return Outcome.failure(step, error)
             unseen.append(str(source.ref))
     if unseen:
         run.results.warn(step.target, f"a change to {', '.join(unseen)}, which cannot be read, would restart it")
-    stamp = _likely_stamp(run, step, done) if unseen else restart.stamp_of(versions)
-    return replace(step, body=restart.stamped(step.body, (is_drifted and _live_stamp(run, step)) or stamp))
+    stamp = UNKNOWN if unseen else restart.stamp_of(versions)
+    if (unseen or is_drifted) and not any(_alters_content(done.written(source.ref)) for source in step.reads):
+        stamp = _live_stamp(run, step) or stamp
+    return replace(step, body=restart.stamped(step.body, stamp))
 
 
-def _likely_stamp(run: Run, step: Step, done: Outcomes) -> str:
-    """The live stamp, unless the content of something that it covers is seen to change."""
-    for change in (did.change for source in step.reads if (did := done.written(source.ref))):
-        if change and (change.action != Action.REPLACED or any(each.path[0] != "metadata" for each in change.changes)):
-            return UNKNOWN
-    return _live_stamp(run, step) or UNKNOWN
+def _alters_content(did: Outcome | None) -> bool:
+    if not (did and did.change and did.writes):
+        return False
+    return did.action != Action.REPLACED or any(each.path[0] != "metadata" for each in did.change.changes)
 
 
 def _live_stamp(run: Run, step: Step) -> str | None:
