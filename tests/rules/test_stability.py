@@ -3,7 +3,7 @@ import pytest
 from kapplyx.core.model import Action, Resource, Target
 from kapplyx.core.outcome import Outcome, State
 from kapplyx.rules.readiness import pods
-from kapplyx.rules.readiness.stability import Stability, new_pods_since
+from kapplyx.rules.readiness.stability import Stability, is_brought, new_pods_since
 from tests.support import objects as o
 from tests.support.kubelet import container
 
@@ -114,3 +114,10 @@ def test_which_pod_blocks_a_stateful_set(strategy, found, has_failed, chosen):
 @pytest.mark.parametrize(("reason", "of_a_job"), [("CrashLoopBackOff", False), ("InvalidImageName", True)])
 def test_a_jobs_pod_is_stuck_only_if_no_retry_can_help(reason, of_a_job):
     assert (pods.is_stuck(old(state=reason), live()), pods.is_stuck(old(state=reason), o.job())) == (True, of_a_job)
+
+
+@pytest.mark.parametrize(("quoted", "counts"), [("app:2", True), ("app:1", False)])
+def test_a_pod_with_a_new_image_fails_fast_only_over_that_image(quoted, counts):
+    state = {"waiting": {"reason": "ImagePullBackOff", "message": f'Back-off pulling image "{quoted}"'}}
+    changed = pod(False, state=state, metadata={"generation": 2, "uid": "w"}, spec=o.pod_spec("app:2"))
+    assert is_brought(changed, applied(pod(metadata={"uid": "w"}), changed)) == counts

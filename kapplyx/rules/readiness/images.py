@@ -22,6 +22,8 @@ def outdated_container(pod: Body) -> str | None:
             name, started = text(container, "name"), text(container, "state", "running", "startedAt")
             if dig(container, "state", "terminated") or (written and started > written):
                 continue
+            if f'"{images.get(name)}"' in text(container, "state", "waiting", "message"):
+                continue  # the kubelet has tried the new image
             if _differ(images.get(name, ""), text(container, "image")):
                 return name
     return None
