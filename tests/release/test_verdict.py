@@ -80,13 +80,16 @@ def test_atomic_waits_ten_seconds_by_default(kube, kx):
     assert process.says("stay ready for 10s")
 
 
-def test_without_the_right_to_list_pods_the_workloads_status_decides(kube, kx):
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_without_the_right_to_list_pods_the_workloads_status_decides(kube, kx, replicas):
     kube.grant("deployer", ["*"], ["deployments"])
     process = kx.start("apply", o.deployment(), "--stable-for=60s", "--as", "deployer")
     run(kube, pod := kubelet.pods(kube, "web")[0])
     process.says("Pods cannot be listed")
+    kube.patch(o.deployment(), {"spec": {"replicas": replicas}}, sub="scale")
+    eventually(lambda: kube.get(o.deployment())["status"].get("updatedReplicas") == replicas)
     kubelet.report(kube, pod, "Pending")
-    assert "did not stay ready for 60s: 0 of 1 available" in process.finish(seconds=30).err
+    assert f"did not stay ready for 60s: 0 of {replicas} available" in process.finish(seconds=30).err
 
 
 @pytest.mark.parametrize("writes", [True, False])

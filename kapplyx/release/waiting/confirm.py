@@ -10,7 +10,6 @@ from kapplyx.core.events import Note, Warn
 from kapplyx.core.model import Body, Ref
 from kapplyx.core.options import Mode, ReadAhead
 from kapplyx.core.outcome import Outcome, Outcomes
-from kapplyx.core.paths import dig
 from kapplyx.core.pool import gather
 from kapplyx.release.reads.read_ahead import read_ahead
 from kapplyx.release.run import Run
@@ -19,7 +18,7 @@ from kapplyx.release.waiting.track import POLL
 from kapplyx.release.waiting.wait import explain_failure, is_awaitable, wait_until_ready
 from kapplyx.rules import annotations, kinds
 from kapplyx.rules.readiness import status
-from kapplyx.rules.readiness.stability import new_pods_since
+from kapplyx.rules.readiness.stability import is_only_scaled, new_pods_since
 from kapplyx.rules.readiness.status import Readiness
 from kapplyx.rules.readiness.verdict import judge
 
@@ -81,8 +80,7 @@ def _sit_out(run: Run, workloads: Sequence[Outcome], end: float) -> Iterator[Out
             return None, True
         with suppress(ApiError):
             live = cluster.get(workload.target)
-            is_scaled = dig(live, "spec", "replicas") != dig(workload.after, "spec", "replicas")
-            if live and not is_scaled and not (state := judge(workload, live)).ready:
+            if live and not (state := judge(workload, live)).ready and not is_only_scaled(workload, live):
                 return f"it did not stay ready for {seconds:g}s: {state.detail}", False
         return None, time.monotonic() - began < seconds
 

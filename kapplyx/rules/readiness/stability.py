@@ -40,6 +40,12 @@ def is_brought(pod: Body, applied: Outcome) -> bool:
     return since is not None and pod["metadata"]["creationTimestamp"] >= since and not outdated_container(pod)
 
 
+def is_only_scaled(applied: Outcome, live: Body) -> bool:
+    """Whether its replicas have changed since the run's write, and it has lost none that both numbers ask for."""
+    then, now = (status.wanted_replicas(body) for body in (applied.after or live, live))
+    return then != now and not status.too_few(live, "availableReplicas", min(then, now), "available")
+
+
 def _brought_since(applied: Outcome) -> str | None:
     before, after = applied.before, applied.after
     if not (before and after) or before["metadata"]["uid"] != applied.uid:
