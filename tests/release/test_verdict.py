@@ -308,7 +308,8 @@ def test_the_pods_of_an_earlier_wave_are_watched_while_a_later_one_is_awaited(ku
     eventually(lambda: any(each.path.endswith("/pods") for each in proxy.log))
     time.sleep(3)  # for the next look, which is the last if the time is over
     run(kube, pod, restarts=1)
-    open_gate(kube)
+    if not code:  # a relapse ends the wait by itself
+        open_gate(kube)
     ran = process.finish(seconds=30)
     assert ran.code == code and ("restarted after Error" in ran.err) == bool(code)
 

@@ -34,6 +34,7 @@ def confirm_verdict(run: Run, done: Outcomes, *, hooks_follow: bool) -> Iterator
     end = time.monotonic() + (left / 2 if hooks_follow else left - TIME_TO_FINISH)
     if run.has_waited or workloads:
         yield from _until_all_is_ready(run, done, awaited, workloads, end)
+    run.stability.unproven.clear()  # if the time was cut short, the wait for a hook is not to fail over them
 
 
 def confirm_workloads(run: Run, done: Outcomes) -> Iterator[Outcome]:

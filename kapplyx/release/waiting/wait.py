@@ -180,7 +180,7 @@ class _Wait:
         if isinstance(news, Exception):
             raise news
         if isinstance(news, _StillReady):
-            self._run.stability.note_pods(news.outcome, news.pods, time.monotonic())
+            self._hear_of_ready(*news)
             return
         if not (awaited := self.pending.get(news.ref)) or awaited.state.failed:
             return
@@ -199,6 +199,12 @@ class _Wait:
             elif cause and (cause.ready or (cause.failed and self._fails_fast(awaited, news.pods.current))):
                 awaited.state = cause
         self._settle(awaited)
+
+    def _hear_of_ready(self, outcome: Outcome, found: Sequence[Body]) -> None:
+        """A relapse fails this wait, so that no further wave is written."""
+        if relapse := self._run.stability.note_pods(outcome, found, time.monotonic()):
+            live = outcome.after if outcome.after and kinds.of(outcome.ref).pod_template else found[0]
+            self.pending[outcome.ref] = _Awaited(outcome, live, status.failed(relapse))
 
     def _fails_fast(self, awaited: _Awaited, found: Sequence[Body]) -> bool:
         stuck = (pod for pod in found if pods.is_stuck(pod, awaited.live))

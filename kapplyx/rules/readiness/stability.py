@@ -67,7 +67,6 @@ class Stability:
         self._seconds = seconds
         self._first: dict[str, _FirstReady] = {}
         self._stable: set[str] = set()
-        self._relapses: dict[Ref, str] = {}
         self.unproven: dict[Ref, Outcome] = {}
         """The workloads that are ready, and whose new Pods have to be looked at while the run waits for others."""
 
@@ -78,18 +77,14 @@ class Stability:
         if self._seconds and self.since(applied) is not None:
             self.unproven[applied.ref] = applied
 
-    def note_pods(self, applied: Outcome, found: Sequence[Body], now: float) -> None:
-        """For a workload in `unproven`, which it leaves once there is nothing more to learn."""
-        if self.relapse(applied, found, now) or not self.is_proving(applied, found, waited=math.inf):
+    def note_pods(self, applied: Outcome, found: Sequence[Body], now: float) -> str | None:
+        """`relapse` for a workload in `unproven`, which it leaves once there is nothing more to learn."""
+        if (relapse := self.relapse(applied, found, now)) or not self.is_proving(applied, found, waited=math.inf):
             self.unproven.pop(applied.ref, None)
+        return relapse
 
     def relapse(self, applied: Outcome, found: Iterable[Body], now: float) -> str | None:
-        """Note how a workload's Pods are doing. Returns what has gone wrong with a new one that had been ready."""
-        if applied.ref not in self._relapses and (relapse := self._relapse(applied, found, now)):
-            self._relapses[applied.ref] = relapse
-        return self._relapses.get(applied.ref)
-
-    def _relapse(self, applied: Outcome, found: Iterable[Body], now: float) -> str | None:
+        """Note how a workload's Pods are doing. Returns what went wrong with a new one that had been ready."""
         for pod in self._on_trial(applied, found):
             uid, transition = pod["metadata"]["uid"], condition(pod, "Ready").get("lastTransitionTime")
             containers = {each["name"]: each for each in status.container_statuses(pod)}
