@@ -77,7 +77,7 @@ class Outcome:
     not_ready_again: str | None = None
     """Why it has not become ready after it was rolled back."""
     is_unawaited: bool = False
-    """Whether the undo has not waited for it, since it was not ready before the run either."""
+    """Whether the undo has not waited for it, since it was not ready before the run or is never awaited."""
 
     @classmethod
     def of(

@@ -14,6 +14,7 @@ SET = ("--set", "shop")
 GATE = o.config_map("gate", annotations={"kapplyx/ready-when": "data.a=open", "kapplyx/wave": "1"})
 CRASH = {"spec": {"template": {"metadata": {"annotations": {"kapplyx/simulate": "crash"}}}}}
 
+READS = {"envFrom": [{"configMapRef": {"name": "settings"}}]}
 LOOPING = kubelet.container({"waiting": {"reason": "CrashLoopBackOff"}}, 3, {"exitCode": 1, "reason": "Error"})
 
 
@@ -260,8 +261,9 @@ def test_a_partial_undo_is_not_called_ready(kube, kx):
     assert (ran.json["rollback"], ran.json["rollbackReady"]) == ("partial", None)
 
 
-def test_an_unchanged_workload_is_awaited_once_its_configuration_is_back(kube, kx):
-    web = o.deployment(container={"envFrom": [{"configMapRef": {"name": "settings"}}]})
+@pytest.mark.parametrize("wave", ["0", "2"], ids=["tried", "skipped"])
+def test_an_unchanged_workload_is_awaited_once_its_configuration_is_back(kube, kx, wave):
+    web = o.annotated(o.deployment(container=READS), {"kapplyx/wave": wave})
     process = kx.start("apply", o.config_map(), web, "--wait")
     run(kube, pod := kubelet.pods(kube, "web")[0])
     process.finish()
@@ -332,3 +334,12 @@ def test_a_replication_controller_is_awaited(kube, kx):
     kubelet.report(kube, kubelet.pods(kube, "web")[0], "Pending", containerStatuses=LOOPING)
     ran = process.finish(seconds=30)
     assert ran.code == 3 and "CrashLoopBackOff" in ran.err
+
+
+def test_the_undo_is_not_called_ready_if_a_user_of_its_configuration_has_gone(kube, kx):
+    kx.apply(o.config_map(), web := o.deployment(container=READS, spec={"replicas": 0}), "--wait")
+    process = kx.start("apply", o.config_map(data={"a": "2"}), web, GATE, "--atomic", "-o", "json")
+    process.says("Waiting for configmap/gate")
+    kube.delete(web)
+    open_gate(kube)
+    assert process.finish(seconds=30).json["rollbackReady"] is False

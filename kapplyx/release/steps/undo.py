@@ -22,7 +22,7 @@ from kapplyx.release.run import Run
 from kapplyx.release.steps import restore
 from kapplyx.release.steps.contents import why_occupied
 from kapplyx.release.waiting.wait import wait_until_ready
-from kapplyx.rules import kinds
+from kapplyx.rules import annotations, kinds
 from kapplyx.rules.kinds import Stage
 from kapplyx.rules.ordering import order
 from kapplyx.rules.protection import why_protected
@@ -38,14 +38,16 @@ def undo(run: Run, done: Outcomes, trial: Outcomes) -> Iterator[Outcome]:
     cluster = run.cluster.within(Deadline(timeout and max(timeout, LEAST_TIME)))  # the run's own may have passed
     undone = Outcomes()
     yield from undone.adding(_take_back(run, cluster, done, trial))
-    yield from _await_restored(run, cluster, list(_affected(run, done, undone)))
+    yield from _await_restored(run, cluster, list(_affected(run, done, trial, undone)))
 
 
-def _affected(run: Run, done: Outcomes, undone: Outcomes) -> Iterator[Outcome]:
+def _affected(run: Run, done: Outcomes, trial: Outcomes, undone: Outcomes) -> Iterator[Outcome]:
     """The workloads and custom objects that were put back, or that were left alone but use something that was."""
     restored = {each.ref for each in undone if each.rolled_back and each.before}
     for step in run.plan.steps:
         outcome = undone.get(step.ref) or done.get(step.ref)
+        if outcome and not outcome.before and (tried := trial.get(step.ref)):  # the run did not get to it
+            outcome = replace(outcome, uid=tried.uid, before=tried.before, after=tried.before)
         if (
             outcome
             and outcome.before
@@ -59,7 +61,7 @@ def _affected(run: Run, done: Outcomes, undone: Outcomes) -> Iterator[Outcome]:
 def _was_working(before: Body | None) -> bool:
     """A StatefulSet that was partly ready counts too, since only our wait frees it from a Pod that has failed."""
     is_partly_ready = dig(before, "status", "updateRevision") and dig(before, "status", "readyReplicas")
-    return bool(before and (readiness_of(before).ready or is_partly_ready))
+    return bool(before and annotations.is_awaited(before) and (readiness_of(before).ready or is_partly_ready))
 
 
 def _await_restored(run: Run, cluster: Cluster, affected: list[Outcome]) -> Iterator[Outcome]:
@@ -73,6 +75,9 @@ def _await_restored(run: Run, cluster: Cluster, affected: list[Outcome]) -> Iter
             replace(each, state=State.DONE, error=None, change=None, before=each.after, after=live)
             for each, live in zip(due.values(), found, strict=True)
         ]
+        yield from (
+            replace(due[each.ref], not_ready_again="it has been deleted") for each in restored if not each.after
+        )
         unready = {each.ref: each for each in wait_until_ready(run, restored, undo=cluster.within(hurry)) if each.error}
         yield from (
             replace(due[ref], not_ready_again="\n".join([str(each.error), *each.diagnosis]))
