@@ -55,3 +55,14 @@ def test_the_undo_does_not_double_an_item_that_admission_adds_to_every_write():
     before = table({"name": "app", "v": 1}, {"name": "sidecar", "v": 1})
     current = table({"name": "app", "v": 2}, {"name": "sidecar", "v": 2})
     assert reverted(before, table({"name": "app", "v": 2}), current) == before
+
+
+@pytest.mark.parametrize(
+    ("before", "written", "current", "undone"),
+    [("", "ours", "ours theirs", "theirs"), ("ours", "", "theirs", "ours theirs"), ("", "ours", "ours", "")],
+)
+def test_the_undo_leaves_a_controllers_finalizer_in_a_list_that_came_or_went(before, written, current, undone):
+    def held(text):
+        return {**table(), "metadata": {"finalizers": text.split()} if text else {}}
+
+    assert reverted(*map(held, (before, written, current))) == held(undone)

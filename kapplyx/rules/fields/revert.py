@@ -88,8 +88,9 @@ def _undo(before: Any, written: Any, current: Any, key: str = "") -> Any:
         return current  # not ours to undo, or an autoscaler has had its say since
     if key in ("labels", "annotations"):
         before = {} if before is _ABSENT else before
-    if all(isinstance(each, list) for each in (before, written, current)) and written != current:
-        return _undo_items(before, written, current)
+    lists: list[Any] = [[] if each is _ABSENT else each for each in (before, written)]
+    if all(isinstance(each, list) for each in (*lists, current)) and written != current:
+        return _undo_items(lists[0], lists[1], current) or (_ABSENT if before is _ABSENT else [])
     if not all(isinstance(each, dict) for each in (before, written, current)):
         return before
     undone = {
