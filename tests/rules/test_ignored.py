@@ -77,3 +77,10 @@ def test_an_object_that_nobody_has_edited_stays_as_it_is():
         items = [{key: dice.choice("xy") for key in dice.sample(["name", "a", "b"], 2)} for _ in range(4)]
         paths = [(dice.choice(["*", 0, 2, Named("x")]), *dice.sample(["name", "a"], dice.randrange(2))) for _ in "12"]
         assert _taken(items, items, paths) == items
+
+
+@pytest.mark.parametrize("default", [{}, {"effect": "NoExecute"}])
+def test_a_new_item_with_fewer_fields_does_not_take_an_old_ones_place(default):
+    general, specific = {"operator": "Exists", "seconds": 10}, {"key": "a", "operator": "Exists", "seconds": 10}
+    taken = _taken([general, specific], [specific | default | {"seconds": 777}], (("*", "seconds"),))
+    assert [each["seconds"] for each in taken] == [10, 777]

@@ -1,7 +1,9 @@
 """Which item of a live list is which of the manifest's, where the server tracks no items or cannot be asked."""
 
+import operator
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Any
 
 from kapplyx import compare
@@ -9,7 +11,7 @@ from kapplyx.core.model import Item
 
 
 def partners(stated: Sequence[Any], live: Sequence[Any]) -> dict[int, int]:
-    """For each stated item that is in `live`, its index there. Of an item that is None, only the place is known.
+    """For each stated item that is in `live`, its index there.
 
     Items go by a name that is unique, or else by their content, to which the server may have added. What is left counts
     as edited in place if the lists are equally long. Otherwise it is new, so that it never gets a neighbour's values.
@@ -25,12 +27,19 @@ def partners(stated: Sequence[Any], live: Sequence[Any]) -> dict[int, int]:
             found[index] = place
             del free[place]
 
-    for index, item in enumerate(stated):
-        if index not in found and index in free and (item is None or compare.is_subset(item, live[index])):
-            pair(index, index)
-    for index, item in enumerate(stated):
-        if index not in found and item is not None:
-            pair(index, next((place for place in free if compare.is_subset(item, live[place])), None))
+    def pair_all(indexes: Sequence[int], fits: Callable[[Any, Any], bool]) -> None:
+        for index in (index for index in indexes if index not in found and index in free):
+            pair(index, index if fits(stated[index], live[index]) else None)
+        for index in (index for index in indexes if index not in found):
+            pair(index, next((place for place in free if fits(stated[index], live[place])), None))
+
+    def size(index: int) -> int:
+        return len(str(stated[index]))
+
+    pair_all(range(len(stated)), operator.eq)
+    # An item with few fields fits many, so those with more choose first.
+    for _, alike in groupby(sorted(range(len(stated)), key=size, reverse=True), size):
+        pair_all(list(alike), compare.is_subset)
     for index in range(len(stated)) if len(stated) == len(live) else ():
         if index not in found and names[index] == live_names[index]:
             pair(index, index)
