@@ -111,8 +111,4 @@ def _readiness(cluster: Cluster, resource: Resource, live: Body) -> Readiness:
     if (state := readiness_of(live)).ready:
         return state
     cause = diagnose.cause(cluster, Target.of(resource, live), live, diagnose.pods_of(cluster, live), {})
-    return (
-        state._replace(detail=f"{state.detail}; {cause.detail}")
-        if cause and not cause.detail.endswith(state.detail)
-        else state
-    )
+    return state._replace(detail=diagnose.with_cause(state.detail, cause.detail)) if cause else state

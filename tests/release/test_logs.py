@@ -154,3 +154,12 @@ def test_a_command_that_the_node_quotes_is_masked(kube, kx, state, event):
     if event:
         warn(kube, pod, QUOTED, event)
     assert 'exec: "psql -p ***": no such file' in kx("status", "--set", "shop", code=3).out
+
+
+def test_a_pods_own_reason_is_said_once(kube, kx):
+    process = kx.start("apply", o.labelled(o.pod(), app="web"), "--set", "shop", "--wait")
+    kubelet.report(kube, pod := kubelet.pods(kube, "web")[0], "Pending", containerStatuses=RUNNING)
+    warn(kube, pod, "Readiness probe failed: cold")
+    reason = " container app is running, but not ready; Readiness probe failed: cold\n"
+    process.says(f"Waiting for pod/one:{reason}")
+    assert f"  {reason}" in kx("status", "--set", "shop", code=3).out

@@ -80,9 +80,15 @@ def cause(cluster: Cluster, target: Target, body: Body, found: Pods, versions: V
             f"; {_message(cluster, event, [pod], versions)}" if event and str(event.get("message")) not in state else ""
         )
         is_news = said or state not in ("Pending", "Running")
-        return Readiness(failed=is_stuck, detail=f"pod/{pod['metadata']['name']}: {state}{said}") if is_news else None
+        whose = f"pod/{pod['metadata']['name']}: " if kinds.of(body).pod_template else ""
+        return Readiness(failed=is_stuck, detail=f"{whose}{state}{said}") if is_news else None
     event = None if found.current else _last_warning(cluster, target, body)
     return status.waiting(str(event.get("message"))) if event else None
+
+
+def with_cause(detail: str, behind: str) -> str:
+    """An object's own state, and what `cause` has found. For a Pod the second begins with the first."""
+    return behind if behind.startswith(detail) else f"{detail}; {behind}" if behind else detail
 
 
 def explain(cluster: Cluster, target: Target, body: Body, found: Sequence[Body], versions: Versions) -> list[str]:

@@ -121,7 +121,7 @@ def explain_failure(
         if live := live or cluster.get(outcome.target):
             found = diagnose.pods_of(cluster, live).all
             lines = diagnose.explain(cluster, outcome.target, live, found, run.secret_versions)
-            diagnosis = [line for line in lines if not reason.endswith(line)]
+            diagnosis = [line for line in lines if not reason.endswith(line.removeprefix(f"{outcome.ref}: "))]
             (logs or ContainerLogs(run, cluster)).explain(cluster, outcome, found)
     return outcome.failed(Failure(reason), tuple(diagnosis))
 
@@ -253,7 +253,7 @@ class _Wait:
             return
         if state in (status.UNSEEN, NO_STATUS, UNREPORTED) and now - self._started < FIRST_STATUS:
             return
-        text = f"{state.detail}; {awaited.cause}" if awaited.cause else state.detail
+        text = diagnose.with_cause(state.detail, awaited.cause)
         if text != awaited.told and now - awaited.told_at >= _QUIET:
             awaited.told, awaited.told_at = text, now
             self._emit(Note(f"Waiting for {awaited.outcome.ref}: {text}"))
