@@ -1,5 +1,7 @@
 """Reasons and logs. No container runs here, so the proxy answers for the kubelet."""
 
+import time
+
 import pytest
 
 from tests.support import kubelet
@@ -163,3 +165,17 @@ def test_a_pods_own_reason_is_said_once(kube, kx):
     reason = " container app is running, but not ready; Readiness probe failed: cold\n"
     process.says(f"Waiting for pod/one:{reason}")
     assert f"  {reason}" in kx("status", "--set", "shop", code=3).out
+
+
+def test_the_log_of_a_container_that_is_reported_only_after_its_job_has_failed_is_shown(kube, proxy, kx):
+    held = {"metadata": {"finalizers": ["example.com/kubelet"]}}
+    job = o.edited(o.job(activeDeadlineSeconds=2), {"spec": {"template": held}})
+    proxy.always(is_log, (200, {}, b"waiting for the lock\n"))
+    process = kx.start("apply", job, "--wait")
+    pod = kubelet.pods(kube, "migrate")[0]
+    eventually(lambda: kube.get(job)["status"].get("conditions"))
+    time.sleep(1)  # long enough for the run to have heard of the failure
+    kubelet.report(kube, pod, "Running", containerStatuses=RUNNING)
+    ran = process.finish(seconds=40)
+    kube.release(o.pod(pod["metadata"]["name"]))
+    assert ran.code == 3 and "  | waiting for the lock" in ran.err

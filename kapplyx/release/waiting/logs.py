@@ -16,7 +16,7 @@ from kapplyx.core.events import Note, Warn
 from kapplyx.core.model import Body, Ref, Target
 from kapplyx.core.options import Logs
 from kapplyx.core.outcome import Outcome
-from kapplyx.core.paths import dig
+from kapplyx.core.paths import dig, is_terminating
 from kapplyx.core.pool import Background
 from kapplyx.release.run import Run
 from kapplyx.release.waiting import diagnose
@@ -31,6 +31,8 @@ HOOK_TAIL = 1000
 MOST_STREAMS = 8
 LOG_TIME = 5.0
 """Seconds for the end of a log to arrive."""
+REMOVAL_TIME = 15.0
+"""Seconds for a failed Job's Pod to go, or else to show that its container has started after all."""
 _RUNS_KEPT = 4  # of each Job
 _NO_LOG = "unable to retrieve container logs"  # what the kubelet sends, with a 200, once the container is gone
 
@@ -70,6 +72,19 @@ class ContainerLogs:
                     Warn(f"only {MOST_STREAMS} logs are followed at a time, so some come late or not at all")
                 )
 
+    def rescue(self, failed: Iterable[Outcome]) -> None:
+        """A node may report a container only after its Job has failed, just before the Pod and its log go."""
+        end = time.monotonic() + REMOVAL_TIME
+        for job in filter(_runs_once, failed if self._mode != Logs.NONE else ()):
+            with suppress(KapplyxError):
+                while job.ref not in self._kept and time.monotonic() < end:
+                    if not (going := list(filter(is_terminating, diagnose.pods_now(self._cluster, job)))):
+                        break
+                    self.follow(job, going)
+                    self._cluster.deadline.sleep(0.25)
+            if streams := self._kept.get(job.ref):
+                self._await(or_a_line_in=streams[-1].lines)
+
     def finish(self, applied: Iterable[Outcome], failed: Iterable[Ref]) -> None:
         """Read the logs that the user has asked for to their end, and show those that hooks ask for."""
         asked = [
@@ -83,7 +98,7 @@ class ContainerLogs:
             with suppress(KapplyxError):
                 if live := self._cluster.get(job.target):
                     self.follow(job, diagnose.list_pods(self._cluster, live))
-        self._await(self._readers)
+        self._await()
         for job in asked if self._mode != Logs.ALL else ():
             for stream in () if job.ref in failed else self._kept.get(job.ref, ()):
                 self._show(self._cluster, stream.pod, stream.container, list(stream.lines))
@@ -125,10 +140,10 @@ class ContainerLogs:
         self._readers.append(Background(read))
         self._kept.setdefault(job.ref, deque(maxlen=_RUNS_KEPT)).append(_Stream(pod, container, lines))
 
-    def _await(self, readers: Sequence[Background[None]]) -> None:
+    def _await(self, or_a_line_in: Sequence[str] = ()) -> None:
         end = time.monotonic() + LOG_TIME
         with suppress(KapplyxError):
-            while time.monotonic() < end and not all(each.is_done for each in readers):
+            while time.monotonic() < end and not (or_a_line_in or all(each.is_done for each in self._readers)):
                 self._cluster.deadline.sleep(0.05)
 
     def _show(self, cluster: Cluster, pod: Body, container: str, lines: Sequence[str]) -> None:

@@ -172,6 +172,7 @@ class _Wait:
                     self._tell(each)
                 with suppress(Empty):
                     self._hear(self._news.get(timeout=TICK))
+            self.logs.rescue(each.outcome for each in self.pending.values() if each.state.failed)
             self.logs.finish(awaited, self.pending)
         finally:
             self._cluster.deadline.cancel("the wait is over")
