@@ -34,7 +34,6 @@ class Run:
         """The objects that have failed this run's own wait."""
         self.secret_versions: dict[Ref, list[Body]] = {}
         """Each Secret that the run has written, before and after. A Pod may print either, whatever is live."""
-        self.has_waited = False
         self.scope = Scope.of(step.ref for step in plan.wanted)
         """Where the set's members may be: where they were, and where this run puts them."""
         if self.set_session:

@@ -187,6 +187,19 @@ def test_a_retry_has_to_stay_ready_too(kube, kx):
         assert process.finish().code == 3
 
 
+def test_a_retry_that_only_sat_out_stable_for_prunes_nothing_of_a_newer_run(kube, proxy, kx):
+    given = (o.deployment(), *SET, "--prune")
+    kx.apply(*given, "--wait", "--timeout=2s", code=3)
+    run(kube, kubelet.pods(kube, "web")[0])
+    eventually(lambda: kube.get(o.deployment())["status"].get("availableReplicas"))
+    proxy.once(
+        lambda each: each.path.endswith("/pods"), lambda: kx.start("apply", o.secret(), *given).finish() and None
+    )
+    ran = kx.start("apply", *given, "--stable-for=1s").finish()
+    assert kube.get(o.secret())
+    assert ran.code == 3 and "another run has changed the set" in ran.err
+
+
 def test_an_undo_for_another_object_leaves_a_slow_pod_of_a_statefulset(kube, proxy, kx):
     old, new = (o.deployment("db", "StatefulSet", image=image) for image in ("app:1", "app:2"))
     process = kx.start("apply", old, "--wait")

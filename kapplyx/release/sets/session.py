@@ -68,8 +68,8 @@ class Session:
         self.error: Failure | None = None
         """Why the record cannot be read or locked."""
         self.is_acquired = True
-        self.may_restart = True
-        """False once the run has waited for readiness. Whoever has had the set meanwhile is the newer run."""
+        self.has_waited = False
+        """Whether it has waited for objects to be or stay ready. Whoever has had the set meanwhile is the newer run."""
         self.is_new = False
         """Whether this run has created the set's record."""
         self.follows_another = False
@@ -124,8 +124,8 @@ class SetSession(Session):
                 self.history = History(self._unguarded, self.set, self.record)
                 return True
             is_retry = self.follows_another
-            self.lock.record, has_waited = wait_until_free(self._unguarded, self.set, self._emit)
-            self.follows_another |= has_waited
+            self.lock.record, was_locked = wait_until_free(self._unguarded, self.set, self._emit)
+            self.follows_another |= was_locked
             self.history = History(self._unguarded, self.set, self.record)
             # A retry locks at once, so that it cannot lose the race again. A lapsed lock is cleared even by a run
             # with nothing to do, or each later one would wait for it too.
@@ -247,7 +247,7 @@ class SetSession(Session):
         try:
             self.lock.take(self._whoami(), self._options.command, self._edited)
         except SetChanged:
-            if self.may_restart:
+            if not self.has_waited:
                 raise
             lost = LockLost(f"another run has changed the set {self.set.name} while this one waited")
             self.cluster.deadline.cancel(str(lost))

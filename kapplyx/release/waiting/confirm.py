@@ -32,7 +32,8 @@ def confirm_verdict(run: Run, done: Outcomes, *, hooks_follow: bool) -> Iterator
     workloads = [each for each in awaited if run.options.stable_for and run.stability.since(each) is not None]
     left = run.cluster.deadline.remaining
     end = time.monotonic() + (left / 2 if hooks_follow else left - TIME_TO_FINISH)
-    if run.has_waited or workloads:
+    run.session.has_waited |= bool(workloads)
+    if run.session.has_waited:
         yield from _until_all_is_ready(run, done, awaited, workloads, end)
     run.stability.unproven.clear()  # if the time was cut short, the wait for a hook is not to fail over them
 

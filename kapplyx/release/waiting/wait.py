@@ -84,7 +84,7 @@ def wait_until_ready(
     for outcome in (each for each in applied if is_awaitable(run, each)):
         wait.add(outcome, look_first=look_first)
     if wait.pending:
-        run.has_waited, run.session.may_restart = True, False
+        run.session.has_waited = True
         wait.run()
     yield from wait.warned
     halted = None if any(each.state.failed for each in wait.pending.values()) else (undo or run.cluster).deadline.reason
