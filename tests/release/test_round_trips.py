@@ -90,6 +90,14 @@ def test_an_unchanged_set_takes_two_rounds_of_requests(kube, proxy, kx, command)
     assert met() and len(proxy.log) == len(FIRST_ROUND + MEMBERS)
 
 
+def test_an_unchanged_atomic_run_lists_the_members_once(kube, proxy, kx):
+    given = (o.config_map(), o.deployment(spec={"replicas": 0}), *PRUNE, "--atomic")
+    kx.apply(*given)
+    proxy.log.clear()
+    assert kx.apply(*given).json["summary"] == {"unchanged": 2}
+    assert sum(each.path.endswith("/deployments") for each in proxy.log) == 1
+
+
 def test_the_survey_is_not_trusted_after_a_wait(kube, proxy, kx):
     """While the first wave is awaited, somebody edits an object of the second, and one that has left comes back."""
     first = o.edited(

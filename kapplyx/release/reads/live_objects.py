@@ -63,8 +63,9 @@ class LiveObjects:
         )
 
     def shows_nothing_to_prune(self) -> bool:
-        """False if that is in doubt, as it is for a run that waits, since it may hold no lock meanwhile."""
-        found = None if self._plan.pauses else self._listed_members()
+        """False if that is in doubt, as it is once the run may have stood still, for readiness or for a hook."""
+        is_old = self._session.has_waited or (self._plan.pauses and self._session.is_acquired)
+        found = None if is_old else self._listed_members()
         if not found or found.failures:
             return False
         wanted = {step.ref for step in self._plan.wanted}
