@@ -97,6 +97,13 @@ def test_apply_imports_nothing_that_only_other_commands_and_flags_need(kube, kx)
     assert not {"pydantic", "deepdiff", "rich", "requests", *(f"kapplyx.{name}" for name in ours)} & imported
 
 
+def test_an_unchanged_atomic_run_does_not_import_the_checks_of_preflight(kube, kx):
+    idle = o.deployment(spec={"replicas": 0})
+    kx.apply(idle, "--wait")
+    out, imported = run_and_list_imports("apply", "--atomic", "-f", kx.write(idle))
+    assert "unchanged" in out and "kapplyx.release.preview.pod_checks" not in imported
+
+
 @pytest.mark.parametrize("args", [["--help"], ["--version"]])
 def test_a_closed_pipe_is_quiet(args):
     reader, writer = os.pipe()

@@ -1,7 +1,6 @@
 """Find the workloads whose Pods could not start, from the outcomes of a dry run. Nothing is written."""
 
 from collections.abc import Callable, Iterator, Set
-from functools import cache
 
 from kapplyx.core.errors import Failure
 from kapplyx.core.events import Warn
@@ -24,16 +23,16 @@ def needs_dry_run(plan: Plan) -> bool:
 def check(run: Run, trial: Outcomes, pruned: Callable[[], Set[Ref]]) -> Iterator[Outcome]:
     """Warn of workloads whose Pods could not start. With `--preflight fail`, yield a failure where that is certain.
 
-    `trial` holds a dry run of the plan. `pruned` is called only if its answer matters.
+    `trial` holds a dry run of the plan. `pruned` is called only if its answer matters, and should keep it.
     """
-    if run.options.preflight == Preflight.OFF:
+    if run.options.preflight == Preflight.OFF or not (any(each.writes for each in trial) or pruned()):
         return
     from kapplyx.release.preview.pod_checks import check_pods
     from kapplyx.release.preview.pod_context import Finding
 
     is_strict = run.options.preflight == Preflight.FAIL
     try:
-        found = check_pods(run.cluster, run.plan, trial, cache(pruned), run.emit)
+        found = check_pods(run.cluster, run.plan, trial, pruned, run.emit)
     except Failure as error:  # the deadline, which must not pass for a clean result
         unchecked = [each for each in trial if is_strict and each.ok and each.writes]
         yield from (each.failed(error) for each in unchecked if kinds.of(each.ref).pod_template is not None)
