@@ -36,6 +36,8 @@ from kapplyx.core.model import Body
 
 ATTEMPTS = 9
 """Tries after a 5xx, a broken connection or a gateway's reply. Their pauses add up to about six seconds."""
+LOG_ATTEMPTS = 6
+"""The same for a log, about one second. A node that cannot serve it must not hold up an undo."""
 THROTTLED_FOR = 60
 """Seconds for which a request that keeps getting 429 is retried."""
 LONGEST_LOG_LINE = 4000
@@ -116,6 +118,7 @@ class Transport:
     def _send_with_retries(self, request: Request, flight: InFlight, silence: float | None) -> _Reply:
         started = time.monotonic()
         failures, renewed, held_up = 0, False, 0.0
+        attempts = LOG_ATTEMPTS if request.plain else ATTEMPTS
         for attempt in count():
             flight.check()
             asked = time.monotonic()
@@ -158,11 +161,11 @@ class Transport:
                 failures += 1
                 flight.unclear |= flight.sent
                 flight.check()
-                if not (dialled and self._has_answered) and (failures >= ATTEMPTS or waited > SILENT_FOR):
+                if not (dialled and self._has_answered) and (failures >= attempts or waited > SILENT_FOR):
                     raise Unreachable(f"cannot reach {self._name}: {error}")
                 if dialled and request.moved and request.moved():
                     raise Unsettled(str(error), time.time() + self._clock_ahead - (time.monotonic() - started))
-                if failures >= ATTEMPTS or waited > 2 * self.timeout:
+                if failures >= attempts or waited > 2 * self.timeout:
                     raise self._final_error(error, flight.deadline)
             flight.deadline.sleep(pause)
         raise AssertionError

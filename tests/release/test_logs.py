@@ -73,6 +73,15 @@ def test_a_log_that_cannot_be_read_fails_nothing(kube, proxy, kx):
     assert process.finish().code == 0
 
 
+@pytest.mark.parametrize(("failures", "is_shown"), [(5, True), (6, False)])
+def test_a_node_that_cannot_serve_a_log_is_soon_given_up(kube, proxy, kx, failures, is_shown):
+    kx.apply(web := o.deployment())
+    kubelet.report(kube, kubelet.pods(kube, "web")[0], "Pending", containerStatuses=RUNNING)
+    answers = iter([500] * failures + [(200, {}, b"warming up\n")])
+    proxy.inject(lambda exchange: next(answers) if is_log(exchange) else None)
+    assert ("  | warming up" in kx.apply(web, "--wait", "--timeout", "1s", code=3).err) == is_shown
+
+
 def test_a_probes_output_and_the_log_explain_a_pod_that_never_gets_ready(kube, proxy, kx):
     kube.create(o.secret(value="not-in-the-input"))
     kx.apply(web := o.deployment(container=READS), "--set", "shop")
