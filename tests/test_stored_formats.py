@@ -8,6 +8,7 @@ import socket
 
 from kapplyx import load_manifests
 from tests.support import objects as o
+from tests.support.kube import eventually
 from tests.support.running import ROOT
 
 GOLDEN = ROOT / "fixtures/stored-v1"
@@ -93,10 +94,13 @@ def test_format_3_is_written_and_read(kube, proxy, kx):
     kube.create(o.namespace("golden-3"))
     kx.apply(o.config_map("left"), o.config_map("seed"), *where)
     seen = {}
-    proxy.once(
-        lambda each: each.is_write and each.path.endswith("/services"),
-        lambda: seen.update(running=stored(kube, "golden-3")),
-    )
+
+    def look():
+        # A revision's input is stored alongside the first writes, so it may land after this one has been sent.
+        eventually(lambda: len(kube.list(o.secret(namespace="golden-3"), labelSelector="kapplyx/history")) == 2)
+        seen.update(running=stored(kube, "golden-3"))
+
+    proxy.once(lambda each: each.is_write and each.path.endswith("/services"), look)
     kx.apply(
         "-f", GOLDEN_3 / "input.yaml", *where, "--prune", "--note", "v2", "--keep", "spec.ports[name=web].nodePort"
     )
