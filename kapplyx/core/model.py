@@ -168,16 +168,14 @@ NOT_ROLLED_BACK = "not rolled back: "
 """Starts the last line of a result's error."""
 
 
-class _FieldChange(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class FieldChange:
+    """One difference between a live object and what it will be. In a `Result`, Secret values are masked."""
+
     path: Path
     op: Literal["add", "change", "remove"]
     old: Any = None
     new: Any = None
-
-
-class FieldChange(_FieldChange):
-    """One difference. In a `Result`, Secret values are masked. As a tuple it has four items, which programs unpack."""
-
     manager: str | None = None
     """The field manager that last wrote the live value."""
     time: str | None = None
@@ -188,12 +186,6 @@ class FieldChange(_FieldChange):
     @property
     def undoes_an_edit(self) -> bool:
         return self.manager not in (None, MANAGER)
-
-    def but(self, **values: Any) -> Self:
-        """A copy with these items or attributes replaced."""
-        copy = self._replace(**{name: values.pop(name) for name in self._fields if name in values})
-        vars(copy).update(vars(self) | values)
-        return copy
 
 
 class KeptField(NamedTuple):

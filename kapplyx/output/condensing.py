@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kapplyx.core.model import PART_OF, Action, FieldChange, Path, Result
@@ -47,8 +48,8 @@ class Diffs:
             yield from (line for each in changes for line in change_lines(each, two_sided=self._two_sided))
             return
         for change in (each for each in changes if not _is_in_schema(each.path)):
-            short = change.but(
-                old=_without_schemas(change.old, change.path), new=_without_schemas(change.new, change.path)
+            short = replace(
+                change, old=_without_schemas(change.old, change.path), new=_without_schemas(change.new, change.path)
             )
             yield from change_lines(short, two_sided=self._two_sided)
         for path, count in Counter(each.path[: len(_SCHEMA)] for each in changes if _is_in_schema(each.path)).items():
@@ -109,4 +110,4 @@ def _is_label(result: Result, change: FieldChange) -> bool:
 
 
 def _identity(change: FieldChange) -> tuple[object, ...]:
-    return (*change, change.undoes_an_edit and change.manager)
+    return (change.path, change.op, change.old, change.new, change.undoes_an_edit and change.manager)

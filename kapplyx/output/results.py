@@ -107,7 +107,11 @@ def as_json(result: Result) -> Body:
 
 def _change_as_json(change: FieldChange) -> Body:
     wrote = {} if change.manager == MANAGER else {"manager": change.manager, "time": change.time}
-    return change._asdict() | wrote | ({"knownAtApply": True} if change.known_at_apply else {})
+    return (
+        {"path": change.path, "op": change.op, "old": change.old, "new": change.new}
+        | wrote
+        | ({"knownAtApply": True} if change.known_at_apply else {})
+    )
 
 
 def print_json(terminal: Terminal, report: Report, *, dry_run: bool) -> None:

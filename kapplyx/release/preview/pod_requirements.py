@@ -79,9 +79,9 @@ class RequiredObjects:
         """Return the keys that a ConfigMap or Secret will have after the run."""
         keys = pod_template.keys_of(self._live[ref]) if ref in self._live else set()
         change = self._context.written[ref].change if ref in self._context.written else None
-        for path, op, old, _ in change.changes if change else ():
-            if op == "remove" and path[0] in ("data", "binaryData"):
-                keys -= set(path[1:2] or old)
+        for each in change.changes if change else ():
+            if each.op == "remove" and each.path[0] in ("data", "binaryData"):
+                keys -= set(each.path[1:2] or each.old)
         is_applied = ref in self._context.input and not self._is_left_as_it_is(ref)
         return keys | pod_template.keys_of(self._context.input[ref].body) if is_applied else keys
 

@@ -32,7 +32,7 @@ def bears_on(written: Outcome, step: Step) -> bool:
         path[:2] == ("spec", "versions")
         and (len(path) < 3 or not isinstance(path[2], Item) or path[2].name == step.target.resource.version)
         and path[3:4] != ("additionalPrinterColumns",)
-        for path, *_ in written.change.changes
+        for path in (each.path for each in written.change.changes)
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from kapplyx.core.model import MANAGER, Body, FieldChange, Item, Path
@@ -20,7 +21,7 @@ def attributed(changes: Sequence[FieldChange], live: Body) -> Iterator[FieldChan
         with suppress(LookupError, TypeError):  # a list item without a name may have moved
             writers = set() if change.op == "add" else owners.writers(_in_live(change.path, live))
         manager = max(writers, key=lambda each: (each != MANAGER, times.get(each) or "", each), default=None)
-        yield change.but(manager=manager, time=times.get(manager)) if manager else change
+        yield replace(change, manager=manager, time=times.get(manager)) if manager else change
 
 
 def _in_live(path: Path, live: Body) -> Path:

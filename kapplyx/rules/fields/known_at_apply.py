@@ -41,6 +41,6 @@ def blanked(value: Any, patterns: Sequence[Pattern]) -> Any:
 def noted(change: FieldChange, patterns: Sequence[Pattern], *, is_written: bool) -> FieldChange:
     """Unless the value `is_written`, it is not shown, since `apply` will render another."""
     if any(covers(each, change.path) for each in patterns):
-        return change.but(known_at_apply=True, new=change.new if is_written or change.op == "remove" else UNKNOWN)
+        return replace(change, known_at_apply=True, new=change.new if is_written or change.op == "remove" else UNKNOWN)
     inside = [each[len(change.path) :] for each in patterns if all(map(matches, each, change.path))]
-    return change.but(new=blanked(change.new, inside)) if inside and not is_written else change
+    return replace(change, new=blanked(change.new, inside)) if inside and not is_written else change

@@ -64,7 +64,7 @@ def without_stamps(change: FieldChange, mask: str) -> FieldChange:
             return {name: hidden(item, name) for name, item in value.items()}
         return mask if key == annotations.CONFIG_VERSION and _STAMP.fullmatch(str(value)) else value
 
-    return change.but(old=hidden(change.old, change.path[-1]), new=hidden(change.new, change.path[-1]))
+    return replace(change, old=hidden(change.old, change.path[-1]), new=hidden(change.new, change.path[-1]))
 
 
 def _digest(value: object) -> str:

@@ -50,7 +50,8 @@ def frozen_fields(live: Body, stored: Body, schema: Schema) -> list[str]:
     # With the same field paths as last time, what seems to go is something that admission adds.
     dropped_nothing = annotation(live, DIGEST) == annotation(stored, DIGEST)
     found = []
-    for path, op, *_ in compare.differences(live, stored):
+    for change in compare.differences(live, stored):
+        path, op = change.path, change.op
         if op != "remove" or not dropped_nothing:
             found += [
                 path[: len(each)] for each in immutable if len(each) <= len(path) and all(map(matches, each, path))

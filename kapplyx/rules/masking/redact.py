@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -55,7 +56,7 @@ class Masker:
         if not self._secrets:
             return tuple(changes)
         return tuple(
-            change.but(old=self.value(change.old, change.path), new=self.value(change.new, change.path))
+            replace(change, old=self.value(change.old, change.path), new=self.value(change.new, change.path))
             for change in changes
         )
 
