@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from kapplyx.core.model import (
-    MANAGER,
     NOT_ROLLED_BACK,
     ROLLED_BACK_BUT,
     Action,
@@ -99,19 +98,22 @@ def as_json(result: Result) -> Body:
         "kept": [kept._asdict() for kept in result.kept],
         "warnings": result.warnings,
         "error": result.error,
-        **({} if result.wave is None else {"wave": result.wave}),
-        **({"template": result.template} if result.template else {}),
-        **({"hook": result.hook} if result.hook else {}),
+        "wave": result.wave,
+        "template": result.template,
+        "hook": result.hook or None,
     }
 
 
 def _change_as_json(change: FieldChange) -> Body:
-    wrote = {} if change.manager == MANAGER else {"manager": change.manager, "time": change.time}
-    return (
-        {"path": change.path, "op": change.op, "old": change.old, "new": change.new}
-        | wrote
-        | ({"knownAtApply": True} if change.known_at_apply else {})
-    )
+    return {
+        "path": change.path,
+        "op": change.op,
+        "old": change.old,
+        "new": change.new,
+        "manager": change.manager if change.undoes_an_edit else None,
+        "time": change.time if change.undoes_an_edit else None,
+        "knownAtApply": change.known_at_apply,
+    }
 
 
 def print_json(terminal: Terminal, report: Report, *, dry_run: bool) -> None:

@@ -94,32 +94,23 @@ def test_a_field_that_the_same_input_adds_to_a_crd_can_be_used(kube, kx, unique)
     assert kx.apply(*version("a", "b")).results[1]["changes"] == foretold["changes"]
 
 
-def test_json_shape(kube, kx, unique):
+def test_json_has_the_same_keys_whatever_the_object(kube, kx, unique):
     kx.apply(o.ingress(annotations={"a/b": "1"}))
     file = kx.write(o.ingress(annotations={"a/b": "2"}))
-    assert kx.apply("-f", file).json == {
-        "dryRun": False,
-        "context": "test",
-        "revision": None,
-        "rollback": None,
-        "rollbackReady": None,
-        "results": [
-            {
-                "action": "replaced",
-                "apiVersion": "networking.k8s.io/v1",
-                "kind": "Ingress",
-                "namespace": unique,
-                "name": "web",
-                "uid": kube.get(o.ingress())["metadata"]["uid"],
-                "source": f"{file}:2",
-                "changes": [{"path": ["metadata", "annotations", "a/b"], "op": "change", "old": "1", "new": "2"}],
-                "kept": [],
-                "warnings": [],
-                "error": None,
-            }
-        ],
-        "summary": {"replaced": 1},
-    }
+    plain = kx.apply("-f", file).result
+    assert (plain["namespace"], plain["uid"]) == (unique, kube.get(o.ingress())["metadata"]["uid"])
+    assert (plain["source"], plain["wave"], plain["hook"], plain["template"]) == (f"{file}:2", None, None, None)
+    (own,) = plain["changes"]
+    assert (own["path"], own["old"], own["new"]) == (["metadata", "annotations", "a/b"], "1", "2")
+    assert (own["manager"], own["time"], own["knownAtApply"]) == (None, None, False)
+
+    kube.kubectl("label", "ingress/web", "by=hand")
+    hook = o.config_map(annotations={"helm.sh/hook": "pre-upgrade"})
+    results = kx.diff(hook, o.ingress(annotations={"kapplyx/wave": "1"})).results
+    changes = [change for each in results for change in each["changes"]]
+    assert [(each["hook"], each["wave"]) for each in results] == [(["pre-upgrade"], None), (None, 1)]
+    assert "kubectl-label" in [each["manager"] for each in changes]
+    assert all(each.keys() == plain.keys() for each in results) and all(each.keys() == own.keys() for each in changes)
 
 
 def test_text_of_apply_and_diff(kube, kx):
