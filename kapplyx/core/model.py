@@ -163,11 +163,6 @@ def summary_of(actions: Iterable[Action]) -> dict[str, int]:
     return {str(action): found[action] for action in Action if found[action]}
 
 
-ROLLED_BACK_BUT = "rolled back, but "
-NOT_ROLLED_BACK = "not rolled back: "
-"""Starts the last line of a result's error."""
-
-
 @dataclass(frozen=True, slots=True)
 class FieldChange:
     """One difference between a live object and what it will be. In a `Result`, Secret values are masked."""
@@ -218,6 +213,14 @@ class Result:
     """The chart's file that it was rendered from."""
 
 
+class UndoSummary(NamedTuple):
+    """Which objects made an --atomic run fail, and which its undo could not put right."""
+
+    failed: tuple[Ref, ...] = ()
+    not_rolled_back: tuple[Ref, ...] = ()
+    not_ready_again: tuple[Ref, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Report:
     """The results of a run, one for each object."""
@@ -228,8 +231,9 @@ class Report:
     """The number under which it is in its set's history."""
     rollback: Literal["complete", "partial"] | None = None
     """What became of an --atomic run that failed after writing."""
-    rollback_ready: bool | None = field(default=None, kw_only=True)
+    rollback_ready: bool | None = None
     """After such an undo, whether all that was ready before the run has become so again."""
+    undo: UndoSummary = field(default=UndoSummary(), repr=False)
 
     @property
     def summary(self) -> dict[str, int]:

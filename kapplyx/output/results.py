@@ -4,15 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kapplyx.core.model import (
-    NOT_ROLLED_BACK,
-    ROLLED_BACK_BUT,
-    Action,
-    Body,
-    FieldChange,
-    Report,
-    Result,
-)
+from kapplyx.core.model import Action, Body, FieldChange, Report, Result
 from kapplyx.core.paths import format_path
 from kapplyx.core.text import abridged
 from kapplyx.output.condensing import Diffs
@@ -53,19 +45,10 @@ def rollback_verdict(report: Report) -> str | None:
     """Return a message that says what failed and whether the rollback was complete, if there was a rollback."""
     if not report.rollback:
         return None
-    failed = [
-        each for each in report.results if each.error and not each.error.startswith((NOT_ROLLED_BACK, ROLLED_BACK_BUT))
-    ]
-    cause = _names([each for each in failed if each.action != Action.SKIPPED])
-    left = _names([each for each in report.results if NOT_ROLLED_BACK in (each.error or "")])
+    cause, left, unready = (abridged(refs, 3) for refs in report.undo)
     outcome = "complete" if report.rollback == "complete" else f"partial, and leaves {left}"
-    if unready := _names([each for each in report.results if ROLLED_BACK_BUT in (each.error or "")]):
-        outcome += f", but {unready} has not become ready again"
+    outcome += f", but {unready} has not become ready again" if unready else ""
     return f"{f'{cause} failed' if cause else 'the run was cut short'}. The rollback is {outcome}."
-
-
-def _names(results: Sequence[Result]) -> str:
-    return abridged([each.ref for each in results], 3)
 
 
 def placement(result: Result) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kapplyx.core.errors import Failure, KapplyxError, SetChanged
 from kapplyx.core.events import Emit, Event, Finished, Message, Written
-from kapplyx.core.model import NOT_ROLLED_BACK, ROLLED_BACK_BUT, Action, Body, Report, Result, Target, summary_of
+from kapplyx.core.model import Action, Body, Report, Result, Target, UndoSummary, summary_of
 from kapplyx.core.options import Mode, Options
 from kapplyx.core.outcome import Outcome, Outcomes, State
 from kapplyx.core.plan import Plan
@@ -67,9 +67,15 @@ class RunResults:
         self.send(done, self._close(done, aborted=False))
 
     def send(self, done: Outcomes, revision: int | None = None, *, aborted: bool = False) -> None:
-        results = tuple(map(self._result, self._all(done)))
+        outcomes = self._all(done)
+        undo = UndoSummary(
+            failed=tuple(each.ref for each in outcomes if each.error),
+            not_rolled_back=tuple(each.ref for each in outcomes if each.rollback_error),
+            not_ready_again=tuple(each.ref for each in outcomes if each.not_ready_again),
+        )
+        results = tuple(map(self._result, outcomes))
         context = self._session.cluster.context
-        self.report = Report(results, context, revision, done.rollback, rollback_ready=done.rollback_ready)
+        self.report = Report(results, context, revision, done.rollback, done.rollback_ready, undo)
         self.emit_masked(Finished(self.report, aborted))
 
     def _close(self, done: Outcomes, *, aborted: bool) -> int | None:
@@ -106,8 +112,8 @@ class RunResults:
         errors = [shorten(mask(str(outcome.error)))] if outcome.error else []
         errors += [mask(outcome.reason)] if outcome.state == State.SKIPPED else []
         errors += map(mask, outcome.diagnosis)
-        errors += [NOT_ROLLED_BACK + shorten(mask(str(outcome.rollback_error)))] if outcome.rollback_error else []
-        errors += [ROLLED_BACK_BUT + mask(outcome.not_ready_again)] if outcome.not_ready_again else []
+        errors += [f"not rolled back: {shorten(mask(str(outcome.rollback_error)))}"] if outcome.rollback_error else []
+        errors += [f"rolled back, but {mask(outcome.not_ready_again)}"] if outcome.not_ready_again else []
         step = self._special.get(outcome.target)
         hook = step.hook if step else None
         spared = (

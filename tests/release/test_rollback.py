@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import kubelet
 from tests.support import objects as o
-from tests.support.admission import mutate
+from tests.support.admission import deny, mutate
 from tests.support.kube import eventually
 from tests.support.proxy import HANG, HANG_REPLY, LOSE_REPLY
 
@@ -203,3 +203,10 @@ def test_it_outlasts_an_outage(kube, proxy, kx, monkeypatch):
     proxy.inject(outage)
     assert kx.apply(NEW, o.deployment(), "--atomic", "--timeout", "2s", code=3).json["rollback"] == "complete"
     assert len(refused) == 30 and kube.get(NEW)["data"] == {"a": "1"}
+
+
+def test_the_last_line_goes_by_what_happened_and_not_by_a_servers_words(kube, webhook, kx):
+    refusal = deny(403, "rolled back, but never to be applied")
+    webhook.decide = lambda request: refusal if request["name"] == "login" and not request["dryRun"] else None
+    ran = kx.apply(o.config_map(), o.secret(), "--atomic", code=3)
+    assert ran.err.splitlines()[-1] == "error: secret/login failed. The rollback is complete."
