@@ -11,6 +11,7 @@ from typing import Any
 from kapplyx.core.alignment import Alignment
 from kapplyx.core.model import DIGEST, LAST_APPLIED, Body, FieldChange, Item, Path
 from kapplyx.core.paths import Pattern, without
+from kapplyx.core.values import same
 
 IGNORED: tuple[Pattern, ...] = (
     ("status",),
@@ -28,26 +29,10 @@ _MISSING: Any = object()
 _MANY = 500  # entries or changes; deepdiff takes a tenth of a millisecond over each
 
 
-def is_subset(wanted: Any, live: Any) -> bool:
-    """Whether `live` holds all of `wanted`, with the same types, and lists of the same length."""
-    if type(wanted) is not type(live):
-        return False
-    if type(wanted) is dict:
-        return all(map(is_subset, wanted.values(), map(live.get, wanted)))
-    if type(wanted) is list:
-        return len(wanted) == len(live) and all(map(is_subset, wanted, live))
-    return bool(wanted == live)
-
-
 def comparable(body: Body) -> Body:
     for pattern in IGNORED:
         body = without(body, pattern)
     return body
-
-
-def same(old: Any, new: Any) -> bool:
-    """Whether two values are equal and of the same types, so that `1` is not `true`."""
-    return bool(old == new) and is_subset(old, new)
 
 
 def differences(old: Body, new: Body, *, most: int | None = None) -> list[FieldChange]:

@@ -33,6 +33,7 @@ from kapplyx.core.model import DIGEST, PART_OF, PAUSED, Action, Body, Collection
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
 from kapplyx.core.paths import annotation, dig, is_paused, is_terminating, label, with_value
 from kapplyx.core.plan import DeleteTarget, Step
+from kapplyx.core.values import is_subset
 from kapplyx.rules import kinds, owners, server_errors
 from kapplyx.rules.fields import clashes, dropped, ignored, managed_fields, marks, merge, recreate
 from kapplyx.rules.fields.authors import attributed
@@ -118,7 +119,7 @@ def plainly_unchanged(step: Step, live: Body) -> Change | None:
         not step.policy.exact
         and annotation(live, DIGEST) == annotation(step.body, DIGEST)
         and not is_terminating(live)
-        and compare.is_subset(ignored.with_live_values(step, live).body, live)
+        and is_subset(ignored.with_live_values(step, live).body, live)
         and managed_fields.only_deployer(live)
         and not managed_fields.joins_set(step.body, live)
         and not (step.policy.recreate and recreate.frozen_fields(step, live))

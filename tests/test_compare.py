@@ -6,9 +6,10 @@ from deepdiff.model import DiffLevel
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kapplyx.compare import asks_for_any, differences, is_subset, same, touching
+from kapplyx.compare import asks_for_any, differences, touching
 from kapplyx.core.model import FieldChange, Item
 from kapplyx.core.paths import format_path, with_value
+from kapplyx.core.values import is_subset, same
 from tests.support.growth import calls, growth
 
 scalars = st.sampled_from([0, 1, True, False, None, "", "a", "a\nb", 1.5])

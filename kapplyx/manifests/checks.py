@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from kapplyx.compare import same
 from kapplyx.core.errors import InputError, Problem
 from kapplyx.core.model import Body, Manifest, Path, Ref, group_kind
 from kapplyx.core.paths import dig, format_path, with_value, without
+from kapplyx.core.values import same
 from kapplyx.manifests import sops
 from kapplyx.rules import kinds
 from kapplyx.yamlio.documents import UNRENDERED

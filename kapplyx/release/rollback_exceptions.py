@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import cache
 
-from kapplyx import compare
 from kapplyx.cluster import discovery
 from kapplyx.cluster.preview import ServerPreview
 from kapplyx.core.errors import ApiError, Denied, Forbidden
@@ -12,6 +11,7 @@ from kapplyx.core.options import Mode, ReadAhead, Validation
 from kapplyx.core.paths import dig, is_terminating, label, with_value, without
 from kapplyx.core.plan import Plan, Step
 from kapplyx.core.pool import gather
+from kapplyx.core.values import is_subset
 from kapplyx.release.reads.read_ahead import read_ahead
 from kapplyx.release.sets.session import SetSession
 from kapplyx.release.steps.data import DataCheck
@@ -62,7 +62,7 @@ class _Exceptions:
         for path in keep_marks(live).keys() - keep_marks(body).keys():
             body = with_value(body, path, dig(live, *path))
         if kinds.of(live).holds_data and kinds.of(live).stage != kinds.Stage.DEFINITIONS:
-            if not compare.is_subset(body.get("spec"), live["spec"]):
+            if not is_subset(body.get("spec"), live["spec"]):
                 body = {**body, "spec": live["spec"]}
                 warnings.append("its spec is not rolled back, because it holds data")
         elif dig(body, *_REPLICAS) not in (None, dig(live, *_REPLICAS)) and type(dig(live, *_REPLICAS)) is int:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from kapplyx.compare import is_subset
 from kapplyx.core.errors import ApiError, Conflict, Denied, Failure, Forbidden, Invalid, NotFound
 from kapplyx.core.model import Body, Ref, group_kind
 from kapplyx.core.paths import dig
+from kapplyx.core.values import is_subset
 from kapplyx.rules.kinds import CRD, is_custom
 
 LONGEST = 1000

@@ -11,11 +11,11 @@ from functools import partial
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.request import Request, resource_path
 from kapplyx.cluster.watch import follow, in_background
-from kapplyx.compare import is_subset
 from kapplyx.core.errors import ApiError, ClusterError
 from kapplyx.core.events import ignore
 from kapplyx.core.model import Body, Collection, Resource, Target, WatchEvent
 from kapplyx.core.paths import dig, is_terminating, without
+from kapplyx.core.values import is_subset
 from kapplyx.rules import kinds
 from kapplyx.rules.readiness import status
 from kapplyx.sandbox import pods

@@ -15,6 +15,7 @@ from kapplyx.core.model import WRITES, Action, Body, Collection, Manifest, Ref, 
 from kapplyx.core.options import Hooks, Options
 from kapplyx.core.paths import format_path, is_terminating
 from kapplyx.core.plan import Plan, Step
+from kapplyx.core.values import same
 from kapplyx.release.apply import roll_out
 from kapplyx.release.plan import build_plan
 from kapplyx.release.results import not_opened
@@ -168,7 +169,7 @@ class _Syncer:
         self._plan = replace(self._plan, options=self._input.with_incomplete_input(self._options))
         before, self._wanted = self._wanted, {each.ref: each for each in self._plan.steps}
         for ref, old in before.items():
-            if ref not in self._wanted or not compare.same(_content(old), _content(self._wanted[ref])):
+            if ref not in self._wanted or not same(_content(old), _content(self._wanted[ref])):
                 self._settled.pop(ref, None)
                 self._suspect.discard(ref)
                 self._expectations.forget(ref)
@@ -251,7 +252,7 @@ class _Syncer:
             self._suspect.discard(ref)  # its delete will come
         elif settled and version == settled.version:
             self._suspect.discard(ref)  # the very state that we wrote or checked
-        elif not before or not compare.same(compare.comparable(before), compare.comparable(event.object)):
+        elif not before or not same(compare.comparable(before), compare.comparable(event.object)):
             self._suspect.add(ref)
 
     def _relisted(self, collection: Collection, version: str) -> None:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kapplyx.compare import same
+from kapplyx.core.values import same
 from kapplyx.yamlio.documents import Reader
 from kapplyx.yamlio.writer import dump
 

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from kapplyx import compare
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import Cancelled, Failure
 from kapplyx.core.events import Emit, Warn
@@ -13,6 +12,7 @@ from kapplyx.core.model import Action, Body, Ref
 from kapplyx.core.outcome import Outcomes
 from kapplyx.core.plan import Plan, Step
 from kapplyx.core.pool import Background, BackgroundGroup
+from kapplyx.core.values import same
 from kapplyx.release.sets import quota, revision_store
 from kapplyx.release.sets.applyset import ApplySet
 from kapplyx.release.sets.history import History
@@ -186,9 +186,7 @@ class RevisionWriter:
         if latest.content and self._input.digest and (latest.content == self._input.digest or not unused):
             return latest.content == self._input.digest
         if stored := self._history.input_of(latest):
-            return stored.ignore == self._input.ignore and compare.same(
-                stored.content(unused), self._input.content(unused)
-            )
+            return stored.ignore == self._input.ignore and same(stored.content(unused), self._input.content(unused))
         return not self._plan.options.prune or latest.members == revisions.digest(self._plan.lineages)
 
     def _unused(self, outcomes: Outcomes) -> set[str]:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import Cluster
-from kapplyx.compare import is_subset
 from kapplyx.core.errors import Failure, Unanswered
 from kapplyx.core.events import Advanced
 from kapplyx.core.model import Body, Ref
@@ -17,6 +16,7 @@ from kapplyx.core.outcome import Change, Outcome, Outcomes
 from kapplyx.core.paths import dig, without
 from kapplyx.core.plan import Step
 from kapplyx.core.pool import as_finished
+from kapplyx.core.values import is_subset
 from kapplyx.release.preview.predict import bears_on
 from kapplyx.release.run import Run
 from kapplyx.replace import create_or_replace

@@ -6,10 +6,10 @@ a mark that we wrote from one that was set by hand, because joining a set makes 
 
 from functools import reduce
 
-from kapplyx import compare
 from kapplyx.core.model import DIGEST, PART_OF, Body
 from kapplyx.core.paths import annotation, dig, with_value, without
 from kapplyx.core.plan import Step
+from kapplyx.core.values import is_subset
 from kapplyx.rules.annotations import CREATE_ONLY, is_on
 from kapplyx.rules.protection import keep_marks
 
@@ -48,7 +48,7 @@ def with_keep_marks(step: Step, live: Body) -> Body:
 def unused_content_warnings(step: Step, live: Body) -> tuple[str, ...]:
     """A warning if the manifest differs and is ignored, unless the manifest itself asks for that."""
     stated = reduce(without, (_DIGEST, ("metadata", "labels", PART_OF), *keep_marks(step.body)), step.body)
-    is_same = compare.is_subset(stated, live) and annotation(live, DIGEST) in (None, "", annotation(step.body, DIGEST))
+    is_same = is_subset(stated, live) and annotation(live, DIGEST) in (None, "", annotation(step.body, DIGEST))
     if is_same or is_on(step.body, CREATE_ONLY):
         return ()
     if step.policy.leave_because:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any
 
-from kapplyx import compare
 from kapplyx.core.model import Item
+from kapplyx.core.values import is_subset
 
 
 def partners(stated: Sequence[Any], live: Sequence[Any]) -> dict[int, int]:
@@ -39,7 +39,7 @@ def partners(stated: Sequence[Any], live: Sequence[Any]) -> dict[int, int]:
     pair_all(range(len(stated)), operator.eq)
     # An item with few fields fits many, so those with more choose first.
     for _, alike in groupby(sorted(range(len(stated)), key=size, reverse=True), size):
-        pair_all(list(alike), compare.is_subset)
+        pair_all(list(alike), is_subset)
     for index in range(len(stated)) if len(stated) == len(live) else ():
         if index not in found and names[index] == live_names[index]:
             pair(index, index)

@@ -7,6 +7,7 @@ from kapplyx import compare
 from kapplyx.core.model import DIGEST, Action, Body, FieldChange, Item, Path
 from kapplyx.core.outcome import Change
 from kapplyx.core.paths import Pattern, annotation, dig, is_terminating, with_value
+from kapplyx.core.values import same
 from kapplyx.rules.fields import managed_fields
 from kapplyx.rules.fields.ignored import is_ignored
 from kapplyx.rules.fields.normalize import without_server_fields
@@ -82,9 +83,7 @@ def reverted(before: Body, written: Body, current: Body) -> Body:
 
 
 def _undo(before: Any, written: Any, current: Any, key: str = "") -> Any:
-    if compare.same(before, written) or (
-        key == "replicas" and _ABSENT not in (written, current) and written != current
-    ):
+    if same(before, written) or (key == "replicas" and _ABSENT not in (written, current) and written != current):
         return current  # not ours to undo, or an autoscaler has had its say since
     if key in ("labels", "annotations"):
         before = {} if before is _ABSENT else before

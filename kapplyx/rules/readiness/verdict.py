@@ -1,9 +1,9 @@
 """Judge whether an object that was just written is ready, ignoring failures that its status had before the write."""
 
-from kapplyx.compare import is_subset
 from kapplyx.core.model import MANAGER, Body
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import dig, format_path, has_path, matches, with_value, without
+from kapplyx.core.values import is_subset
 from kapplyx.rules import annotations, kinds
 from kapplyx.rules.fields import managed_fields
 from kapplyx.rules.fields.revert import edits_since
