@@ -3,13 +3,12 @@
 Everything counts, labels and annotations included, except the fields in IGNORED.
 """
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, takewhile, zip_longest
+from itertools import islice, takewhile
 from typing import Any
 
-from kapplyx.core.alignment import Alignment
-from kapplyx.core.model import DIGEST, LAST_APPLIED, Body, FieldChange, Item, Path
+from kapplyx.core.items import Item, aligned
+from kapplyx.core.model import DIGEST, LAST_APPLIED, Body, FieldChange, Path
 from kapplyx.core.paths import Pattern, without
 from kapplyx.core.values import same
 
@@ -73,7 +72,7 @@ def _is_stated(change: FieldChange) -> bool:
 def touching(changes: Iterable[FieldChange], *, loosely: bool = False) -> Callable[[Path], bool]:
     """A test of whether one of `changes` is at, above or below a path.
 
-    Two comparisons may pair the items of a list differently. `loosely` allows for that: an item that has no name,
+    Two comparisons may pair the items of a list differently. `loosely` allows for that: an item that has no key,
     or that comes or goes, stands for its whole list.
     """
     changed = {_steps(change.path, loosely) for change in changes}
@@ -103,7 +102,7 @@ def _accounts_for_any(sent: Sequence[FieldChange], changes: Iterable[FieldChange
 
 
 def _steps(path: Path, loosely: bool) -> Path:
-    steps = tuple((isinstance(step, Item) and step.name) or step for step in path)
+    steps = tuple((isinstance(step, Item) and step.unique_key) or step for step in path)
     if not loosely:
         return steps
     return tuple(takewhile(lambda step: isinstance(step, str), steps[:-1] if isinstance(path[-1], int) else steps))
@@ -159,7 +158,7 @@ class _LinearWalk:
         self._entries += len(old)
         # Equal subtrees are left out. So are equal scalars, once the object turns out to be large.
         skipped = object if self._most or self._entries > _MANY else dict | list
-        pairs = _pair_keys(old, new) if isinstance(old, dict) else _pair_items(old, new)
+        pairs = _pair_keys(old, new) if isinstance(old, dict) else _pair_items(old, new, level)
         unsettled = ((key, was, now) for key, was, now in pairs if not (isinstance(was, skipped) and same(was, now)))
         level.t1, level.t2 = {}, {}
         for key, was, now in islice(unsettled, self._most):
@@ -192,17 +191,8 @@ def _pair_keys(old: Body, new: Body) -> Iterator[tuple[str, Any, Any]]:
         yield key, old.get(key, blank), new.get(key, blank)
 
 
-def _pair_items(old: list[Any], new: list[Any]) -> Iterator[tuple[str, Any, Any]]:
-    """Pair the items of two lists by name, or else by content, so that one insertion is one change."""
-    named = all(Item(0, item).name for item in (*old, *new))
-    marks = [[item["name"] if named else json.dumps(item, sort_keys=True) for item in side] for side in (old, new)]
-    indexes: list[tuple[Any, Any]] = []
-    for tag, old_start, old_end, new_start, new_end in Alignment(marks[0], marks[1]).get_opcodes():
-        olds, news = range(old_start, old_end), range(new_start, new_end)
-        if named and tag == "replace":
-            indexes += [*zip_longest(olds, ()), *zip_longest((), news)]
-        else:
-            indexes += zip_longest(olds, news)
-    for serial, (before, after) in enumerate(indexes):
-        was, now = _MISSING if before is None else old[before], _MISSING if after is None else new[after]
-        yield _ItemKey.of(serial, Item(before, was) if after is None else Item(after, now)), was, now
+def _pair_items(old: list[Any], new: list[Any], level: Any) -> Iterator[tuple[str, Any, Any]]:
+    for serial, (was, now) in enumerate(aligned(old, new, level.up.t2_child_rel.param)):
+        step = was if now is None else now
+        assert step is not None
+        yield _ItemKey.of(serial, step), _MISSING if was is None else old[was], _MISSING if now is None else new[now]

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kapplyx.compare import asks_for_any, differences, touching
-from kapplyx.core.model import FieldChange, Item
+from kapplyx.core.items import Item
+from kapplyx.core.model import FieldChange
 from kapplyx.core.paths import format_path, with_value
 from kapplyx.core.values import is_subset, same
 from tests.support.growth import calls, growth

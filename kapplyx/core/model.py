@@ -29,18 +29,6 @@ def group_kind(body: Body) -> GroupKind:
     return body["apiVersion"].rpartition("/")[0], body["kind"]
 
 
-class Item(int):
-    """A list index in a path, which also knows the item's name if it has one."""
-
-    name: str | None
-
-    def __new__(cls, index: int, item: object = None) -> Self:
-        self = super().__new__(cls, index)
-        name = item.get("name") if isinstance(item, dict) else None
-        self.name = name if isinstance(name, str) else None
-        return self
-
-
 class Ref(NamedTuple):
     """Which object is meant, under whatever version. The namespace is empty if it has none."""
 

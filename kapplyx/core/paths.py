@@ -1,13 +1,17 @@
-"""Field paths: reading and editing at one, printing one, and the patterns of `--keep`."""
+"""Field paths: reading and editing at one, printing one, and the patterns of `--keep` and `--ignore`.
+
+A step into a list is an `Item`, which knows its identity (`items.py`).
+"""
 
 import json
 import re
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from kapplyx.core.errors import InputError
-from kapplyx.core.model import PAUSED, Body, Item, Path
+from kapplyx.core.items import Item, identify
+from kapplyx.core.model import PAUSED, Body, Path
 
 
 class Named(NamedTuple):
@@ -16,12 +20,20 @@ class Named(NamedTuple):
     name: str
 
 
-Pattern = tuple[str | int | Named, ...]
+class Keyed(NamedTuple):
+    """The step `[mountPath=/data]` or `[port=53,protocol=UDP]` of a pattern. A part of the key may be left out."""
+
+    key: str
+
+
+PatternStep = str | int | Named | Keyed
+Pattern = tuple[PatternStep, ...]
 
 _PLAIN_KEY = re.compile(r"[A-Za-z0-9_-]+")
 _STEP = re.compile(
     r"""(?:^|\.)(?P<key>(?:\\\.|[^.\[\]\s])+)
       | \.?\[ (?: (?P<index>[0-9]{1,9}) | (?P<any>\*) | name=(?P<name>[^\]]+)
+             | (?P<keyed>(?:mountPath|devicePath|containerPort|port)=[^\]]+)
              | "(?P<double>[^"]*)" | '(?P<single>[^']*)' ) \]""",
     re.VERBOSE,
 )
@@ -82,25 +94,40 @@ def without(value: Any, pattern: Pattern, only: Callable[[Any], bool] | None = N
     return remains
 
 
-def values_at(value: Any, pattern: Pattern) -> Iterator[Any]:
+def children(value: Any, field: object) -> Iterable[tuple[str | Item, Any]]:
+    """Each step into a mapping, or into the list that is under the key `field`, with what it leads to."""
+    if isinstance(value, list):
+        return zip(identify(value, field), value, strict=True)
+    return value.items() if isinstance(value, dict) else ()
+
+
+def values_at(value: Any, pattern: Pattern, field: object = None) -> Iterator[Any]:
+    """Every value that `pattern` matches."""
     if not pattern:
         yield value
-    elif isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if matches(pattern[0], Item(step, item) if isinstance(value, list) else step):
-                yield from values_at(item, pattern[1:])
+        return
+    for step, item in children(value, field):
+        if matches(pattern[0], step):
+            yield from values_at(item, pattern[1:], step)
 
 
 def has_path(value: Any, path: Path) -> bool:
-    """Whether there is a value at `path`. A list item that has a name is looked for by that."""
-    for step in path:
-        if isinstance(step, Item) and step.name and isinstance(value, list):
-            value = next((item for item in value if dig(item, "name") == step.name), None)
+    """Whether `value` has the field that a change at `path` alters, wherever its list items stand."""
+    for field, step in zip((None, *path), path, strict=False):
+        if isinstance(step, Item) and step.key and isinstance(value, list):
+            same_item = (each for each in identify(value, field) if (each.key, each.nth) == (step.key, step.nth))
+            value = next((value[each] for each in same_item), None)
         elif isinstance(step, int):
-            value = value[step] if isinstance(value, list) and step < len(value) else None
+            index = step.was if isinstance(step, Item) else step
+            value = value[index] if isinstance(value, list) and index < len(value) else None
         else:
             value = dig(value, step)
     return value is not None
+
+
+def as_before(path: Path) -> Path:
+    """The path of a change, with each list item at the index that it had before."""
+    return tuple(step.was if isinstance(step, Item) else step for step in path)
 
 
 def find(value: Any, keys: Container[object]) -> Iterator[tuple[str, Body]]:
@@ -112,7 +139,10 @@ def find(value: Any, keys: Container[object]) -> Iterator[tuple[str, Body]]:
             yield from find(item, keys)
 
 
-def matches(step: str | int | Named, actual: str | int) -> bool:
+def matches(step: PatternStep, actual: str | int) -> bool:
+    """Whether one step of a pattern stands for this step of a path."""
+    if isinstance(step, Keyed):
+        return isinstance(actual, Item) and set(step.key.split(",")) <= set((actual.key or "").split(","))
     if isinstance(step, Named):
         return isinstance(actual, Item) and actual.name == step.name
     if isinstance(step, str) and "*" in step:
@@ -125,29 +155,28 @@ def covers(pattern: Pattern, path: Path) -> bool:
     return len(path) >= len(pattern) and all(map(matches, pattern, path))
 
 
-def edited_at(value: Any, pattern: Pattern, edit: Callable[[Any], Any]) -> Any:
+def edited_at(value: Any, pattern: Pattern, edit: Callable[[Any], Any], field: object = None) -> Any:
     """A copy in which `edit` has been applied to each value that `pattern` matches."""
     if not pattern:
         return edit(value)
-
-    def edited(step: str | int, item: Any) -> Any:
-        return edited_at(item, pattern[1:], edit) if matches(pattern[0], step) else item
-
-    if isinstance(value, list):
-        return [edited(Item(index, item), item) for index, item in enumerate(value)]
-    return {key: edited(key, item) for key, item in value.items()} if isinstance(value, dict) else value
+    edited = {
+        step: edited_at(item, pattern[1:], edit, step) if matches(pattern[0], step) else item
+        for step, item in children(value, field)
+    }
+    return list(edited.values()) if isinstance(value, list) else edited if isinstance(value, dict) else value
 
 
 def pattern_of(path: Path) -> Pattern:
-    return tuple(Named(step.name) if isinstance(step, Item) and step.name else step for step in path)
+    """A pattern for just this field, as plans and a set's record store one: by unique names, or else by index."""
+    return tuple(Named(step.unique_name) if isinstance(step, Item) and step.unique_name else step for step in path)
 
 
 def format_path(path: Path) -> str:
-    """`spec.containers[name=web].image`, `metadata.annotations["a/b"]`: what `--keep` reads back."""
+    """Print a path as `--keep` reads it back: `containers[name=web].image`, `metadata.annotations["a/b"]`."""
     text = ""
     for step in path:
-        if isinstance(step, Item) and step.name:
-            text += f"[name={step.name}]"
+        if isinstance(step, Item) and step.unique_key:
+            text += f"[{step.unique_key}]"
         elif isinstance(step, int):
             text += f"[{step:d}]"
         elif _PLAIN_KEY.fullmatch(step):
@@ -158,7 +187,7 @@ def format_path(path: Path) -> str:
 
 
 def parse_pattern(text: str) -> Pattern:
-    steps: list[str | int | Named] = []
+    steps: list[PatternStep] = []
     position = 0
     while position < len(text) or not steps:
         found = _STEP.match(text, position)
@@ -177,6 +206,8 @@ def parse_pattern(text: str) -> Pattern:
             steps.append(int(found["index"]))
         elif found["name"]:
             steps.append(Named(found["name"]))
+        elif found["keyed"]:
+            steps.append(Keyed(found["keyed"]))
         else:
             steps.append(found["any"] or found["double"] or found["single"] or "")
     return tuple(steps)

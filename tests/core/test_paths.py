@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kapplyx import InputError
-from kapplyx.core.model import Item
+from kapplyx.core.items import Item
 from kapplyx.core.paths import Named, format_path, matches, parse_pattern, without
 
 

@@ -127,6 +127,18 @@ def test_earlier_waves_are_looked_at_again(kube, kx, meanwhile, error):
     assert ran.code == (3 if error else 0) and (error or "") in ran.err
 
 
+def test_an_edit_of_one_of_two_mounts_of_a_volume_is_seen(kube, kx):
+    mounts = [{"name": "v", "mountPath": "/a"}, {"name": "v", "mountPath": "/b", "subPath": "ours"}]
+    web = o.deployment(spec={"replicas": 0}, container={"volumeMounts": mounts}, volumes=[{"name": "v"}])
+    process = kx.start("apply", web, GATE, "--wait")
+    process.says("Waiting for configmap/gate")
+    edit = o.pod_spec(container={"volumeMounts": [{"mountPath": "/b", "subPath": "theirs"}]})
+    kube.patch(web, {"spec": {"template": {"spec": edit}}}, by="kubectl-edit", strategic=True)
+    open_gate(kube)
+    ran = process.finish(seconds=30)
+    assert ran.code == 3 and "volumeMounts[mountPath=/b].subPath during the wait" in ran.err
+
+
 def test_a_hook_is_not_lost_when_the_record_cannot_be_updated(kube, kx):
     kx.apply(o.secret(), *SET)
     kube.grant("narrow", ["get", "list", "create", "delete"])

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from kapplyx.core.model import DIGEST, Item, KeptField
+from kapplyx.core.items import Item
+from kapplyx.core.model import DIGEST, KeptField
 from kapplyx.rules.fields import dropped, managed_fields, merge, recreate, revert
 from kapplyx.rules.masking.redact import MASK, Masker
 from tests.support.growth import calls, growth

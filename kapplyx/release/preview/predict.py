@@ -6,7 +6,8 @@ from kapplyx import compare
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import Failure
-from kapplyx.core.model import DIGEST, Action, Body, Item, Ref
+from kapplyx.core.items import Item
+from kapplyx.core.model import DIGEST, Action, Body, Ref
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
 from kapplyx.core.paths import annotation

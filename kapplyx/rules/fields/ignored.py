@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
-from kapplyx.core.model import PART_OF, Body, FieldChange, Item, Ref, Resource
-from kapplyx.core.paths import Pattern, dig, matches, parse_pattern, values_at, with_value
+from kapplyx.core.items import identify, identifying_part, partners
+from kapplyx.core.model import PART_OF, Body, FieldChange, Ref, Resource
+from kapplyx.core.paths import Pattern, children, dig, matches, parse_pattern, values_at, with_value
 from kapplyx.core.plan import Step
 from kapplyx.rules import kinds
-from kapplyx.rules.fields.pairing import partners
 from kapplyx.rules.protection import keep_marks
 from kapplyx.rules.unchecked import mapping
 
@@ -71,20 +71,18 @@ def _never_ignored(manifest: Body) -> Iterator[tuple[str, ...]]:
 def is_ignored(change: FieldChange, ignore: Sequence[Pattern]) -> bool:
     """A map that comes or goes with nothing but ignored entries is reported as a change above them."""
     below = reduce(_below, change.path, list(ignore))
-    return bool(below) and stripped(change.old, below) is None and stripped(change.new, below) is None
+    return bool(below) and all(stripped(each, below, change.path[-1]) is None for each in (change.old, change.new))
 
 
-def stripped(value: Any, ignore: Sequence[Pattern]) -> Any:
+def stripped(value: Any, ignore: Sequence[Pattern], field: object = None) -> Any:
     """`value` less what is ignored, and less what that leaves empty. None if nothing remains."""
     if () in ignore:
         return None
     if not (ignore and value and isinstance(value, dict | list)):
         return value
-    if isinstance(value, list):
-        items = (stripped(item, _below(ignore, Item(index, item))) for index, item in enumerate(value))
-        return [item for item in items if item is not None] or None
-    entries = ((key, stripped(item, _below(ignore, key))) for key, item in value.items())
-    return {key: item for key, item in entries if item is not None} or None
+    entries = ((step, stripped(item, _below(ignore, step), step)) for step, item in children(value, field))
+    remains = {step: item for step, item in entries if item is not None}
+    return (list(remains.values()) if isinstance(value, list) else remains) or None
 
 
 def _below(ignore: Sequence[Pattern], step: str | int) -> list[Pattern]:
@@ -92,29 +90,31 @@ def _below(ignore: Sequence[Pattern], step: str | int) -> list[Pattern]:
     return [pattern[1:] for pattern in ignore if not pattern or matches(pattern[0], step)]
 
 
-def _taken(wanted: Any, live: Any, ignore: Sequence[Pattern]) -> Any:
+def _taken(wanted: Any, live: Any, ignore: Sequence[Pattern], field: str = "") -> Any:
     if () in ignore:
         return live
     if not (ignore and wanted and isinstance(wanted, dict | list)):
         return wanted
     if live is _ABSENT:
-        return _taken(wanted, type(wanted)(), ignore) or _ABSENT
+        return _taken(wanted, type(wanted)(), ignore, field) or _ABSENT
     if isinstance(wanted, list) and isinstance(live, list):
-        return [item for item in _taken_items(wanted, live, ignore) if item is not _ABSENT]
+        return [item for item in _taken_items(wanted, live, ignore, field) if item is not _ABSENT]
     if isinstance(wanted, dict) and isinstance(live, dict):
-        entries = ((key, _taken(item, live.get(key, _ABSENT), _below(ignore, key))) for key, item in wanted.items())
+        entries = (
+            (key, _taken(item, live.get(key, _ABSENT), _below(ignore, key), key)) for key, item in wanted.items()
+        )
         return {key: item for key, item in entries if item is not _ABSENT}
     return wanted
 
 
-def _taken_items(wanted: Sequence[Any], live: Sequence[Any], ignore: Sequence[Pattern]) -> Iterator[Any]:
+def _taken_items(wanted: list[Any], live: list[Any], ignore: Sequence[Pattern], field: str) -> Iterator[Any]:
     """An item that the live list lacks is new, so the manifest's values count, unless all of it is ignored."""
 
-    def identity(index: int, item: Any) -> Any:
-        below = _below(ignore, step := Item(index, item))
-        return {"name": step.name} if () in below and step.name else stripped(item, below)
+    def unignored(items: list[Any]) -> list[Any]:
+        rests = ((item, _below(ignore, step)) for step, item in children(items, field))
+        return [identifying_part(item, field) if () in below else stripped(item, below) for item, below in rests]
 
-    paired = partners(*([identity(*each) for each in enumerate(side)] for side in (wanted, live)))
-    for index, item in enumerate(wanted):
-        below = _below(ignore, Item(index, item))
-        yield _taken(item, live[paired[index]], below) if index in paired else _ABSENT if () in below else item
+    paired = partners(unignored(wanted), unignored(live), field)
+    for step, item in zip(identify(wanted, field), wanted, strict=True):
+        below = _below(ignore, step)
+        yield _taken(item, live[paired[step]], below) if step in paired else _ABSENT if () in below else item

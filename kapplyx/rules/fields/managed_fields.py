@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
+from kapplyx.core.items import identity
 from kapplyx.core.model import DIGEST, MANAGER, PART_OF, Body, Path
 from kapplyx.core.paths import Pattern, annotation, dig, label, with_value, without
 from kapplyx.rules import kinds
@@ -145,14 +146,6 @@ def item_keys(found: Iterable[Claim]) -> tuple[str, ...] | None:
     if not steps:
         return None
     return tuple(sorted({key for step in steps if step[0] == "k" for key in json.loads(step[2:])}))
-
-
-def identity(item: Any, keys: tuple[str, ...]) -> tuple[Any, ...]:
-    if not keys or not isinstance(item, dict):
-        return (json.dumps(item, sort_keys=True),)
-    values = (item.get(key) or ("TCP" if key == "protocol" else None) for key in keys)
-    # Only an invalid manifest has a list or mapping there, but it has to get as far as the server's refusal.
-    return tuple((json.dumps(each, sort_keys=True),) if isinstance(each, dict | list) else each for each in values)
 
 
 def by_item(found: list[Claim], keys: tuple[str, ...]) -> Callable[[Any], list[Claim]]:

@@ -5,10 +5,10 @@ nobody owns, stays. docs/reference/replace.md has the full table.
 """
 
 from functools import reduce
-from itertools import compress
 from typing import Any, NamedTuple, Self
 
-from kapplyx.core.model import DIGEST, MANAGER, PART_OF, Body, Item, KeptField, Path
+from kapplyx.core.items import Item, identify, partners, partners_by
+from kapplyx.core.model import DIGEST, MANAGER, PART_OF, Body, KeptField, Path
 from kapplyx.core.paths import Pattern, annotation, dig, label, matches, patterns, without
 from kapplyx.rules import kinds
 from kapplyx.rules.fields import managed_fields
@@ -194,20 +194,22 @@ class _Merger:
         return self.mapping({}, live, at) or _GONE
 
     def _items(self, wanted: list[Any], live: list[Any], at: _Place) -> list[Any]:
-        keys = self._keys(at)
-        untracked = keys is None and not at.claims and all(Item(0, item).name for item in live)
-        if keys is None and not untracked:
+        keys, field = self._keys(at), at.path[-1]
+        if keys is None and at.claims:
             return wanted
-        keys = ("name",) if keys is None else keys
+        steps = identify(live, field)
+        if (untracked := keys is None) and not all(step.key for step in steps):
+            return wanted
         merged = [[item] for item in wanted]
         front: list[Any] = []
         behind = front  # a kept item stays behind the one that it followed: order can matter
-        partners = _partners(wanted, live, keys)
-        claims_on = managed_fields.by_item(at.claims, keys)
-        for index, item in enumerate(live):
-            inside = at.enter(Item(index, item), claims_on(item))
-            if index in partners:
-                behind = merged[partners[index]]
+        paired = partners(wanted, live, field) if keys is None else partners_by(keys, wanted, live)
+        stated_at = {place: index for index, place in paired.items()}
+        claims_on = managed_fields.by_item(at.claims, keys or ())
+        for step, item in zip(steps, live, strict=True):
+            inside = at.enter(step, claims_on(item))
+            if step in stated_at:
+                behind = merged[stated_at[step]]
                 behind[0] = self._both(behind[0], item, inside)
             elif inside.pinned or (not untracked and self._spares_item(item, inside)):
                 behind.append(self._keep(item, inside))
@@ -225,26 +227,3 @@ class _Merger:
         owner = at.controller or next((claim.manager for claim in at.claims), None)
         self.kept.append(KeptField(at.path, owner))
         return value
-
-
-def _partners(wanted: list[Any], live: list[Any], keys: tuple[str, ...]) -> dict[int, int]:
-    """For each live item that the manifest states, its index there. A key may be left to its default."""
-    stated = {index: managed_fields.identity(item, keys) for index, item in enumerate(wanted)}
-    actual = [managed_fields.identity(item, keys) for item in live]
-    partners: dict[int, int] = {}
-    for lenient in (False, True):
-        # By the keys that count, then by the values of those: the positions of live items, last first.
-        free: dict[tuple[bool, ...], dict[tuple[Any, ...], list[int]]] = {}
-        for index, identity in list(stated.items()):
-            counts = tuple(not lenient or value is not None for value in identity)
-            if counts not in free:
-                free[counts] = {}
-                for position in reversed(range(len(actual))):
-                    free[counts].setdefault(tuple(compress(actual[position], counts)), []).append(position)
-            candidates = free[counts].get(tuple(compress(identity, counts)), [])
-            while candidates and candidates[-1] in partners:
-                candidates.pop()
-            if candidates:
-                partners[candidates.pop()] = index
-                del stated[index]
-    return partners

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kapplyx import compare
-from kapplyx.core.model import DIGEST, Action, Body, FieldChange, Item, Path
+from kapplyx.core.items import identify, partners
+from kapplyx.core.model import DIGEST, Action, Body, FieldChange, Path
 from kapplyx.core.outcome import Change
 from kapplyx.core.paths import Pattern, annotation, dig, is_terminating, with_value
 from kapplyx.core.values import same
 from kapplyx.rules.fields import managed_fields
 from kapplyx.rules.fields.ignored import is_ignored
 from kapplyx.rules.fields.normalize import without_server_fields
-from kapplyx.rules.fields.pairing import partners
 
 _CONTROL_PLANE = {managed_fields.CONTROL_PLANE, "kube-apiserver", "kube-scheduler"}
 _ABSENT: Any = object()
@@ -89,7 +89,7 @@ def _undo(before: Any, written: Any, current: Any, key: str = "") -> Any:
         before = {} if before is _ABSENT else before
     lists: list[Any] = [[] if each is _ABSENT else each for each in (before, written)]
     if all(isinstance(each, list) for each in (*lists, current)) and written != current:
-        return _undo_items(lists[0], lists[1], current) or (_ABSENT if before is _ABSENT else [])
+        return _undo_items(lists[0], lists[1], current, key) or (_ABSENT if before is _ABSENT else [])
     if not all(isinstance(each, dict) for each in (before, written, current)):
         return before
     undone = {
@@ -99,15 +99,15 @@ def _undo(before: Any, written: Any, current: Any, key: str = "") -> Any:
     return {name: value for name, value in undone.items() if value is not _ABSENT}
 
 
-def _undo_items(before: list[Any], written: list[Any], current: list[Any]) -> list[Any]:
+def _undo_items(before: list[Any], written: list[Any], current: list[Any], field: str) -> list[Any]:
     """The items that were there before, and then those that others have added since."""
-    in_written, in_current = partners(before, written), partners(written, current)
+    in_written, in_current = partners(before, written, field), partners(written, current, field)
     now = {index: current[place] for index, place in in_current.items()}
     undone = (
         _undo(item, written[in_written[index]], now.get(in_written[index], _ABSENT)) if index in in_written else item
         for index, item in enumerate(before)
     )
-    known, names = set(in_current.values()), {Item(0, item).name for item in before} - {None}
-    added = [item for place, item in enumerate(current) if place not in known and item not in before]
-    added = [item for item in added if Item(0, item).name not in names]
+    known, taken = set(in_current.values()), {step.key for step in identify(before, field)} - {None}
+    added = [current[step] for step in identify(current, field) if step not in known and step.key not in taken]
+    added = [item for item in added if item not in before]
     return [item for item in undone if item is not _ABSENT] + added

@@ -10,6 +10,7 @@ from copy import deepcopy
 from typing import Any, NamedTuple
 
 from kapplyx import compare
+from kapplyx.core.items import aligned
 from kapplyx.core.model import DIGEST, Body, Path, group_kind
 from kapplyx.core.paths import annotation, format_path, matches
 from kapplyx.rules import kinds
@@ -70,17 +71,18 @@ def _fixed_by_rule(path: Path, node: Body) -> Path | None:
     return None
 
 
-def _restore_nulls(value: Any, live: Any) -> None:
+def _restore_nulls(value: Any, live: Any, field: str = "") -> None:
     """Copy the nulls of `live` into `value`, since the server returns some empty lists and times as null."""
     if isinstance(value, dict) and isinstance(live, dict):
         for key, item in live.items():
             if item is None:
                 value.setdefault(key, None)
             else:
-                _restore_nulls(value.get(key), item)
-    elif isinstance(value, list) and isinstance(live, list):
-        for pair in zip(value, live, strict=False):
-            _restore_nulls(*pair)
+                _restore_nulls(value.get(key), item, key)
+    elif isinstance(value, list) and isinstance(live, list) and value != live:
+        for was, now in aligned(live, value, field):
+            if was is not None and now is not None:
+                _restore_nulls(value[now], live[was])
 
 
 class _Decoder:

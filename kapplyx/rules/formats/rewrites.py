@@ -5,15 +5,14 @@ are so. Whoever cannot read the object lacks the uid to test a guess with. Secre
 """
 
 import hashlib
-import itertools
 import json
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from kapplyx.core.model import DIGEST, Action, Body, Item, Path
+from kapplyx.core.items import identify
+from kapplyx.core.model import DIGEST, Action, Body, Path
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import covers, dig, pattern_of, with_value, without
 from kapplyx.core.plan import Step
@@ -82,16 +81,13 @@ def _differing(sent: Any, stored: Any, path: Path) -> Iterator[tuple[Path, Any, 
             yield from _differing(value, stored.get(name), (*path, name))
         return
     if isinstance(sent, list) and isinstance(stored, list):
-        ours, theirs = _numbered(sent), _numbered(stored)
-        if ours.keys() <= theirs.keys() and (len(sent) == len(stored) or all(name for name, _ in ours)):
-            for index, ((name, count), item) in enumerate(ours.items()):
-                step = Item(index) if (name, 1) in theirs else Item(index, item)  # a name in a path has to be unique
-                yield from _differing(item, theirs[name, count], (*path, step))
+        # The stored hashes go by names, so no merge key is asked for.
+        ours, theirs = identify(sent), {(step.key, step.nth): step for step in identify(stored)}
+        is_whole = len(sent) == len(stored) or all(step.key for step in ours)
+        if is_whole and all((step.key, step.nth) in theirs for step in ours):
+            for step in ours:
+                partner = theirs[step.key, step.nth]
+                step.shares_name = partner.shares_name
+                yield from _differing(sent[step], stored[partner], (*path, step))
             return
     yield path, sent, stored
-
-
-def _numbered(items: Iterable[Any]) -> dict[tuple[str | None, int], Any]:
-    """Each item under its name, or None, and the number of those before it that have the same."""
-    counters: dict[str | None, Iterator[int]] = defaultdict(itertools.count)
-    return {(name := Item(0, item).name, next(counters[name])): item for item in items}

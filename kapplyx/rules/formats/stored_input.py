@@ -12,7 +12,7 @@ from typing import Any, Self
 from kapplyx.core.errors import Failure, InputError, Source
 from kapplyx.core.model import Body, Manifest, Ref
 from kapplyx.core.options import Options, Validation
-from kapplyx.core.paths import Named, Pattern, dig, with_value
+from kapplyx.core.paths import Keyed, Named, Pattern, PatternStep, dig, with_value
 from kapplyx.core.plan import Plan
 from kapplyx.rules import annotations, kinds
 from kapplyx.rules.fields.ignored import Rule
@@ -114,7 +114,9 @@ def pack(stored: StoredInput) -> list[bytes]:
         "namespace": stored.namespace,
         "others": None if stored.others is None else sorted(stored.others),
         "exact": stored.exact,
-        "keep": [[step._asdict() if isinstance(step, Named) else step for step in path] for path in stored.keep],
+        "keep": [
+            [step._asdict() if isinstance(step, Named | Keyed) else step for step in path] for path in stored.keep
+        ],
         "validate": stored.validate,
         "ignore": stored.ignore,
         "objects": [
@@ -164,7 +166,9 @@ def _manifest(body: Any, template: Any, file: Any, line: Any) -> Manifest:
     )
 
 
-def _step(step: Any) -> str | int | Named:
+def _step(step: Any) -> PatternStep:
+    if isinstance(step, dict) and "key" in step:
+        return Keyed(typed.read(str, step["key"], '"keep"'))
     if isinstance(step, dict):
         return Named(typed.read(str, step["name"], '"keep"'))
     return step if type(step) is int else typed.read(str, step, '"keep"')

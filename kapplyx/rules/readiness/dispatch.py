@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kapplyx.core.model import Body, Item
-from kapplyx.core.paths import Pattern, dig, matches
+from kapplyx.core.model import Body
+from kapplyx.core.paths import Pattern, children, dig, matches
 from kapplyx.rules import annotations, kinds
 from kapplyx.rules.annotations import ConditionIs, FieldIs
 from kapplyx.rules.readiness.conditions import by_type, describe, is_stale
@@ -41,14 +41,12 @@ def _by_field(body: Body, wanted: FieldIs) -> Readiness:
     return waiting(f"{wanted.written} is {actual}not {wanted.value}")
 
 
-def _values(value: Any, path: Pattern) -> Iterator[str]:
+def _values(value: Any, path: Pattern, field: object = None) -> Iterator[str]:
     """The values at a path, as YAML writes them. A branch that does not end at a scalar gives an empty string."""
     if not path:
         scalar = "" if value is None or isinstance(value, dict | list) else str(value)
         yield scalar.lower() if isinstance(value, bool) else scalar
         return
-    entries = list(value.items()) if isinstance(value, dict) else []
-    if isinstance(value, list):
-        entries = [(Item(index, item), item) for index, item in enumerate(value)]
-    for item in [item for step, item in entries if matches(path[0], step)] or [None]:
-        yield from _values(item, path[1:])
+    found = [(step, item) for step, item in children(value, field) if matches(path[0], step)]
+    for step, item in found or [("", None)]:
+        yield from _values(item, path[1:], step)
