@@ -265,11 +265,11 @@ def history_(common: Common, set_name: flags.TheSet) -> int:
       kapplyx history --set shop -n shop
     """
     from kapplyx.output import sets
-    from kapplyx.release.status import list_revisions
+    from kapplyx.release.sets.history import History
 
     as_json = common.wants_json()
     options = Options(set_name=set_name, set_namespace=common.namespace)
-    sets.print_history(common.terminal, list_revisions(common.connect(), options), as_json=as_json)
+    sets.print_history(common.terminal, History.read(common.connect(), options).listed, as_json=as_json)
     return Exit.OK
 
 

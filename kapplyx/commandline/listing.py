@@ -10,7 +10,7 @@ from kapplyx.core.options import Options
 from kapplyx.output import tables
 from kapplyx.query import Membership, Query
 from kapplyx.release.sets.applyset import ApplySet
-from kapplyx.release.status import read_set
+from kapplyx.release.sets.history import History
 from kapplyx.rules.columns import FieldPath, parse_columns
 from kapplyx.selectors import Selector
 
@@ -50,8 +50,8 @@ def list_objects(
     cluster = common.connect()
     chosen = replace(chosen, namespace="" if where.all_namespaces else common.namespace or cluster.namespace)
     if set_name:
-        applyset, record = read_set(cluster, options)
-        chosen = replace(chosen, members=Membership(applyset.id, *applyset.scope(record)))
+        stored = History.read(cluster, options)
+        chosen = replace(chosen, members=Membership(stored.set.id, *stored.set.scope(stored.record)))
     emit, show_secrets = terminal.emit, common.show_secrets
     if form == "name":
         tables.print_names(terminal, found := query.names(cluster, chosen, emit, show_secrets=show_secrets))

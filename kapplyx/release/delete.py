@@ -17,7 +17,6 @@ from kapplyx.release.plan import build_plan
 from kapplyx.release.preview.hooks import preview_hooks
 from kapplyx.release.results import not_opened
 from kapplyx.release.run import Run
-from kapplyx.release.sets import revision_store
 from kapplyx.release.sets.members import list_members
 from kapplyx.release.sets.session import Session, Sessions, SetSession
 from kapplyx.release.steps.delete import MemberChecks, delete_in_order
@@ -88,10 +87,10 @@ def _last_input(session: SetSession, options: Options) -> Sequence[Manifest]:
     if not session.record or was_deleted(session.record):
         return []
     if options.hooks != Hooks.RUN:
-        return stored.placed if latest and (stored := session.history.input_of(latest)) else []
+        return stored.placed if (stored := session.history.input_if_readable(latest)) else []
     if not latest:
         raise Failure("the set has no history to take its hooks from; pass its files with -f")
-    return revision_store.load(session.cluster, session.set, latest).placed
+    return session.history.input_of(latest).placed
 
 
 def _plan_hooks(cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit) -> Plan:

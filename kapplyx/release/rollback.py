@@ -18,7 +18,6 @@ from kapplyx.release.diff import preview
 from kapplyx.release.plan import build_plan
 from kapplyx.release.results import not_opened
 from kapplyx.release.rollback_exceptions import with_exceptions
-from kapplyx.release.sets import revision_store
 from kapplyx.release.sets.session import Sessions, SetSession
 from kapplyx.rules import kinds
 from kapplyx.rules.annotations import ignored_paths
@@ -50,9 +49,9 @@ def _plan_rollback(
 ) -> Plan:
     if session.error:
         raise session.error
-    listed = revisions.listed_in(session.set.existing(session.record))
-    revision = revisions.choose(listed, number)
-    stored = revision_store.load(session.cluster, session.set, revision)
+    history = session.history
+    listed, revision = history.listed, history.choose(number)
+    stored = history.input_of(revision)
     emit(Note(f"Rolling back to revision {revision.revision} of {revision.time}"))
     if revision.applied is False:
         raise Failure(
@@ -62,7 +61,7 @@ def _plan_rollback(
     if options.hooks == Hooks.LEAVE and (unrun := hooks.left_out(stored.manifests, hooks.ROLLBACK)):
         emit(Note(unrun))
     successes = sum(each.status == Status.SUCCEEDED for each in listed)
-    latest = session.history.input_of(session.history.latest) if session.history.latest else None
+    latest = history.input_if_readable(history.latest)
     options = replace(
         options,
         ignore=tuple(_ignored_since(stored, latest)) if latest else (),
@@ -111,7 +110,7 @@ def _pruning(
 def _plan_some(session: SetSession, target: StoredInput, only: Sequence[str], options: Options, emit: Emit) -> Plan:
     """The latest input with the target's manifests of these objects swapped in. No other object is touched."""
     assert session.history.latest
-    latest = revision_store.load(session.cluster, session.set, session.history.latest)
+    latest = session.history.input_of(session.history.latest)
     catalog = discovery.catalog(session.cluster)
     chosen = {each.ref: each for word in only for each in _named(word, target, catalog, options)}
     for ref in (ref for ref, each in chosen.items() if latest.find(ref) == each.body):

@@ -1,22 +1,20 @@
-"""What `sets`, `history` and `status` do."""
+"""`sets` and `status`: what is deployed, and whether it is ready."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.request import JSON
 from kapplyx.core.errors import Failure
-from kapplyx.core.events import Emit, Warn
+from kapplyx.core.events import Emit, Warn, ignore
 from kapplyx.core.model import INCARNATION, PART_OF, Body, Collection, Ref, Resource, Target
 from kapplyx.core.options import Options
 from kapplyx.core.paths import annotation, is_terminating, label
 from kapplyx.core.pool import gather
-from kapplyx.release.sets import revision_store
 from kapplyx.release.sets.applyset import ID, RECORD_PREFIX, ApplySet
+from kapplyx.release.sets.history import History
 from kapplyx.release.sets.members import list_members
 from kapplyx.release.waiting import diagnose
 from kapplyx.rules import kinds
-from kapplyx.rules.formats import revisions
 from kapplyx.rules.formats.lease import Holder
 from kapplyx.rules.formats.revisions import Revision, SetStatus
 from kapplyx.rules.ordering.hooks import hook_of
@@ -25,14 +23,14 @@ from kapplyx.rules.readiness.status import Readiness
 
 
 def list_sets(cluster: Cluster, namespace: str, emit: Emit) -> list[SetStatus]:
-    """Without their members. An empty namespace stands for all."""
+    """List the sets of a namespace, without their members. An empty namespace stands for all."""
     found = []
     for record in cluster.items(Collection(kinds.CONFIG_MAPS, namespace), {"labelSelector": ID}):
         applyset = ApplySet(record["metadata"]["name"].removeprefix(RECORD_PREFIX), record["metadata"]["namespace"])
         if not applyset.owns(record):
             continue
         try:
-            latest = next(iter(_revisions(record, only_latest=True)), None)
+            latest = History(cluster, applyset, record).newest
         except Failure as error:
             latest = None
             emit(Warn(f"the set {applyset.name} (namespace {applyset.home.name}): {error}"))
@@ -40,15 +38,12 @@ def list_sets(cluster: Cluster, namespace: str, emit: Emit) -> list[SetStatus]:
     return found
 
 
-def list_revisions(cluster: Cluster, options: Options) -> list[Revision]:
-    return _revisions(read_set(cluster, options)[1])
-
-
 def set_status(cluster: Cluster, options: Options) -> SetStatus:
-    applyset, record = read_set(cluster, options)
+    """Look up a set's latest revision, its lock, and the readiness of each member."""
+    history = History.read(cluster, options)
+    applyset, record = history.set, history.record
     found = list_members(cluster, applyset, applyset.scope(record), accept=JSON)
-    listed = _revisions(record)
-    current = _current([live for _, live in found.members], listed[-1] if listed else None)
+    current = _current([live for _, live in found.members], history.newest)
     resources = {resource.group_kind: resource for resource, _ in found.members}
     states = gather(
         lambda live: _readiness(cluster, resources[Ref.of(live).group_kind], live),
@@ -58,17 +53,15 @@ def set_status(cluster: Cluster, options: Options) -> SetStatus:
     )
     members = dict(zip(map(Ref.of, current), states, strict=True))
     members |= {each.ref: Readiness(failed=True, detail=str(each.error)) for each in found.failures}
-    good = [each for each in listed if each.was_live]
-    if good and not found.failures:
+    if any(each.was_live for each in history.listed) and not found.failures:
         with suppress(Failure):  # whoever may not read Secrets still learns about the members that exist
-            stored = revision_store.load(cluster, applyset, good[-1])
-            for each in stored.placed:
+            for each in history.input_of(history.last_successful(ignore)).placed:
                 there = each.ref in members or each.ref._replace(namespace="") in members
                 may_be_absent = each.generated or hook_of(each.body) or kinds.of(each.ref).runs_to_completion
                 if not (there or may_be_absent or _is_shared(cluster, each.ref)):
                     members[each.ref] = Readiness(failed=True, detail="it is missing, or has left the set")
     holder = Holder.of(record)
-    return SetStatus(applyset.name, applyset.record.namespace, listed[-1] if listed else None, holder, members)
+    return SetStatus(applyset.name, applyset.record.namespace, history.newest, holder, members)
 
 
 def _is_shared(cluster: Cluster, ref: Ref) -> bool:
@@ -88,21 +81,6 @@ def _current(members: list[Body], latest: Revision | None) -> list[Body]:
         elif not (latest and latest.target):
             newest[Ref.of(live)._replace(name=prefix)] = live
     return [*ordinary, *newest.values()]
-
-
-def read_set(cluster: Cluster, options: Options) -> tuple[ApplySet, Body]:
-    applyset = ApplySet.of(cluster, options)
-    assert applyset
-    return applyset, applyset.existing(applyset.read(cluster))
-
-
-def _revisions(record: Body, *, only_latest: bool = False) -> list[Revision]:
-    """A killed run is marked by the next one. Until then its silence shows, to a clock that is about right."""
-    listed, holder = revisions.listed_in(record, only_latest=only_latest), Holder.of(record)
-    with suppress(ValueError, TypeError):
-        if holder and (datetime.now(UTC) - datetime.fromisoformat(holder.renewed or "")).total_seconds() < holder.lease:
-            return listed
-    return [revisions.as_ended(each) for each in listed]
 
 
 def _readiness(cluster: Cluster, resource: Resource, live: Body) -> Readiness:

@@ -2,32 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from kapplyx import compare
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.errors import Failure, Forbidden, InputError
-from kapplyx.core.events import Emit, Finished, Note, Warn
+from kapplyx.core.errors import InputError
+from kapplyx.core.events import Emit, Finished, Note
 from kapplyx.core.model import Action, Body, Manifest, Ref, Report, Result
 from kapplyx.core.options import Hooks, Options
 from kapplyx.core.paths import without
 from kapplyx.release.diff import preview
 from kapplyx.release.plan import build_plan
-from kapplyx.release.sets import revision_store
-from kapplyx.release.sets.applyset import ApplySet
+from kapplyx.release.sets.history import History
 from kapplyx.release.sets.session import Sessions, SetSession
-from kapplyx.release.status import read_set
 from kapplyx.rules import kinds
 from kapplyx.rules.fields.normalize import fold_string_data
-from kapplyx.rules.formats import revisions
 from kapplyx.rules.formats.revisions import Revision, key
 from kapplyx.rules.formats.stored_input import StoredInput
 from kapplyx.rules.masking.redact import Masker, masked
 
 
 def show(cluster: Cluster, options: Options, number: int | None, emit: Emit) -> list[Manifest]:
-    history = _Revisions.of(cluster, *read_set(cluster, options))
-    revision = history.numbered(number) if number else history.last_successful(emit)
+    history = History.read(cluster, options)
+    revision = history.choose(number) if number else history.last_successful(emit)
     emit(Note(f"Revision {revision.revision} of {revision.time}"))
     found = _readable(history.input_of(revision))
     return found if options.show_secrets else [replace(each, body=masked(each.body)) for each in found]
@@ -41,7 +37,7 @@ def drift(cluster: Cluster, options: Options, emit: Emit) -> Report:
         session.open()
         if session.error:
             raise session.error
-        history = _Revisions.of(session.cluster, session.set, session.set.existing(session.record))
+        history = session.history
         revision = history.last_successful(emit)
         stored = history.input_of(revision)
         emit(Note(f"Comparing revision {revision.revision} of {revision.time} with the cluster"))
@@ -54,12 +50,12 @@ def drift(cluster: Cluster, options: Options, emit: Emit) -> Report:
 
 def between(cluster: Cluster, options: Options, first: int, second: int | None, emit: Emit) -> Report:
     """How two inputs differ. `second` defaults to the latest, and a negative `first` counts back from it."""
-    history = _Revisions.of(cluster, *read_set(cluster, options))
-    new = history.numbered(second or max((each.revision for each in history.listed), default=1))
-    earlier = [each for each in revisions.lasting(history.listed) if each.revision < new.revision]
+    history = History.read(cluster, options)
+    new = history.choose(second or max((each.revision for each in history.listed), default=1))
+    earlier = [each for each in history.lasting if each.revision < new.revision]
     if -first > len(earlier):
         raise InputError(f"the history has only {len(earlier)} revisions before revision {new.revision}")
-    old = earlier[first] if first < 0 else history.numbered(first)
+    old = earlier[first] if first < 0 else history.choose(first)
     emit(
         Note(
             f"Comparing the inputs of revision {old.revision} ({old.status}) and revision {new.revision} ({new.status})"
@@ -108,37 +104,3 @@ def _readable(stored: StoredInput) -> list[Manifest]:
         return fold_string_data(body) if kinds.of(body).secret else body
 
     return [replace(each, body=tidied(each.body)) for each in stored.placed]
-
-
-class _Revisions(NamedTuple):
-    """The revisions that a user may ask for. One that cannot be had is an error, where a run would do without it."""
-
-    cluster: Cluster
-    set: ApplySet
-    listed: list[Revision]
-
-    @classmethod
-    def of(cls, cluster: Cluster, applyset: ApplySet, record: Body) -> "_Revisions":
-        return cls(cluster, applyset, revisions.listed_in(record))
-
-    def numbered(self, number: int) -> Revision:
-        return revisions.choose(self.listed, number)
-
-    def last_successful(self, emit: Emit) -> Revision:
-        if not (good := [each for each in self.listed if each.was_live]):
-            numbers = ", ".join(str(each.revision) for each in self.listed)
-            raise InputError(f"there is no successful revision; the set has {numbers or 'no history'}")
-        if (latest := revisions.lasting(self.listed)[-1]) is not good[-1]:
-            emit(
-                Warn(f"the later revision {latest.revision} was not applied in full, but may have changed the cluster")
-            )
-        return good[-1]
-
-    def input_of(self, revision: Revision) -> StoredInput:
-        try:
-            return revision_store.load(self.cluster, self.set, revision)
-        except Forbidden:
-            raise  # no other revision can be read either
-        except Failure as error:
-            others = ", ".join(str(each.revision) for each in self.listed if each.secrets and each is not revision)
-            raise Failure(f"{error}. Revisions with a stored input: {others or 'no others'}") from None

@@ -3,13 +3,9 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from contextlib import suppress
 
-from kapplyx.core.errors import Failure
 from kapplyx.core.model import Manifest
-from kapplyx.release.sets import revision_store
 from kapplyx.release.sets.session import SetSession
-from kapplyx.rules.formats import revisions
 from kapplyx.rules.formats.revisions import Revision, Status
 
 Fingerprint = frozenset[bytes]
@@ -32,19 +28,12 @@ class Peers:
 
     def unseen(self, session: SetSession) -> list[Revision]:
         """Oldest first."""
-        return [
-            each
-            for each in revisions.readable_in(session.record)
-            if each.command == "sync" and _key(each) not in self._seen
-        ]
+        return [each for each in session.history.readable if each.command == "sync" and _key(each) not in self._seen]
 
     def input_of(self, session: SetSession, revision: Revision) -> Fingerprint | None:
         """None if it cannot be read."""
-        if _key(revision) not in self._inputs:
-            with suppress(Failure):
-                self._inputs[_key(revision)] = fingerprint(
-                    revision_store.load(session.cluster, session.set, revision).manifests
-                )
+        if _key(revision) not in self._inputs and (stored := session.history.input_if_readable(revision)):
+            self._inputs[_key(revision)] = fingerprint(stored.manifests)
         return self._inputs.get(_key(revision))
 
     def have_applied(self, session: SetSession, manifest: Manifest) -> bool:

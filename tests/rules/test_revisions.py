@@ -43,8 +43,8 @@ def test_nothing_to_roll_back_to(letters):
 @pytest.mark.parametrize(
     ("letters", "expected"), [("", False), ("s", True), ("sf", False), ("suu", True), ("siu", False), ("u", False)]
 )
-def test_whether_history_says_what_the_set_is(letters, expected):
-    assert revisions.is_on_record(history(letters)) == expected
+def test_a_run_that_was_undone_is_not_the_latest(letters, expected):
+    assert ([each.status for each in revisions.lasting(history(letters))[-1:]] == ["succeeded"]) == expected
 
 
 @pytest.mark.parametrize(

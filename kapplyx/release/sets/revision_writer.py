@@ -63,30 +63,27 @@ class RevisionWriter:
         self._stored: Background[dict[str, str | None]] | None = None
         self.revision: Revision | None = None
 
-    def would_mislead(self, record: Body | None, outcomes: Outcomes) -> bool:
+    def would_mislead(self, outcomes: Outcomes) -> bool:
         """Whether the history, as it stands, does not say that the set is as this run's input has it."""
         with suppress(Failure):
             latest = self._history.latest
-            return not (
-                revisions.is_on_record(revisions.listed_in(record))
-                and latest
-                and self._has_same_input(latest, outcomes)
-            )
+            is_sound = self._history.listed and latest and latest.status == Status.SUCCEEDED
+            return not (is_sound and latest and self._has_same_input(latest, outcomes))
         return False
 
     def start_reading_quota(self, cluster: Cluster, background: BackgroundGroup) -> None:
         self._room = self._room or background.start(lambda until: quota.room(cluster.within(until), self._set))
 
-    def begin(self, cluster: Cluster, record: Body | None, user: Callable[[], str | None]) -> None:
+    def begin(self, cluster: Cluster, user: Callable[[], str | None], *, is_new: bool) -> None:
         """Make the revision, as `running`, and pack its input."""
         options = self._plan.options
         try:
-            earlier = revisions.listed_in(record)
+            earlier = [] if is_new else self._history.listed
         except Failure as error:
             self._warn(f"this run is not in the history: {error}")
             return
         number = earlier[-1].revision + 1 if earlier else 1
-        before = self._look() if record else Before()
+        before = Before() if is_new else self._look()
         parts = stored_input.pack(replace(self._input, others=before.others))
         home = self._set.home.name
         steps = (*self._plan.steps, *self._plan.runnable_hooks)
@@ -185,7 +182,7 @@ class RevisionWriter:
         unused = self._unused(outcomes)
         if latest.content and self._input.digest and (latest.content == self._input.digest or not unused):
             return latest.content == self._input.digest
-        if stored := self._history.input_of(latest):
+        if stored := self._history.input_if_readable(latest):
             return stored.ignore == self._input.ignore and same(stored.content(unused), self._input.content(unused))
         return not self._plan.options.prune or latest.members == revisions.digest(self._plan.lineages)
 

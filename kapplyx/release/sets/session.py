@@ -214,13 +214,13 @@ class SetSession(Session):
             return False
         if self.is_acquired:
             return recording == Recording.ON_SUCCESS and self.lock.held
-        return writer.would_mislead(self.record, ending.outcomes)
+        return writer.would_mislead(ending.outcomes)
 
     def _lock_and_begin(self, *, records: bool) -> None:
         """The revision goes onto the record with the lock. Its input is stored while the first objects are written."""
         writer = self._start_asking(records=records)
         if writer:
-            writer.begin(self._unguarded, None if self.is_new else self.record, self._whoami)
+            writer.begin(self._unguarded, self._whoami, is_new=self.is_new)
         if self._options.recording == Recording.ALWAYS:
             run = f"{self._options.command}:{secrets.token_hex(8)}"
             self.edit_record(lambda record: with_value(record, LAST_RUN, run))

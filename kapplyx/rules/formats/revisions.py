@@ -130,11 +130,6 @@ def lasting(revisions: Sequence[Revision]) -> list[Revision]:
     return [each for each in revisions if each.rollback != "complete"]
 
 
-def is_on_record(revisions: Sequence[Revision]) -> bool:
-    """Whether the last run that left a trace has succeeded."""
-    return [each.status for each in lasting(revisions)[-1:]] == [Status.SUCCEEDED]
-
-
 def unfinished_target(revisions: Sequence[Revision]) -> int | None:
     """The revision that a rollback was going to, if that rollback is the latest and has not succeeded."""
     return revisions[-1].target if revisions and revisions[-1].status != Status.SUCCEEDED else None
