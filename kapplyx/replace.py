@@ -69,9 +69,9 @@ def decide(step: Step, live: Body | None, preview: Preview) -> Change:
     if objection := owners.objection(step, live):
         if isinstance(objection, OtherSet) and (shared := _shared(step, live, preview)):
             return shared
-        if not step.policy.is_rollback:
+        if not step.policy.yields_to_owner:
             raise objection
-        warning = f"not rolled back, because it is now in {owners.helm_release(live) or 'another set'}"
+        warning = f"left as it is, because it is now in {owners.helm_release(live) or 'another set'}"
         return Change(step, Action.SKIPPED, CheckedBy.NOBODY, live, warnings=(warning,), is_unused=True)
     wanted = ignored.with_live_values(rewrites.as_ignored(step, live), live)
     if marks.is_create_only(step, live):
@@ -213,7 +213,7 @@ def _limits(step: Step, live: Body, kept: list[KeptField], *, writing: bool) -> 
     """Warnings about what a replace cannot settle."""
     entries = live["metadata"].get("managedFields") or []
     warnings = [takeover] if writing and (takeover := owners.takeover_warning(step, live)) else []
-    if kept and not entries and not (step.policy.exact or step.policy.is_rollback):
+    if kept and not entries and step.policy.is_editable and not step.policy.exact:
         warnings.append(
             "the server has no record of who wrote its fields, so those not in the manifest are kept; "
             "--exact removes them"

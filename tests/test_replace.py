@@ -174,7 +174,7 @@ def test_the_service_that_holds_a_node_port_is_named(kube, kx, unique):
     kx.apply(old, "--set", "shop")
     for run in (kx.diff, kx.apply):
         error = run(new, "--set", "shop", "--prune", code=3).result["error"]
-        assert f"already allocated. {held}, which --prune deletes only after" in error
+        assert f"already allocated. {held}, which is pruned only after" in error
     kube.grant("local", ["get", "create", "update", "list"])
     kube.grant("blind", ["get", "create", "update"])
     assert "30070 is held by another Service" in kx.apply(new, "--as", "blind", code=3).result["error"]

@@ -11,10 +11,7 @@ from kapplyx.core.errors import ApiError, Cancelled, Conflict, Failure, Forbidde
 from kapplyx.core.model import Body
 from kapplyx.core.outcome import Change
 from kapplyx.core.paths import dig, is_terminating
-from kapplyx.core.plan import DeleteTarget
-
-Check = Callable[[DeleteTarget], str | None]
-"""Says why an object must stay, or returns None."""
+from kapplyx.core.plan import Check, DeleteTarget
 
 _RELEASE_TIME = 10  # seconds for a deleted object's ports and quota to come free
 

@@ -6,7 +6,6 @@ from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from kapplyx.core.errors import InputError, Problem, Source
-from kapplyx.core.model import Ref
 from kapplyx.core.paths import Pattern
 
 HISTORY = 10
@@ -87,7 +86,7 @@ class IncompleteInput(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Options:
-    """The flags of `apply` have the same names."""
+    """What a run was asked to do. Most fields are flags of `apply`, under the same names."""
 
     mode: Mode = Mode.WRITE
     exact: bool = False
@@ -102,10 +101,6 @@ class Options:
     prune: bool = False
     max_prune: int | None = None
     incomplete: IncompleteInput = IncompleteInput()  # noqa: RUF009 (it is immutable)
-    never_prune: frozenset[Ref] = frozenset()
-    """For a rollback: the members that were outside the input of its target, and stayed."""
-    created_since: frozenset[str] | None = None
-    """For a rollback: the keys of what later revisions created, which alone may be pruned. None if that is unknown."""
     adopt: bool = False
     wait: bool = False
     fail_fast: bool = False
@@ -128,19 +123,12 @@ class Options:
     command: str = "apply"
     history: int = HISTORY
     recording: Recording = Recording.ALWAYS
-    rollback_to: int | None = None
-    is_partial: bool = False
-    """Whether a rollback takes back only some objects."""
     note: str | None = None
     chart_values: tuple[str, ...] = ()
     """For a plan, which cannot see them inside a field that is known at apply."""
     show_secrets: bool = False
     details: bool = False
     """Also list the fields of created objects and the kept fields of unchanged ones, for a report."""
-
-    @property
-    def is_rollback(self) -> bool:
-        return self.rollback_to is not None
 
     def __post_init__(self) -> None:
         if "=" in (self.set_name or ""):

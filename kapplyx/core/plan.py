@@ -27,11 +27,14 @@ class Policy(NamedTuple):
     """The record's hashes of what admission rewrote, if the run takes those values for no difference."""
     set: tuple[str, str] | None = None
     """The name and the namespace of the run's set."""
-    is_rollback: bool = False
-    leave_because: str | None = None
-    """For a rollback: why the object is only created if it is missing."""
-    holds_data_because: str | None = None
-    """For a rollback: why the object is never recreated."""
+    left_alone: str | None = None
+    """If the object is only to be created when it is missing: the warning that says why it is not replaced."""
+    why_not_recreated: Callable[[Body], str | None] = lambda live: None
+    """Says why a live object must not be recreated, whatever the flags and its annotations allow."""
+    yields_to_owner: bool = False
+    """Whether an object of another set or release is skipped, and so does not fail."""
+    is_editable: bool = True
+    """Whether the user can change the manifest and its flags, so that a message may advise that."""
 
 
 class Hook(NamedTuple):
@@ -113,8 +116,47 @@ class Wave(NamedTuple):
         return [step for phase in self.phases for step in phase]
 
 
+class DeleteTarget(NamedTuple):
+    """One particular object, chosen for deletion."""
+
+    target: Target
+    live: Body
+    """The state in which it was chosen, or only the metadata of that."""
+    source: Source | None = None
+    wave: int = 0
+
+    @classmethod
+    def of(cls, resource: Resource, live: Body, source: Source | None = None) -> Self:
+        return cls(Target.of(resource, live), live, source)
+
+    @property
+    def ref(self) -> Ref:
+        return self.target.ref
+
+    @property
+    def uid(self) -> str:
+        return str(self.live["metadata"]["uid"])
+
+
+Check = Callable[[DeleteTarget], str | None]
+"""Says why an object must stay, or returns None."""
+
+Sparing = Callable[[Sequence[DeleteTarget], Sequence[DeleteTarget]], list[Check]]
+"""Makes a command's own checks of a prune, from the members that would go and the objects that stay as they are."""
+
+
+class Restores(NamedTuple):
+    """The earlier revision that an input comes from."""
+
+    revision: int
+    is_partial: bool
+    """Whether only some objects come from it."""
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Plan:
+    """What a run is to make true, before it has looked at the cluster."""
+
     phases: tuple[Phase, ...]
     options: Options
     unplanned: tuple[Unplanned, ...] = ()
@@ -129,6 +171,12 @@ class Plan:
     left: tuple[Step, ...] = ()
     """Objects that are wanted, and so never pruned, but that this run does not touch."""
     left_uids: frozenset[str | None] = frozenset()
+    kept: frozenset[Ref] = frozenset()
+    """Members outside the input that are not pruned either."""
+    sparing: Sparing | None = None
+    is_all_or_nothing: bool = False
+    """Whether it writes nothing unless the server accepts its whole change set, whatever the options say."""
+    restores: Restores | None = None
 
     @property
     def steps(self) -> list[Step]:
@@ -172,25 +220,3 @@ class Plan:
         left = tuple(step for step in self.steps if step.ref in uids)
         rest = self.only(lambda step: step.ref not in uids)
         return replace(rest, left=(*self.left, *left), left_uids=self.left_uids.union(uids.values()))
-
-
-class DeleteTarget(NamedTuple):
-    """One particular object, chosen for deletion."""
-
-    target: Target
-    live: Body
-    """The state in which it was chosen, or only the metadata of that."""
-    source: Source | None = None
-    wave: int = 0
-
-    @classmethod
-    def of(cls, resource: Resource, live: Body, source: Source | None = None) -> Self:
-        return cls(Target.of(resource, live), live, source)
-
-    @property
-    def ref(self) -> Ref:
-        return self.target.ref
-
-    @property
-    def uid(self) -> str:
-        return str(self.live["metadata"]["uid"])

@@ -11,7 +11,7 @@ from kapplyx.core.options import Mode, Options
 from kapplyx.core.outcome import Stop
 from kapplyx.core.plan import Plan
 from kapplyx.release.diff import preview
-from kapplyx.release.plan import build_plan, start_discovery
+from kapplyx.release.plan import build_plan, start_discovery, warn_of_idle_rules
 from kapplyx.release.preview.check import Checked, check_first, must_check_first
 from kapplyx.release.results import not_opened
 from kapplyx.release.run import Run
@@ -49,6 +49,7 @@ def apply(
                 plan = chart.plan(session, manifests, options, emit)
             else:
                 plan = build_plan(session.cluster, manifests, options, emit, discovery())
+            warn_of_idle_rules(plan, emit)
             if review and (refusal := review.refusal(session, plan, emit)):
                 return refusal
             plan = review.as_reviewed(session, plan) if review else plan

@@ -33,7 +33,7 @@ def preview(session: Session, plan: Plan, emit: Emit) -> Report:
             done.add(prune.acquire_and_prune(run, done))
         elif plan.options.prune:
             run.emit(Note(prune.NOTHING_PRUNED))
-        if plan.options.is_rollback and not done.ok:
+        if plan.is_all_or_nothing and not done.ok:
             done.add(refusal(run, done, "a rollback writes nothing, because the dry run failed").outcomes)
         pruned = {each.ref for each in done if each.action == Action.PRUNED}
         done.add(preflight.check(run, done, lambda: pruned))

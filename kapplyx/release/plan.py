@@ -68,10 +68,9 @@ def start_discovery(session: Session, manifests: Sequence[Manifest]) -> Callable
 def build_plan(
     cluster: Cluster, manifests: Sequence[Manifest], options: Options, emit: Emit, served: Served | None = None
 ) -> Plan:
-    """Writes nothing. Raises InputError if two manifests turn out to be one object."""
+    """Turn manifests into ordered steps. It only reads, and raises InputError if two manifests are one object."""
     options = replace(options, set_namespace=options.set_namespace or cluster.namespace)
     steps, unknown = _addressed(cluster, manifests, served or look_up_kinds(cluster, manifests), options, emit)
-    _warn_of_idle_rules(steps, options, emit)
     applyset = ApplySet.of(cluster, options)
     steps, nameless = _named(cluster, steps, applyset.id if applyset else None, options, emit)
     due = tuple(step for step in steps if step.hook)
@@ -87,9 +86,11 @@ def build_plan(
     )
 
 
-def _warn_of_idle_rules(steps: Sequence[Step], options: Options, emit: Emit) -> None:
-    for rule in () if options.is_rollback else map(ignored.Rule.parse, options.ignore):
-        chosen = (step for step in steps if rule.applies_to(step.target.resource, step.target.name))
+def warn_of_idle_rules(plan: Plan, emit: Emit) -> None:
+    """Warn of each `--ignore` that matches no field of the input, since it is probably misspelt."""
+    steps = [*plan.steps, *plan.hooks]
+    for rule in map(ignored.Rule.parse, plan.options.ignore):
+        chosen = (step for step in steps if rule.applies_to(step.target.resource, step.lineage.name))
         if all(ignored.matches_nothing(ignored.as_sent(rule.pattern, step.ref), step.body) for step in chosen):
             emit(Warn(f"--ignore {rule.text} matches nothing in the input"))
 
@@ -204,7 +205,6 @@ def _step(manifest: Manifest, resource: Resource, options: Options) -> Step:
         honour_pause=options.honour_pause,
         details=options.details,
         set=(options.set_name, options.set_namespace or "") if options.set_name else None,
-        is_rollback=options.is_rollback,
     )
     needs = tuple(order.dependencies(target, body))
     hook = None if options.hooks == Hooks.ORDINARY else hooks.hook_of(body, hooks.events_of(options))

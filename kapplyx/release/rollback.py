@@ -12,7 +12,7 @@ from kapplyx.core.errors import Failure, InputError
 from kapplyx.core.events import Emit, Note, Warn
 from kapplyx.core.model import Manifest, Report
 from kapplyx.core.options import LONGEST_NOTE, MOST_HISTORY, Hooks, Mode, Options
-from kapplyx.core.plan import Plan
+from kapplyx.core.plan import Plan, Restores
 from kapplyx.release.apply import roll_out
 from kapplyx.release.diff import preview
 from kapplyx.release.plan import build_plan
@@ -30,10 +30,13 @@ from kapplyx.rules.ordering import hooks
 def roll_back(
     cluster: Cluster, number: int | None, options: Options, emit: Emit, *, keep_as_many: bool, only: Sequence[str] = ()
 ) -> Report:
-    """With `keep_as_many`, a history that is longer than `options.history` stays as long."""
+    """Go back to revision `number`, or take back `only` those objects.
+
+    With `keep_as_many`, a history that is longer than `options.history` stays as long.
+    """
     if malformed := [word for word in only if not all(word.partition("/"))]:
         raise InputError(f"{malformed[0]!r} is not KIND/NAME, such as deployment/web; a revision is given with --to")
-    options = replace(options, command="rollback", is_partial=bool(only))
+    options = replace(options, command="rollback")
     sessions = Sessions(cluster, options, emit)
     while True:
         with sessions.next() as session:
@@ -41,7 +44,14 @@ def roll_back(
             if not session.open():
                 return not_opened(session, emit)
             plan = _plan_rollback(session, number, options, emit, keep_as_many=keep_as_many, only=only)
-            return (roll_out if options.mode == Mode.WRITE else preview)(session, plan, emit)
+            report = (roll_out if options.mode == Mode.WRITE else preview)(session, plan, emit)
+            if not (report.ok or session.is_acquired):
+                emit(
+                    Note(
+                        "Nothing is rolled back. Remove the cause of each error, or choose another revision with --to."
+                    )
+                )
+            return report
 
 
 def _plan_rollback(
@@ -65,18 +75,15 @@ def _plan_rollback(
     options = replace(
         options,
         ignore=tuple(_ignored_since(stored, latest)) if latest else (),
-        rollback_to=revision.revision,
         history=min(max(options.history, successes), MOST_HISTORY) if keep_as_many else options.history,
         note=options.note
         or " ".join(["rollback", *["of"] * bool(only), *only, f"to {revision.revision}"])[:LONGEST_NOTE],
     )
-    if only:
-        plan = _plan_some(session, stored, only, options, emit)
-    else:
-        plan = build_plan(session.cluster, stored.placed, _pruning(stored, revision, listed, options, emit), emit)
+    plan = _plan_some(session, revision, only, options, emit) if only else _plan_all(session, revision, options, emit)
     once = [step for step in plan.steps if step.prefix and kinds.of(step.ref).runs_to_completion]
     for step in once:
         emit(Note(f"{step.lineage} is not run again"))
+    plan = replace(plan, is_all_or_nothing=True, restores=Restores(revision.revision, is_partial=bool(only)))
     return with_exceptions(session, plan.leaving({step.ref: None for step in once}), revision)
 
 
@@ -90,29 +97,22 @@ def _ignored_since(target: StoredInput, latest: StoredInput) -> Iterator[str]:
             yield from (f"{kind}/{each.ref.name}:{path}" for path in paths)
 
 
-def _pruning(
-    stored: StoredInput, target: Revision, listed: Sequence[Revision], options: Options, emit: Emit
-) -> Options:
-    """The options of a whole rollback, which say what it may prune."""
-    created = revisions.created_by(each for each in listed if each.revision > target.revision)
-    if all(each.created is None for each in listed):  # all in format 2, with no later run to go by
-        created = None
-    if stored.others is None and created is None:
+def _plan_all(session: SetSession, target: Revision, options: Options, emit: Emit) -> Plan:
+    """The target's whole input. What was in the set beside it then, and was not pruned, is kept."""
+    stored = session.history.input_of(target)
+    prune = stored.others is not None or session.history.created_since(target) is not None
+    if not prune:
         emit(Warn("nothing is pruned, because that revision's run could not list the set's other members"))
-    return replace(
-        stored.applied_to(options),
-        prune=stored.others is not None or created is not None,
-        never_prune=frozenset(ref for ref in stored.others or () if revisions.key(ref) not in target.pruned),
-        created_since=None if created is None else frozenset(created),
-    )
+    plan = build_plan(session.cluster, stored.placed, replace(stored.applied_to(options), prune=prune), emit)
+    return replace(plan, kept=frozenset(ref for ref in stored.others or () if revisions.key(ref) not in target.pruned))
 
 
-def _plan_some(session: SetSession, target: StoredInput, only: Sequence[str], options: Options, emit: Emit) -> Plan:
+def _plan_some(session: SetSession, revision: Revision, only: Sequence[str], options: Options, emit: Emit) -> Plan:
     """The latest input with the target's manifests of these objects swapped in. No other object is touched."""
     assert session.history.latest
-    latest = session.history.input_of(session.history.latest)
+    target, latest = session.history.input_of(revision), session.history.input_of(session.history.latest)
     catalog = discovery.catalog(session.cluster)
-    chosen = {each.ref: each for word in only for each in _named(word, target, catalog, options)}
+    chosen = {each.ref: each for word in only for each in _named(word, target, catalog, revision)}
     for ref in (ref for ref, each in chosen.items() if latest.find(ref) == each.body):
         emit(Note(f"The manifest of {ref} is the same in the latest revision; --to chooses an older one"))
     manifests = list(({each.ref: each for each in latest.placed} | chosen).values())
@@ -130,14 +130,14 @@ def _plan_some(session: SetSession, target: StoredInput, only: Sequence[str], op
     return replace(plan, unplanned=unplanned).leaving({step.ref: None for step in others})
 
 
-def _named(word: str, target: StoredInput, catalog: discovery.Catalog, options: Options) -> list[Manifest]:
+def _named(word: str, target: StoredInput, catalog: discovery.Catalog, revision: Revision) -> list[Manifest]:
     kind, _, name = word.partition("/")
     group_kinds = {each.group_kind for each in catalog.named(kind)}
     found = [each for each in target.placed if each.ref.group_kind in group_kinds and each.ref.name == name]
     found = [each for each in found if not hooks.hook_of(each.body)]
     if not found:
         raise InputError(
-            f"revision {options.rollback_to} has no {word}, and a rollback of single objects deletes nothing"
+            f"revision {revision.revision} has no {word}, and a rollback of single objects deletes nothing"
         )
     if len(found) > 1:
         places = ", ".join(each.ref.namespace for each in found)

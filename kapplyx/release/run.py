@@ -61,7 +61,7 @@ class Run:
         plan = self.plan
         failed = [Outcome.failure(each, each.error) for each in plan.unplanned]
         listed = [(step.hook, step) for step in plan.hooks if step.hook and self.options.hooks == Hooks.RUN]
-        if self.options.command in (hooks.ROLLBACK, hooks.DELETE):
+        if hooks.own_event(self.options):
             listed = [(hook, step) for hook, step in listed if hook.events]
         listed.sort(key=lambda each: (each[0].weight, each[1].target.name))
         self.results.expect(_not_due(step) for hook, step in listed if hook.is_pre)

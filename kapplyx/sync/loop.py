@@ -17,7 +17,7 @@ from kapplyx.core.paths import format_path, is_terminating
 from kapplyx.core.plan import Plan, Step
 from kapplyx.core.values import same
 from kapplyx.release.apply import roll_out
-from kapplyx.release.plan import build_plan
+from kapplyx.release.plan import build_plan, warn_of_idle_rules
 from kapplyx.release.results import not_opened
 from kapplyx.release.sets.session import Session, SetSession
 from kapplyx.rules.fields import managed_fields
@@ -165,6 +165,7 @@ class _Syncer:
                 raise
             self._input.reject(error)
             raise StartOver from None
+        warn_of_idle_rules(self._plan, self._emit)
         self._good = manifests
         self._plan = replace(self._plan, options=self._input.with_incomplete_input(self._options))
         before, self._wanted = self._wanted, {each.ref: each for each in self._plan.steps}

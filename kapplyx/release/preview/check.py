@@ -4,7 +4,6 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from kapplyx.core.errors import Failure
-from kapplyx.core.events import Note
 from kapplyx.core.options import Preflight
 from kapplyx.core.outcome import Outcome, Outcomes, State, Stop
 from kapplyx.core.plan import Plan
@@ -37,7 +36,7 @@ def _all_or_nothing(plan: Plan) -> str | None:
     """What makes the run one that writes nothing if its dry run fails."""
     options = plan.options
     rules = {
-        "a rollback": options.is_rollback,
+        "a rollback": plan.is_all_or_nothing,
         "--preflight fail": options.preflight == Preflight.FAIL,
         "--atomic": options.atomic,
         "a release with hooks": plan.runnable_hooks,
@@ -47,8 +46,6 @@ def _all_or_nothing(plan: Plan) -> str | None:
 
 def refusal(run: Run, trial: Outcomes, reason: str) -> Stop:
     """The end of a run whose dry run has failed. Whatever it would have written is skipped."""
-    if run.options.is_rollback:
-        run.emit(Note("Nothing is rolled back. Remove the cause of each error, or choose another revision with --to."))
     skipped = (
         Outcome(each.target, each.source, State.SKIPPED, reason=reason) if each.ok and each.writes else each
         for each in trial
@@ -58,18 +55,18 @@ def refusal(run: Run, trial: Outcomes, reason: str) -> Stop:
 
 def check_first(run: Run) -> Checked:
     """Raises Stop if the dry run fails and the run is one that must then write nothing."""
-    options, trial = run.options, Outcomes(Outcome.failure(each, each.error) for each in run.plan.unplanned)
+    trial = Outcomes(Outcome.failure(each, each.error) for each in run.plan.unplanned)
     try:
         trial.add(dry_run(run))
     except Failure as reason:
         trial.add(skip_the_rest(run, trial, reason))
-    culprit = "preflight" if trial.ok and not options.is_rollback else "the dry run"
+    culprit = "preflight" if trial.ok and not run.plan.is_all_or_nothing else "the dry run"
     pruned = cache(partial(would_prune, run, trial))
     trial.add(preflight.check(run, trial, pruned))
     event = due_event(run, trial, pruned) if trial.ok else None
     if trial.ok:
         trial.add(each for each in preview_hooks(run, event) if not each.ok)
-    if options.is_rollback and trial.ok:
+    if run.plan.is_all_or_nothing and trial.ok:
         trial.add(refused_deletes(run, trial))
     if rule := None if trial.ok else _all_or_nothing(run.plan):
         raise refusal(run, trial, f"{rule} writes nothing, because {culprit} failed")

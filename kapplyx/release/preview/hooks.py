@@ -24,8 +24,8 @@ from kapplyx.rules.readiness import status
 
 def due_event(run: Run, trial: Outcomes, pruned: Callable[[], Set[Ref]]) -> str | None:
     """`install`, `upgrade` or `rollback`, or None if no hook is due but the tests."""
-    if run.options.is_rollback:
-        return hooks.ROLLBACK if run.plan.runnable_hooks else None
+    if event := hooks.own_event(run.options):
+        return event if run.plan.runnable_hooks else None
     outcomes, record = trial.of(run.plan.steps), run.session.record
     is_upgrade = bool(is_installed(record) or run.plan.left or any(_shows_an_install(run, each) for each in outcomes))
     event = unfinished_hooks(record) or (hooks.UPGRADE if is_upgrade else hooks.INSTALL)

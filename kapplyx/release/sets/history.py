@@ -84,6 +84,12 @@ class History:
             )
         return good[-1]
 
+    def created_since(self, target: Revision) -> set[str] | None:
+        """The keys of what the runs after `target` created. None if format 2, which has no record of it, hides that."""
+        if all(each.created is None for each in self.listed):
+            return None
+        return revisions.created_by(each for each in self.listed if each.revision > target.revision)
+
     def start_reading_latest(self, background: BackgroundGroup) -> None:
         if latest := self.latest:
             self._early = background.start(

@@ -54,6 +54,8 @@ class RevisionWriter:
         self._look = look
         self._set = applyset
         self._plan = plan
+        self._target = plan.restores.revision if plan.restores else None
+        self.is_partial = bool(plan.restores and plan.restores.is_partial)
         self._emit = emit
         self._parts: dict[str, bytes] = {}
         self._trimmed: list[Revision] = []
@@ -96,7 +98,7 @@ class RevisionWriter:
             self._room.result(),
             own,
             len(parts),
-            options.rollback_to or revisions.unfinished_target(earlier),
+            self._target or revisions.unfinished_target(earlier),
         )
         if not fits:
             self._warn_of_no_input(number, "the namespace's quota of Secrets is nearly used up")
@@ -111,7 +113,7 @@ class RevisionWriter:
             user=user(),
             command=options.command,
             note=options.note,
-            target=options.rollback_to,
+            target=self._target,
             members=revisions.digest(self._plan.lineages),
             secrets=dict.fromkeys(self._parts),
             content=self._input.digest,
@@ -119,7 +121,7 @@ class RevisionWriter:
             created=sorted({key(step.lineage) for step in before.absent}),
             adopted=sorted({key(step.lineage) for step in before.joining}),
             applied=False,
-            partial=options.is_partial,
+            partial=self.is_partial,
         )
 
     def start_storing_input(self, cluster: Cluster, record: Body, background: BackgroundGroup) -> None:
@@ -206,7 +208,7 @@ class RevisionWriter:
             pruned=sorted(key(lineage_of(live)) for live in pruned),
             unused=sorted(self._unused(outcomes)),
             applied=not self._plan.unplanned
-            and not (self._plan.options.is_partial and latest and latest.applied is False)
+            and not (self.is_partial and latest and latest.applied is False)
             and all(step.target in outcomes and outcomes[step.target].action for step in self._plan.steps),
         )
 
@@ -219,7 +221,7 @@ class RevisionWriter:
                 [
                     each
                     for each in revisions.surplus(earlier, self._plan.options.history)
-                    if each.revision != self._plan.options.rollback_to
+                    if each.revision != self._target
                 ],
             )
         except Failure:

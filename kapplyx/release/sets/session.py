@@ -172,7 +172,7 @@ class SetSession(Session):
         """Mark the revision and unlock. Raises Failure if another run has the set by now, or a new scope is refused."""
         writer = self._writer
         self.edit_record(lambda record: rewrites.with_outcomes(record, ending.outcomes) if self.is_acquired else record)
-        if ending.succeeded and self._options.recording != Recording.NEVER and not self._options.is_partial:
+        if ending.succeeded and self._options.recording != Recording.NEVER and not (writer and writer.is_partial):
             self.edit_record(lambda record: without(record, UNFINISHED_HOOKS))
             self.edit_record(lambda record: without(record, NOT_INSTALLED) if writer else record)
         if ending.succeeded and self._changes_scope() and not (self.lock.held or self.is_acquired):

@@ -29,7 +29,7 @@ def completed(run: Run, steps: Sequence[Step], done: Outcomes) -> list[Step | Ou
 
 def _with_previous(run: Run, step: Step) -> Step:
     live, session = run.live.cached(step), run.set_session
-    if not (live and session and marks.may_end(step, live)) or run.options.is_rollback:
+    if not (live and session and marks.may_end(step, live)):
         return step
     return replace(step, previous=session.history.last_applied(step.lineage))
 

@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from kapplyx.cluster.client import Cluster
-from kapplyx.cluster.deletion import Check, delete_object, wait_until_deleted, why_spared
+from kapplyx.cluster.deletion import delete_object, wait_until_deleted, why_spared
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Denied, DeniedUnquoted, Failure, Unanswered
 from kapplyx.core.model import PART_OF, Action, Body, Ref, Resource
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Outcome, Outcomes, State
 from kapplyx.core.paths import label
-from kapplyx.core.plan import DeleteTarget
+from kapplyx.core.plan import Check, DeleteTarget
 from kapplyx.core.pool import as_finished
 from kapplyx.release.run import Run
 from kapplyx.release.steps.contents import why_occupied
@@ -45,9 +45,6 @@ class MemberChecks:
         """Those that may be deleted as things stand, and a spared outcome for each of the others."""
         chosen = [DeleteTarget.of(kind, live)._replace(wave=annotations.wave(live) or 0) for kind, live in candidates]
         reasons = {each.ref: reason for each in chosen if (reason := why_spared(each, self._own))}
-        for each in [each for each in chosen if each.ref in reasons] if self._run.options.is_rollback else ():
-            for need in order.dependencies(each.target, each.live, optional=True):
-                reasons.setdefault(need, f"{each.ref} stays, and needs it")
         for each in [
             each for each in chosen if each.ref not in reasons and kinds.of(each.ref).stage == Stage.DEFINITIONS
         ]:

@@ -54,10 +54,10 @@ def _warn_of_generated_values(run: Run, done: Outcomes) -> Iterator[Outcome]:
     piped = {
         each.source for each in run.plan.manifests if each.template and not each.source.file.startswith(SOURCE_PREFIX)
     }
-    for outcome in done if piped and not run.options.is_rollback else ():
+    for outcome in done if piped else ():
         changes = outcome.change.changes if outcome.change and kinds.of(outcome.ref).secret else ()
         keys = [each.path[-1] for each in changes if each.path[0] == "data" and each.op == "change"]
-        if keys and outcome.source in piped:
+        if keys and outcome.source in piped and outcome.change and outcome.change.step.policy.is_editable:
             yield outcome.warned(
                 f"this overwrites {abridged(keys, 3)}. Under helm template a chart cannot look a generated value up, "
                 "and makes a new one each time; with --chart it can"

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from kapplyx.cluster.deletion import Check, delete_object, wait_until_deleted
+from kapplyx.cluster.deletion import delete_object, wait_until_deleted
 from kapplyx.core.errors import Cancelled, Failure, Forbidden, OtherSet
 from kapplyx.core.events import Note, Warn, Written
 from kapplyx.core.model import PART_OF, Action, Body, Collection
 from kapplyx.core.outcome import Outcome, Outcomes, Stop
 from kapplyx.core.paths import dig, label, without
-from kapplyx.core.plan import DeleteTarget, Step
+from kapplyx.core.plan import Check, DeleteTarget, Step
 from kapplyx.release.preview.check import Checked
 from kapplyx.release.run import Run
 from kapplyx.release.steps.commit import Write, commit

@@ -6,26 +6,22 @@ from functools import partial
 from typing import NamedTuple
 
 from kapplyx.cluster.client import METADATA
-from kapplyx.cluster.deletion import Check
 from kapplyx.cluster.request import JSON
 from kapplyx.core.errors import Failure, InputError, Problem
 from kapplyx.core.events import Emit, Warn
-from kapplyx.core.model import PAUSED, Action, Body, Ref, Target
-from kapplyx.core.options import Mode, Options
+from kapplyx.core.model import PAUSED, Action, Ref, Target
+from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Outcome, Outcomes, State
 from kapplyx.core.paths import is_paused, is_terminating
-from kapplyx.core.plan import DeleteTarget, Plan
+from kapplyx.core.plan import Check, DeleteTarget, Plan
 from kapplyx.core.text import abridged
 from kapplyx.release.preview.predict import starts_afresh
 from kapplyx.release.run import Run
 from kapplyx.release.sets.applyset import Scope
 from kapplyx.release.sets.members import Members, list_members
 from kapplyx.release.sets.session import SetSession
-from kapplyx.release.steps.data import DataCheck
 from kapplyx.release.steps.delete import MemberChecks, delete_in_order
 from kapplyx.rules import kinds
-from kapplyx.rules.formats.generated_names import lineage_of
-from kapplyx.rules.formats.revisions import key
 from kapplyx.rules.ordering import order
 from kapplyx.rules.ordering.hooks import hook_of
 from kapplyx.rules.readiness import status
@@ -84,7 +80,7 @@ def _prune(run: Run, session: SetSession, done: Outcomes) -> Iterator[Outcome]:
         raise Failure(str(problems[0]))
     for doubt in plan.options.incomplete.doubts if targets else ():
         run.emit(Warn(f"{doubt}, and what the input lacks is pruned"))
-    wanted = {step.ref for step in plan.wanted} | plan.options.never_prune
+    wanted = {step.ref for step in plan.wanted} | plan.kept
     doubtful = [ref for ref in found.doubtful if ref not in wanted]
     warn_of_doubtful(doubtful, run.emit)
     if targets:
@@ -119,9 +115,9 @@ def _find(run: Run, applied: Sequence[Outcome]) -> _Unwanted:
         run.scope,
         [step.target.resource for step in steps],
         mode=mode,
-        accept=JSON if plan.options.is_rollback else METADATA,
+        accept=JSON if plan.sparing else METADATA,
     )
-    wanted = {step.ref for step in steps} | plan.options.never_prune
+    wanted = {step.ref for step in steps} | plan.kept
     # By uid as well, since one object may be served under two groups.
     uids = {*plan.left_uids, *(outcome.uid for outcome in applied)}
     uids.update(old["metadata"]["uid"] for step in steps for old in step.incarnations)
@@ -138,14 +134,14 @@ def _find(run: Run, applied: Sequence[Outcome]) -> _Unwanted:
         and emptied.isdisjoint(order.containers(Target.of(resource, live)))
     ]
     more: list[Check] = [partial(_why_left_alone, plan)]
-    if plan.options.is_rollback:
-        staying = [
-            (each.target, each.before) for each in applied if each.before and each.change and each.change.is_unused
-        ]
+    if plan.sparing:
+        staying = [DeleteTarget.of(*each) for each in found.members if Ref.of(each[1]) in plan.kept]
         staying += [
-            (Target.of(kind, live), live) for kind, live in found.members if Ref.of(live) in plan.options.never_prune
+            DeleteTarget(each.target, each.before)
+            for each in applied
+            if each.before and each.change and each.change.is_unused
         ]
-        more += _rollback_checks(run, session, staying)
+        more += plan.sparing([DeleteTarget.of(*each) for each in unwanted if not is_terminating(each[1])], staying)
     checks = MemberChecks(run, wanted | {session.set.record.ref}, more)
     targets, spared = checks.choose(each for each in unwanted if not is_terminating(each[1]))
     if any(order.may_be_operator(each.ref) for each in targets):  # an earlier run may have given up waiting for these
@@ -160,25 +156,6 @@ def _why_left_alone(plan: Plan, member: DeleteTarget) -> str | None:
         return f'it is annotated {PAUSED}: "true"'
     # A chart may render a hook only on install, or not at all with --no-hooks.
     return f"it is annotated {hook.annotation}" if (hook := hook_of(member.live)) else None
-
-
-def _rollback_checks(run: Run, session: SetSession, staying: Sequence[tuple[Target, Body]]) -> list[Check]:
-    """`staying` is what the rollback leaves as it is, and so what may still refer to later objects."""
-    users = {need: target.ref for target, live in staying for need in order.dependencies(target, live, optional=True)}
-    data = DataCheck(run.cluster)
-    return [
-        lambda each: why_older(run.options, each.live),
-        lambda each: data.why_holds_data(each.live),
-        lambda each: "it is create-only" if session.history.calls_create_only(each.live) else None,
-        lambda each: f"{users[each.ref]} stays, and needs it" if each.ref in users else None,
-    ]
-
-
-def why_older(options: Options, member: Body) -> str | None:
-    """For a rollback. That its target does not list an object is no evidence that the object came later."""
-    if options.created_since is None or key(lineage_of(member)) in options.created_since:
-        return None
-    return f"the history does not show that a run after revision {options.rollback_to} created it"
 
 
 def _warn_of_readers(pruned: Outcomes, done: Outcomes) -> Iterator[Outcome]:

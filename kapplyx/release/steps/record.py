@@ -15,6 +15,7 @@ from kapplyx.release.sets.revision_writer import Before
 from kapplyx.release.steps.commit import Write, commit
 from kapplyx.rules import kinds
 from kapplyx.rules.formats.record import UNFINISHED_HOOKS
+from kapplyx.rules.ordering.hooks import INSTALL, UPGRADE
 
 
 def prepare_record(run: Run, done: Outcomes, checked: Checked) -> Iterator[Outcome]:
@@ -22,7 +23,7 @@ def prepare_record(run: Run, done: Outcomes, checked: Checked) -> Iterator[Outco
     if not (session := run.set_session):
         return
     run.check_record()
-    if (event := checked.hook_event) and not run.options.is_rollback:  # this comes off again only when a run succeeds
+    if (event := checked.hook_event) in (INSTALL, UPGRADE):  # this comes off again only when a run succeeds
         session.edit_record(lambda record: with_value(record, UNFINISHED_HOOKS, event))
     session.will_record(run.plan, partial(_look, run))
     if run.options.recording != Recording.NEVER and any(kinds.of(each.body).secret for each in run.plan.manifests):

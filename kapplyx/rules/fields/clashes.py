@@ -34,7 +34,7 @@ def with_kept_fields(step: Step, refusal: ApiError, fields: Sequence[KeptField],
     nearest = max(map(nearness, fields))
     named = describe([each for each in fields if nearness(each) == nearest])
     other = ", or remove it with --exact" if exact_helps else ", or leave it out of --keep" * bool(step.policy.keep)
-    advice = "remove that with kubectl edit" if step.policy.is_rollback else f"set that in the manifest{other}"
+    advice = f"set that in the manifest{other}" if step.policy.is_editable else "remove that with kubectl edit"
     return Invalid(
         refusal.status,
         f"the manifest clashes with what is kept of the live object: {named}; {advice}. The server said: {refusal}",
@@ -54,8 +54,7 @@ def holders(step: Step, values: set[str], others: Iterable[Body]) -> str | None:
     for other in others:
         if Ref.of(other) != step.ref and (held := sorted(allocated_values(other) & values)):
             ours = label(step.body, PART_OF) and label(step.body, PART_OF) == label(other, PART_OF)
-            pruner = "the rollback" if step.policy.is_rollback else "--prune"
-            late = f", which {pruner} deletes only after everything is applied" if ours else ""
+            late = ", which is pruned only after everything is applied" if ours else ""
             found.append(f"{', '.join(held)} is held by {Ref.of(other)} in {Ref.of(other).namespace}{late}")
     return "; ".join([*found, _way_out(step)]) if found else None
 
@@ -65,9 +64,7 @@ def unknown_holder(step: Step, values: set[str]) -> str:
 
 
 def _way_out(step: Step) -> str:
-    return f"delete or change that {step.ref.kind} first" + (
-        "" if step.policy.is_rollback else ", or choose another value"
-    )
+    return f"delete or change that {step.ref.kind} first" + ", or choose another value" * step.policy.is_editable
 
 
 def allocated_values(body: Body) -> set[str]:

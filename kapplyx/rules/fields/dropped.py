@@ -41,9 +41,9 @@ def in_doubt(step: Step, live: Body, kept: Sequence[KeptField]) -> list[KeptFiel
 
 def warning(step: Step, fields: Sequence[KeptField]) -> str:
     advice = (
-        "remove it with kubectl edit"
-        if step.policy.is_rollback
-        else "set it in the manifest, or remove it with --exact"
+        "set it in the manifest, or remove it with --exact"
+        if step.policy.is_editable
+        else "remove it with kubectl edit"
     )
     return (
         f"kept {clashes.describe(fields)}: the manifest may have dropped some of that, but the server no longer "

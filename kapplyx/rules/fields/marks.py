@@ -25,9 +25,7 @@ def may_end(step: Step, live: Body) -> bool:
 
 def is_create_only(step: Step, live: Body) -> bool:
     has_ended = step.previous is not None and is_on(step.previous, CREATE_ONLY)
-    return (
-        bool(step.policy.leave_because) or is_on(step.body, CREATE_ONLY) or (is_on(live, CREATE_ONLY) and not has_ended)
-    )
+    return bool(step.policy.left_alone) or is_on(step.body, CREATE_ONLY) or (is_on(live, CREATE_ONLY) and not has_ended)
 
 
 def without_ended(step: Step, live: Body) -> Body:
@@ -51,6 +49,6 @@ def unused_content_warnings(step: Step, live: Body) -> tuple[str, ...]:
     is_same = is_subset(stated, live) and annotation(live, DIGEST) in (None, "", annotation(step.body, DIGEST))
     if is_same or is_on(step.body, CREATE_ONLY):
         return ()
-    if step.policy.leave_because:
-        return (f"not rolled back, because {step.policy.leave_because}",)
+    if step.policy.left_alone:
+        return (step.policy.left_alone,)
     return (f'its manifest differs and is ignored, because the live object is annotated {CREATE_ONLY}: "true"',)

@@ -39,10 +39,10 @@ def is_an_option(step: Step, live: Body, refusal: ApiError) -> bool:
 
 def check_allowed(step: Step, live: Body, refusal: ApiError | None, claims: Sequence[str]) -> None:
     """Raise unless the user has allowed deleting `live`, which owns the PersistentVolumeClaims named in `claims`."""
-    if step.policy.is_rollback and (loss := step.policy.holds_data_because or _data_loss(live, claims)):
+    if reason := step.policy.why_not_recreated(live):
         what = ", ".join(frozen_fields(step, live, refusal)) or "it"
         said = f". The server said: {refusal}" if refusal else ""
-        raise Failure(f"{what} cannot be changed back, and a rollback does not recreate it, because {loss}{said}")
+        raise Failure(f"{what} cannot be changed in place, and {reason}{said}")
     consented = "true" in (annotation(step.body, CONSENT), annotation(live, CONSENT))
     if consented and step.policy.recreate:
         return

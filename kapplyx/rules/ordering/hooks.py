@@ -21,10 +21,15 @@ def around(*events: str) -> frozenset[str]:
     return frozenset(f"{when}-{event}" for when in ("pre", "post") for event in events)
 
 
+def own_event(options: Options) -> str | None:
+    """The event of a command that has one of its own. Any other command is an install or an upgrade."""
+    return options.command if options.command in (ROLLBACK, DELETE) else None
+
+
 def events_of(options: Options) -> frozenset[str]:
-    """Those for which this command can run a hook."""
-    if options.command in (ROLLBACK, DELETE):
-        return around(options.command)
+    """The events for which this command can run a hook."""
+    if event := own_event(options):
+        return around(event)
     return around(INSTALL, UPGRADE).union([TEST] * options.test)
 
 
