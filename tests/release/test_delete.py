@@ -69,3 +69,27 @@ def test_a_webhook_that_refuses_a_delete_cannot_give_the_secret_away(kube, webho
     webhook.decide = lambda request: request["name"] == "login" and deny(403, "keep only-the-cluster-knows")
     assert "keep ***" in kx.apply(KEEPER, *SET, "--prune", code=3).err
     assert "may quote its values" in kx.apply(KEEPER, *SET, "--prune", "--as", "blind", code=3).err
+
+
+@pytest.mark.parametrize("method", ["GET", "DELETE"])
+def test_the_record_stays_while_a_member_cannot_be_listed_or_deleted(kube, proxy, kx, method):
+    kx.apply(KEEPER, o.service(), *SET)
+    proxy.always(lambda each: each.method == method and "/services" in each.path, 403)
+    kx.delete(*SET, code=3)
+    assert kube.alive(RECORD)
+    proxy.heal()
+    assert kx.delete(*SET).actions["Service/web"] == "deleted" and not kube.get(RECORD)
+
+
+def test_a_namespace_is_deleted_last_whatever_its_wave(kube, proxy, kx, unique):
+    late = o.namespace(f"{unique}-late", annotations={"kapplyx/wave": "1"})
+    kx.apply(KEEPER, late)
+    proxy.log.clear()
+    kx.delete(KEEPER, late)
+    assert [each.path.split("/")[-2] for each in proxy.writes()] == ["configmaps", "namespaces"]
+
+
+def test_an_object_that_outlives_a_conflict_is_not_called_deleted(kube, proxy, kx):
+    kube.create(KEEPER)
+    proxy.always(lambda each: each.method == "DELETE", (409, {}, {"reason": "Conflict"}))
+    assert kx.delete(KEEPER, code=3).result["action"] == "failed"

@@ -126,3 +126,10 @@ def test_whoever_may_only_create_the_record_leaves_no_lock_on_it(kube, kx):
     for _ in range(2):
         assert kx.apply(o.config_map(), *SET, "--as", "maker", "--timeout", "10s").err.count("warning") == 1
     assert "lock" not in (kube.get(RECORD).get("data") or {})
+
+
+def test_whoever_may_not_update_the_record_adds_no_kind_to_the_set(kube, kx):
+    kx.apply(o.config_map(), *SET)
+    kube.grant("maker", ["get", "list", "create"])
+    ran = kx.apply(o.config_map(), o.secret(), *SET, "--as", "maker", code=3)
+    assert "kapplyx.set.shop" in ran.err and kube.get(o.secret()) is None

@@ -210,3 +210,22 @@ def test_the_last_line_goes_by_what_happened_and_not_by_a_servers_words(kube, we
     webhook.decide = lambda request: refusal if request["name"] == "login" and not request["dryRun"] else None
     ran = kx.apply(o.config_map(), o.secret(), "--atomic", code=3)
     assert ran.err.splitlines()[-1] == "error: secret/login failed. The rollback is complete."
+
+
+@pytest.mark.parametrize("action", ["created", "replaced"])
+def test_an_object_that_somebody_created_anew_is_not_undone(kube, proxy, kx, action):
+    given, theirs = o.config_map(data={"a": "2"}), []
+
+    def create_anew_and_refuse():
+        copy = o.edited(kube.get(given), {"metadata": {"uid": None, "resourceVersion": None}})
+        kube.delete(given)
+        theirs.append(kube.create(copy))
+        return 403
+
+    if action == "replaced":
+        kx.apply(o.config_map())
+    proxy.once(lambda each: each.is_write and each.path.endswith("/deployments"), create_anew_and_refuse)
+    ran = kx.apply(given, o.deployment(), "--atomic", code=3)
+    assert [kube.get(given)] == theirs
+    assert (ran.json["rollback"], ran.results[0]["action"]) == ("partial", action)
+    assert ran.results[0]["error"] == "not rolled back: somebody else has created it anew"

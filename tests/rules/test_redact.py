@@ -188,3 +188,16 @@ def test_a_bug_prints_no_value(kx, monkeypatch):
     ran = kx("apply", o.secret(), code=70)
     assert "KeyError" in ran.err
     assert_hidden(ran)
+
+
+@pytest.mark.parametrize(
+    "annotation",
+    [
+        "kubectl.kubernetes.io/last-applied-configuration",
+        "kapp.k14s.io/original",
+        "objectset.rio.cattle.io/applied",
+    ],
+)
+def test_a_tools_copy_of_the_manifest_is_masked_though_its_values_are_old(annotation):
+    rotated = o.secret(value="something-else", annotations={annotation: json.dumps(o.secret(value=OLD))})
+    assert masked(rotated)["metadata"]["annotations"] == {annotation: MASK}

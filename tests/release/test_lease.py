@@ -136,10 +136,3 @@ def test_a_run_with_nothing_to_do_clears_a_lapsed_lock(kube, kx):
     ran = kx.apply(o.config_map(), *SET)
     assert ran.result["action"] == "unchanged" and "Taking over" in ran.err
     assert "lock" not in kube.get(RECORD)["data"]
-
-
-def test_whoever_may_not_update_the_record_adds_no_kind_to_the_set(kube, kx):
-    kx.apply(o.config_map(), *SET)
-    kube.grant("maker", ["get", "list", "create"])
-    ran = kx.apply(o.config_map(), o.secret(), *SET, "--as", "maker", code=3)
-    assert "kapplyx.set.shop" in ran.err and kube.get(o.secret()) is None

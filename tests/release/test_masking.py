@@ -1,10 +1,6 @@
 """A Secret's value is masked wherever the cluster quotes it."""
 
-import json
-
-import pytest
-
-from kapplyx.rules.masking.redact import MASK, masked
+from kapplyx.rules.masking.redact import MASK
 from tests.support import kubelet
 from tests.support import objects as o
 from tests.support.admission import deny
@@ -71,16 +67,3 @@ def test_the_live_value_is_masked_when_a_change_to_it_is_refused(kube, webhook, 
     kx.apply(SECRET)
     webhook.decide = lambda request: deny(403, f"it must stay {VALUE}")
     assert_masked(kx.apply(o.secret(value="something-else"), code=3), "it must stay")
-
-
-@pytest.mark.parametrize(
-    "annotation",
-    [
-        "kubectl.kubernetes.io/last-applied-configuration",
-        "kapp.k14s.io/original",
-        "objectset.rio.cattle.io/applied",
-    ],
-)
-def test_a_tools_copy_of_the_manifest_is_masked_though_its_values_are_old(annotation):
-    rotated = o.secret(value="something-else", annotations={annotation: json.dumps(SECRET)})
-    assert masked(rotated)["metadata"]["annotations"] == {annotation: MASK}
