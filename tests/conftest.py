@@ -15,7 +15,7 @@ from bench.helm import locate as locate_helm
 from kapplyx.core.events import ignore
 from kapplyx.sandbox import lifecycle
 from kapplyx.sandbox.binaries import locate
-from tests.support import objects
+from tests.support import objects, shop
 from tests.support.admission import Webhook
 from tests.support.kube import Kube
 from tests.support.proxy import Proxy
@@ -111,6 +111,14 @@ def kx(tmp_path):
     for process in runner.started:
         process.popen.kill()
         process.popen.wait()
+
+
+@pytest.fixture
+def two_revisions(proxy, kx):
+    """The set `shop` at version 2. Only revision 1 has the ConfigMap `old`, and only revision 2 has `new`."""
+    kx.apply(*shop.version(1), objects.config_map("old"), *shop.SET)
+    kx.apply(*shop.version(2), objects.config_map("new"), *shop.SET, "--note", "second")
+    proxy.log.clear()
 
 
 def pytest_collection_modifyitems(items):

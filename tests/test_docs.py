@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from kapplyx import cli
 from tests.support import objects as o
 from tests.support.action import Step, expanded
 from tests.support.running import PROGRAM, ROOT
+from tests.support.shop import image
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -95,6 +97,13 @@ def test_the_python_example(kube):
     (script,) = blocks("docs/reference/python.md", "python")
     lines = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).splitlines()
     assert (lines[0], lines[-1]) == ("namespace/shop created ", "added deployment.apps/web")
+
+
+def test_the_guide_for_somebody_who_is_paged(kube, kx, two_revisions):
+    guide = (ROOT / "docs/guides/when-you-are-paged.md").read_text()
+    commands = re.findall(r"^kapplyx (.*?) *(?:#.*)?$", guide.replace("-n shop", f"-n {kube.namespace}"), re.MULTILINE)
+    codes = [kx(*shlex.split(each), code=None).code for each in commands]
+    assert codes == [0, 0, 0, 1, 0, 0, 0, 0, 0] and image(kube) == "app:1" and len(guide.splitlines()) <= 40
 
 
 def test_every_flag_is_in_the_manual():
