@@ -132,3 +132,7 @@ def test_a_run_that_compares_does_not_import_pydantic(kube, kx):
     kx.apply(o.config_map())
     out, imported = run_and_list_imports("apply", "-f", kx.write(o.config_map(data={"a": "2"})))
     assert "replaced" in out and "deepdiff" in imported and "pydantic_core" not in imported
+
+
+def test_helms_set_is_explained(kx):
+    assert "not Helm's --set" in kx.apply(o.secret(), "--set", "image.tag=2", "--set", "a=b", code=2).err

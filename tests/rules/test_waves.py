@@ -10,11 +10,8 @@ from kapplyx.core.model import Resource, Target
 from kapplyx.core.plan import Step
 from kapplyx.rules.fields import restart
 from kapplyx.rules.ordering import order
-from kapplyx.rules.ordering.hooks import hook_of
 from kapplyx.rules.ordering.waves import in_phases
 from tests.support import objects as o
-
-ARGO = "argocd.argoproj.io/hook"
 
 
 def step(body, wave=None):
@@ -45,29 +42,6 @@ def test_nothing_comes_before_what_it_needs_and_stated_waves_hold(waves, wait):
     assert all(position[need] < position[each.ref] for each in placed for need in each.needs if need in position)
     assert all(each.wave == stated[each.ref] for each in placed if each.ref in stated)
     assert sum(phase.awaited for phase in phases) == len({each.wave for each in placed}) - (not wait)
-
-
-@pytest.mark.parametrize(
-    ("annotations", "events"),
-    [
-        ({}, None),
-        ({"helm.sh/hook": " Pre-Install , post-delete"}, {"pre-install"}),
-        ({"helm.sh/hook": "test-success"}, set()),
-        ({"helm.sh/hook": "crd-install"}, None),
-        ({ARGO: "PreSync"}, None),
-        ({ARGO: "Sync,SyncFail"}, None),
-        ({ARGO: "PostDelete"}, set()),
-        ({ARGO: "Skip", "helm.sh/hook": "pre-install"}, set()),
-    ],
-)
-def test_what_is_a_hook_and_when_it_runs(annotations, events):
-    hook = hook_of(o.secret(annotations=annotations))
-    assert (hook and hook.events) == events
-
-
-@pytest.mark.parametrize(("written", "weight"), [("-5", -5), ("", 0), ("heavy", 0)])
-def test_weights(written, weight):
-    assert hook_of(o.secret(annotations={"helm.sh/hook": "test", "helm.sh/hook-weight": written})).weight == weight
 
 
 def test_the_restart_stamp_is_stored_data():

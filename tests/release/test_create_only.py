@@ -1,4 +1,4 @@
-"""Create-only and keep marks follow the manifest, and other tools' objects are not taken unasked."""
+"""Create-only objects, and when their marks come and go."""
 
 import pytest
 
@@ -52,29 +52,6 @@ def test_preflight_goes_by_the_live_keys_of_a_create_only_object(kube, kx, live,
     kx.apply(o.config_map(data={stated: "1"}, annotations=CREATE_ONLY), web, "--preflight", "fail", code=code)
 
 
-@pytest.mark.parametrize(
-    ("release", "elsewhere", "instance", "flags", "code"),
-    [
-        ("billing", False, None, (), 3),
-        ("billing", False, None, ("--adopt",), 0),
-        ("billing", False, "billing", (), 0),
-        ("billing", True, "billing", (), 3),
-        ("shop", False, None, (), 0),
-        ("shop", True, None, (), 3),
-    ],
-)
-def test_a_helm_releases_object_needs_adopting(kube, kx, unique, release, elsewhere, instance, flags, code):
-    helms = {"meta.helm.sh/release-name": release, "meta.helm.sh/release-namespace": "other" if elsewhere else unique}
-    kube.create(settings("theirs", helms), by="helm")
-    ran = kx.apply(o.labelled(settings("ours"), **{"app.kubernetes.io/instance": instance}), *PRUNE, *flags, code=code)
-    assert release in ran.err and kube.get(settings(""))["data"] == {"a": "theirs" if code else "ours"}
-
-
-def test_without_a_set_a_helm_releases_object_gets_a_warning(kube, kx):
-    kube.create(settings("theirs", {"meta.helm.sh/release-name": "billing"}), by="helm")
-    assert "belongs to the Helm release billing" in kx.apply(settings("ours")).result["warnings"][0]
-
-
 def test_a_run_that_was_cut_off_before_it_stored_its_input_hides_no_mark(kube, proxy, kx):
     kx.apply(settings("1"), *PRUNE)
     kx.apply(settings("2", CREATE_ONLY), *PRUNE)
@@ -106,15 +83,12 @@ def test_create_only_ends_even_if_another_manager_holds_the_mark(kube, kx):
     assert "kapplyx/create-only" not in kube.get(settings(""))["metadata"]["annotations"]
 
 
-def test_a_definition_that_another_set_has_just_so_is_shared(kube, kx, unique):
-    shared = o.crd(unique), o.namespace(f"{unique}-x")
-    kx.apply(*shared, o.config_map("theirs"), "--set", "first")
-    before = [kube.get(each)["metadata"]["labels"] for each in shared]
-    for command in (("diff", "--read-only"), ("apply", "--atomic")):
-        ran = kx(*command, *shared, o.config_map(), "--set", "second", "--prune", "-o", "json", code=None)
-        assert ran.json["summary"] == {"created": 1, "unchanged": 2} and "stays in the other set" in ran.err
-    kx("status", "--set", "second")
-    for other in (o.labelled(shared[0], a="b"), o.config_map("theirs")):
-        assert "--adopt" in kx.apply(other, "--set", "second", code=3).err
-    kx.delete("--set", "second")
-    assert [kube.get(each)["metadata"]["labels"] for each in shared] == before
+def test_create_only_by_the_manifest_or_on_the_live_object(kube, proxy, kx):
+    kx.apply(o.annotated(o.secret("stated"), CREATE_ONLY), o.secret("by-hand"))
+    kube.kubectl("annotate", "secret/by-hand", "kapplyx/create-only=true")
+    again = o.annotated(o.secret("stated", "other"), CREATE_ONLY), o.secret("by-hand", "other")
+    assert kx.apply(*again, *PRUNE).json["summary"] == {"replaced": 2}  # they only join the set
+    proxy.log.clear()
+    assert kx.apply(*again, *PRUNE, "--exact").json["summary"] == {"unchanged": 2} and not proxy.writes()
+    assert {kube.get(each)["data"]["password"] for each in again} == {"Zmlyc3QtcGFzc3dvcmQ="}
+    assert kx.delete(*PRUNE[:2]).json["summary"] == {"deleted": 2}

@@ -1,0 +1,18 @@
+"""`--create-namespace`."""
+
+from tests.support import objects as o
+
+SET = ("--set", "shop", "--prune")
+
+
+def test_a_missing_namespace_is_created_and_does_not_join_the_set(kube, kx, unique):
+    home = f"{unique}-new"
+    given = (o.config_map(), "-n", home, *SET, "--create-namespace")
+    assert (
+        kx.diff(*given).actions
+        == kx.apply(*given).actions
+        == {f"Namespace/{home}": "created", "ConfigMap/settings": "created"}
+    )
+    assert kx.apply(*given).actions == {"ConfigMap/settings": "unchanged"}
+    assert kx.delete(*SET[:2], "-n", home).json["summary"] == {"deleted": 1}
+    assert "deletionTimestamp" not in kube.get(o.namespace(home))["metadata"]
