@@ -18,7 +18,8 @@ def test_load_apply_and_select(kube, kx, unique):
         assert kapplyx.create_or_replace(cluster, manifest).action == kapplyx.Action.CREATED
         result = kapplyx.create_or_replace(cluster, o.config_map(), dry_run=True)
         assert result.ref == kapplyx.Ref("", "ConfigMap", unique, "settings")
-        assert result.changes == (kapplyx.FieldChange(("metadata", "labels", "app"), "remove", "shop"),)
+        (change,) = result.changes
+        assert (change.path, change.op, change.old) == (("metadata", "labels", "app"), "remove", "shop")
         assert kapplyx.create_or_replace(cluster, o.config_map(), keep=["metadata.labels"]).action == "unchanged"
         assert kapplyx.create_or_replace(cluster, o.config_map("Bad Name")).action == "failed"
         with pytest.raises(kapplyx.InputError, match="kind is missing"):

@@ -154,7 +154,10 @@ def test_deciding_writes_nothing_and_a_change_commits_only_onto_the_state_that_i
     manifest = Manifest(o.config_map(data={"a": "2"}), Source("test"))
     (step,) = build_plan(cluster, [manifest], Options(), ignore).steps
     change = decide(step, cluster.get(step.target), ServerPreview(cluster, []))
-    assert (change.action, change.changes) == ("replaced", ((("data", "a"), "change", "1", "2"),))
+    assert change.action == "replaced"
+    assert [(each.path, each.op, each.old, each.new) for each in change.changes] == [
+        (("data", "a"), "change", "1", "2")
+    ]
     assert not proxy.writes()
     assert commit(cluster, change, [])["data"] == kube.get(o.config_map())["data"] == {"a": "2"}
     with pytest.raises(Conflict):

@@ -119,7 +119,7 @@ def test_the_table_of_defaults_agrees_with_a_real_server(kube, unique):
         ours, theirs = local.with_defaults(step, step.body), cluster.create(step.target, step.body, dry_run=True)
         theirs = o.edited(theirs, {"metadata": dict.fromkeys(("uid", "creationTimestamp", "finalizers"))})
         # An update gets its nulls from the live object.
-        if changes := [each for each in compare.differences(theirs, ours) if each[1:3] != ("remove", None)]:
+        if changes := [each for each in compare.differences(theirs, ours) if (each.op, each.old) != ("remove", None)]:
             wrong[str(step.ref)] = changes
     assert not wrong
 
