@@ -40,9 +40,16 @@ def main() -> int:
     summary = os.environ["GITHUB_STEP_SUMMARY"]
     if command in REPORTING_COMMANDS and not any(word.partition("=")[0] == "--report" for word in words):
         words = ["--report", summary, *words]
-    events = record_events(summary if summary not in words and f"--report={summary}" not in words else None)
+    reports_to_summary = summary in words or f"--report={summary}" in words
+    events: list[Event] = []
+
+    def observe(view: View, event: Event) -> None:
+        events.append(event)
+        if not reports_to_summary and isinstance(event, Finished) and event.report.results:
+            ReportFile(summary).write(event.report, view.dry_run, view.terminal, verbose=view.verbose)
+
     with as_kubeconfig(kubeconfig):
-        code = cli.run([command, *words])
+        code = cli.run([command, *words], observer=observe)
     write_outputs(events, code)
     return Exit.OK if (command, code, fail_on_diff) == ("diff", Exit.FOUND, "false") else code
 
@@ -51,21 +58,6 @@ def bad_input(message: str) -> int:
     Terminal().error(f"the input {message}")
     write_outputs([], Exit.BAD_INPUT)
     return Exit.BAD_INPUT
-
-
-def record_events(summary: str | None) -> list[Event]:
-    """Return a list that gets each event as it is printed. Pass `summary` if `--report` does not write that file."""
-    events: list[Event] = []
-    print_event = View.emit
-
-    def emit(self: View, event: Event) -> None:
-        events.append(event)
-        if summary and isinstance(event, Finished) and event.report.results:
-            ReportFile(summary).write(event.report, self.dry_run, self.terminal, verbose=self.verbose)
-        print_event(self, event)
-
-    View.emit = emit  # type: ignore[method-assign]
-    return events
 
 
 @contextmanager

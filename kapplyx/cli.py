@@ -35,7 +35,7 @@ from kapplyx.manifests.incomplete import with_incomplete_input
 from kapplyx.manifests.loading import Loaded, load_sources
 from kapplyx.manifests.sources import Input
 from kapplyx.output.terminal import Terminal
-from kapplyx.output.view import View
+from kapplyx.output.view import Observer, View
 
 # Plain help, because rich's puts colour into pipes under GitHub Actions and is slow to import.
 app = typer.Typer(
@@ -488,9 +488,9 @@ def _open_ahead(cluster: Cluster, manifests: list[Manifest]) -> None:
     cluster.open_ahead(min(len(manifests) + 1, len(kinds) + 3))
 
 
-def run(args: list[str], program: str = "kapplyx") -> int:
-    """Run one command line and return its exit code."""
-    return exits.run(app, args, program)
+def run(args: list[str], program: str = "kapplyx", *, observer: Observer | None = None) -> int:
+    """Run one command line and return its exit code. `observer` sees the events of apply, diff, delete and rollback."""
+    return exits.run(app, args, program, observer)
 
 
 def main() -> NoReturn:

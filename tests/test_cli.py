@@ -12,6 +12,7 @@ import typer
 
 from kapplyx import cli
 from kapplyx.commandline.help import HEADINGS
+from kapplyx.core.events import Finished
 from tests.support import objects as o
 from tests.support.running import PROGRAM
 
@@ -136,3 +137,11 @@ def test_a_run_that_compares_does_not_import_pydantic(kube, kx):
 
 def test_helms_set_is_explained(kx):
     assert "not Helm's --set" in kx.apply(o.secret(), "--set", "image.tag=2", "--set", "a=b", code=2).err
+
+
+def test_an_observer_sees_the_events_of_its_own_run_only(kube, kx):
+    file, seen = kx.write(o.config_map()), []
+    assert cli.run(["diff", "-f", str(file)], observer=lambda view, event: seen.append((view, event))) == 1
+    kx.apply("-f", file)
+    ((view, finished),) = (each for each in seen if isinstance(each[1], Finished))
+    assert view.dry_run and finished.report.summary == {"created": 1}

@@ -14,6 +14,7 @@ from kapplyx.core.errors import ClusterError, Failure, InputError, Problem
 from kapplyx.core.model import WRITES, Report
 from kapplyx.output import reports
 from kapplyx.output.terminal import Terminal
+from kapplyx.output.view import Observer
 
 
 class Exit(IntEnum):
@@ -33,22 +34,24 @@ def code_of_diff(report: Report) -> Exit:
     return code_of(report) or (Exit.FOUND if any(each.action in WRITES for each in report.results) else Exit.OK)
 
 
-def run(app: typer.Typer, args: list[str], program: str) -> int:
+def run(app: typer.Typer, args: list[str], program: str, observer: Observer | None) -> int:
+    """Run one command line, and turn whatever ends it into an exit code."""
     terminal = Terminal()
-    code = _run(app, args, program, terminal)
+    code = _run(app, args, program, terminal, observer)
     if error := terminal.out.error:
         terminal.error(f"cannot write to stdout, so the output is incomplete: {error.strerror}")
         return Exit.FAILED if code in (Exit.OK, Exit.FOUND) else code
     return code
 
 
-def _run(app: typer.Typer, args: list[str], program: str, terminal: Terminal) -> int:
+def _run(app: typer.Typer, args: list[str], program: str, terminal: Terminal, observer: Observer | None) -> int:
     report = reports.ErrorReport(None)
     try:
         with signals.raising():
             command = typer.main.get_command(_narrowed(app, args))
             report = reports.ErrorReport(report_asked(args, command))
-            return int(command.main(normalise(args or ["--help"], command), program, standalone_mode=False) or 0)
+            words = normalise(args or ["--help"], command)
+            return int(command.main(words, program, standalone_mode=False, obj=observer) or 0)
     except signals.Interrupted as interrupt:
         return interrupt.exit_code
     except SystemExit as leaving:  # typer's, after completing a word or on writing help to a closed pipe

@@ -90,6 +90,7 @@ KubeVersion = Annotated[str | None, Option(metavar="1.NN", help="The Kubernetes 
 class Common:
     """The flags that every command takes, and the terminal and cluster connection that they configure."""
 
+    invocation: typer.Context  # no flag: typer fills it in, and its `obj` is the observer that `cli.run` was given
     kubeconfig: Annotated[str | None, Option(metavar="FILE", help="In place of KUBECONFIG.")] = None
     context: Annotated[str | None, Option(metavar="NAME", help="In place of the current context.")] = None
     namespace: Annotated[
@@ -128,7 +129,7 @@ class Common:
     def view(self, report: str | None, **how: bool) -> View:
         as_json = self.wants_json()
         written = reports.ReportFile(report) if report else None
-        return View(terminal=self.terminal, as_json=as_json, verbose=self.verbose, report=written, **how)
+        return View(self.terminal, as_json, verbose=self.verbose, report=written, observer=self.invocation.obj, **how)
 
     def connect(self, concurrency: int = CONCURRENCY) -> Cluster:
         return connect(

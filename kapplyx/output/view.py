@@ -1,5 +1,6 @@
 """Print the results of `apply`, `diff`, `delete` or `rollback` in the formats that the flags ask for."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from kapplyx.core.events import Event, Finished
@@ -8,8 +9,13 @@ from kapplyx.output import reports
 from kapplyx.output import results as printing
 from kapplyx.output.terminal import Terminal
 
+Observer = Callable[["View", Event], None]
+"""A function that is given each event of a run just before it is printed, with the view that prints it."""
+
 
 class View(NamedTuple):
+    """How one run is shown, as its flags ask."""
+
     terminal: Terminal
     as_json: bool
     dry_run: bool
@@ -17,6 +23,7 @@ class View(NamedTuple):
     verbose: bool = False
     unchanged: bool = True
     report: reports.ReportFile | None = None
+    observer: Observer | None = None
 
     @property
     def needs_details(self) -> bool:
@@ -24,6 +31,8 @@ class View(NamedTuple):
 
     def emit(self, event: Event) -> None:
         """Print an event. Results are printed when the run ends, even if a fatal error ended it."""
+        if self.observer:
+            self.observer(self, event)
         self.terminal.emit(event)
         if isinstance(event, Finished) and (event.report.results or not event.aborted):
             self._print(event.report)
