@@ -23,11 +23,10 @@ from kapplyx.yamlio.repeats import Repeat, second_object
 UNRENDERED = "this is an unrendered {{ }} template; render it first, with helm template for instance"
 
 _DOCUMENT_COST = 25  # in values, so that millions of empty documents are past the limit too
-# Concatenated files bring their byte order marks with them.
-_MARKER = re.compile(r"\n\ufeff?(?:---(?=\s|#|\Z)|\.\.\.(?=[ \t]*(?:#.*)?$))", re.MULTILINE)
+_MARKER = re.compile(r"\n(?:---(?=\s|#|\Z)|\.\.\.(?=[ \t]*(?:#.*)?$))", re.MULTILINE)
 _PREAMBLE = re.compile(r"(?:[ \t]*+(?:#.*+)?\n|%.*+\n)*+")
 _HELM_SOURCE = re.compile(r"\s*+# Source: (\S{1,300}\.\w+)[ \t]*\n")
-_JSON_GAP = re.compile(r"[\s\ufeff]*")
+_GAP = re.compile(r"\s*")
 _QUOTED = re.compile(r""" ?(?:'(?![,:\]}\-?]')[^']*'|"[^"]*")""")
 # A template that starts a value, or one whose own quotes end the string around it.
 _TEMPLATE = re.compile(r"""(?:^|[:\-\[,] )\s*+(?:\{\{|"[^"{]*+\{\{[^}"\\]*+")""")
@@ -146,11 +145,16 @@ class Reader:
 
 
 def _decode(data: bytes) -> str:
+    """Return a file's text, without the byte order marks of the files that were concatenated to make it."""
     try:
-        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0))
         raise Malformed("this is not UTF-8 or UTF-16 text; save the file as UTF-8", line) from None
+    if "\ufeff" in text and re.match(r"[\s\ufeff]*\{", text):
+        # JSON files need no newline between them, so a mark may also follow a } that is in no string.
+        text = re.sub(r'("(?:[^"\\\n]|\\.)*+"?)|(\}\s*)\ufeff[ \t\ufeff]*', r"\1\2", text)
+    return re.sub(r"(?m)^\ufeff+", "", text) if "\ufeff" in text else text
 
 
 def _chunks(text: str) -> Iterator[tuple[int, str]]:
@@ -159,9 +163,9 @@ def _chunks(text: str) -> Iterator[tuple[int, str]]:
     line, start = 0, 0
     for marker in _MARKER.finditer(text):
         chunk = text[start : marker.start()]
-        yield line, _tidy(chunk)
+        yield line, chunk.removesuffix("\n") + "\n"
         line, start = line + chunk.count("\n") + 1, marker.end()
-    yield line, _tidy(text[start:])
+    yield line, text[start:].removesuffix("\n") + "\n"
 
 
 def _template_of(chunk: str, previous: str | None) -> str | None:
@@ -169,11 +173,6 @@ def _template_of(chunk: str, previous: str | None) -> str | None:
     if named := _HELM_SOURCE.match(chunk):
         return named[1]
     return previous if previous and "crds" in previous.split("/") and "/templates/" not in previous else None
-
-
-def _tidy(chunk: str) -> str:
-    chunk = chunk.replace("\n\ufeff", "\n")
-    return chunk if chunk.endswith("\n") else chunk + "\n"
 
 
 def _parse(text: str, budget: Budget) -> tuple[list[tuple[Any, int]], list[tuple[str, int]]]:
@@ -234,7 +233,7 @@ def _line(text: str, number: int) -> str:
 
 
 def _skip(text: str, position: int) -> int:
-    gap = _JSON_GAP.match(text, position)
+    gap = _GAP.match(text, position)
     return gap.end() if gap else position
 
 

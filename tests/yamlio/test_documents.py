@@ -152,6 +152,29 @@ def test_where_kubectl_would_lose_or_refuse_a_document(text, expected):
     assert read(text.encode()) == expected
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["a: 1\n", "---\nb: 2\n"],
+        ["a: 1\r\n---\r\n", "# note\r\nb: 2\r\n"],
+        ["", "a: 1\n---\n", "b: 2"],
+        ['{"a": 1}\n', '{"b": 2}\n'],
+        ["\n", '{"a": 1}', "", '{"b": 2} ', ""],
+    ],
+)
+def test_files_that_each_have_a_byte_order_mark_can_be_concatenated(files):
+    assert read(b"".join(each.encode("utf-8-sig") for each in files)) == [{"a": 1}, {"b": 2}]
+
+
+@pytest.mark.parametrize("text", ['{"b": "\\"", "a": "}\ufeff{"}', "a: '}\ufeff{'", "a: |-\n  }\ufeff{"])
+def test_a_byte_order_mark_inside_a_value_stays(text):
+    assert read(text.encode("utf-8-sig"))[0]["a"] == "}\ufeff{"
+
+
+def test_a_json_document_does_not_cost_a_later_yaml_value_its_byte_order_mark():
+    assert read("{}\n---\na: |-\n  \ufeffb".encode()) == [{}, {"a": "\ufeffb"}]
+
+
 texts = (
     st.sampled_from(SCALARS)
     | st.text(st.characters(exclude_categories=["Cs"]), max_size=8)
