@@ -8,6 +8,7 @@ from kapplyx.core.errors import KapplyxError
 from kapplyx.core.events import Error, Event, Finished, errors_of
 from kapplyx.core.model import Action, Ref, Result, WatchEvent
 from kapplyx.core.paths import format_path, without
+from kapplyx.core.text import abridged
 from kapplyx.output import results
 from kapplyx.output.terminal import Terminal
 from kapplyx.rules.masking.redact import masked
@@ -55,10 +56,8 @@ def print_actions(terminal: Terminal, event: Event, *, as_json: bool) -> None:
             terminal.out.json({"time": now, **results.as_json(result)})
             continue
         paths = [format_path(change.path) for change in result.changes if result.action != Action.CREATED]
-        if paths[_PATHS_SHOWN:]:
-            paths[_PATHS_SHOWN:] = [f"and {len(paths) - _PATHS_SHOWN} more"]
         notes = [f"namespace {result.ref.namespace}"] if result.ref.namespace else []
-        details = "; ".join(filter(None, [", ".join(paths), result.error, *result.warnings]))
+        details = "; ".join(filter(None, [abridged(paths, _PATHS_SHOWN), result.error, *result.warnings]))
         action = (result.action, results.STYLES[result.action])
         terminal.out.line((now, "dim"), f" {result.ref} ", action, results.aside(notes), details and f": {details}")
 
