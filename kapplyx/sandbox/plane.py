@@ -5,7 +5,6 @@ import secrets
 import socket
 import ssl
 import subprocess
-from collections.abc import Sequence
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 
@@ -18,15 +17,12 @@ START_TIMEOUT = 120
 
 
 class ControlPlane:
-    def __init__(
-        self, folder: Path, binaries: Path, server_flags: Sequence[str] = (), *, heartbeats: bool = True
-    ) -> None:
+    def __init__(self, folder: Path, binaries: Path, *, heartbeats: bool = True) -> None:
         """Prepare a control plane. Without `heartbeats`, a Node stays Ready although nothing renews its Lease."""
         self._heartbeats = heartbeats
         self.kubeconfig = folder / "kubeconfig"
         self._folder = folder
         self._binaries = binaries
-        self._server_flags = server_flags
         self._token = secrets.token_urlsafe(32)
         self._port = 0
         # kube-apiserver makes this pair before it reads any key, so the key can sign tokens too.
@@ -79,7 +75,6 @@ class ControlPlane:
             f"--service-account-signing-key-file={self._key}",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--allow-privileged",
-            *self._server_flags,
         )
         self._await("/readyz", deadline)
         self._await("/api/v1/namespaces/default", deadline)

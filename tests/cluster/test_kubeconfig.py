@@ -241,8 +241,14 @@ def test_client_certificates_leave_no_file_behind(binaries, kx, use_config, monk
         "client-key-data": base64.b64encode(key).decode(),
     }
     from_plugin = plugin(kx.folder, {"clientCertificateData": certificate.decode(), "clientKeyData": key.decode()})
+
+    class TrustingOurClients(ControlPlane):
+        def _spawn(self, name, *flags):
+            trust = [f"--client-ca-file={kx.folder / 'clients.crt'}"] if name == "kube-apiserver" else []
+            super()._spawn(name, *flags, *trust)
+
     with tempfile.TemporaryDirectory() as folder:
-        plane = ControlPlane(Path(folder), binaries, [f"--client-ca-file={kx.folder / 'clients.crt'}"])
+        plane = TrustingOurClients(Path(folder), binaries)
         try:
             plane.start(Deadline())
             (scratch := kx.folder / "scratch").mkdir()
