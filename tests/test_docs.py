@@ -17,7 +17,7 @@ from tests.support.action import Step, expanded
 from tests.support.running import PROGRAM, ROOT
 from tests.support.shop import image
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
