@@ -26,7 +26,7 @@ class Error(Message):
     """Something that went wrong in a command that goes on, as `sync` does."""
 
     source: Source | None = None
-    """The place in the input that the text starts by naming."""
+    """The place in the input that the text is about."""
 
 
 class Started(NamedTuple):
@@ -61,9 +61,9 @@ Emit = Callable[[Event], None]
 
 
 def errors_of(error: KapplyxError) -> list[Error]:
-    """One for each problem."""
+    """Return an event for each problem that an exception tells of."""
     if isinstance(error, InputError):
-        return [Error(str(problem), problem.source) for problem in error.problems]
+        return [Error(problem.message, problem.source) for problem in error.problems]
     return [Error(str(error))]
 
 

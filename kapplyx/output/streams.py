@@ -75,8 +75,8 @@ def logging_fatal_errors(terminal: Terminal, *, as_json: bool) -> Iterator[None]
 
 def _print_error(terminal: Terminal, error: Error) -> None:
     """Print an error as a failed result with no object, so that every line has the same keys."""
-    text = error.text.removeprefix(f"{error.source}: ") if error.source else error.text
-    result = Result(action=Action.FAILED, ref=Ref("", "", "", ""), api_version="", source=error.source, error=text)
+    nothing = Ref("", "", "", "")
+    result = Result(action=Action.FAILED, ref=nothing, api_version="", source=error.source, error=error.text)
     line = {"time": _now(), **results.as_json(result), "apiVersion": None, "kind": None, "name": None}
     terminal.out.json(line)
 

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TextIO
 from weakref import WeakKeyDictionary
 
+from kapplyx.core.errors import Problem
 from kapplyx.core.events import Advanced, Error, Event, Finished, Note, Started, Warn, Written
 from kapplyx.core.model import Action, Ref
 from kapplyx.core.text import abridged
@@ -119,8 +120,8 @@ class Terminal:
                 self.note(text)
             case Warn(text):
                 self.warn(text)
-            case Error(text):
-                self.error(text)
+            case Error(text, source):
+                self.error(str(Problem(text, source)))
             case Started(activity, total):
                 self._begin(activity, total)
             case Advanced() if self._progress:
