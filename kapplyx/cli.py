@@ -6,10 +6,9 @@ Imports are most of a short run, so each command imports what it alone needs.
 import os
 import sys
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 from typer import Argument, Option
@@ -29,13 +28,16 @@ from kapplyx.commandline.flags import (
     parse_duration,
 )
 from kapplyx.core.errors import InputError
-from kapplyx.core.model import Manifest
+from kapplyx.core.model import Manifest, Report
 from kapplyx.core.options import HISTORY, Hooks, Logs, Mode, Options, Preflight
 from kapplyx.manifests.incomplete import with_incomplete_input
 from kapplyx.manifests.loading import Loaded, load_sources
 from kapplyx.manifests.sources import Input
 from kapplyx.output.terminal import Terminal
 from kapplyx.output.view import Observer, View
+
+if TYPE_CHECKING:
+    from kapplyx.release.review import PlanFile
 
 # Plain help, because rich's puts colour into pipes under GitHub Actions and is slow to import.
 app = typer.Typer(
@@ -101,11 +103,7 @@ def apply(
     cli_sandbox.check_flags(common, in_sandbox, kube_version, nodes)
     chart = charts.input(common, given, options, is_review=bool(plan), has_own_note=bool(rollout.note))
     manifests, options = _load_to_apply(given, options, common.terminal, with_chart=bool(chart))
-    reviewed = None
-    if plan:
-        from kapplyx.release import review
-
-        reviewed = review.Review(plan)
+    review = _plan_file(plan) if plan else None
     with ExitStack() as stack:
         if in_sandbox:
             common.kubeconfig = stack.enter_context(cli_sandbox.temporary(common.terminal, kube_version, nodes))
@@ -115,7 +113,13 @@ def apply(
 
         if in_sandbox:
             cli_sandbox.create_missing_namespaces(cluster, manifests, common.terminal)
-        return code_of(release.apply(cluster, manifests, options, view.emit, reviewed, chart))
+        return code_of(release.apply(cluster, manifests, options, view.emit, chart=chart, review=review))
+
+
+def _plan_file(name: str) -> "PlanFile":
+    from kapplyx.release.review import PlanFile
+
+    return PlanFile(name)
 
 
 @command(app, "diff")
@@ -151,44 +155,49 @@ def diff(
     has_input = files.filename or files.kustomize or any(vars(charts).values())
     if (first is not None or to) and (has_input or not (first and apply_flags.set_name)):
         raise InputError("to compare revisions, pass --set and --from, perhaps --to, and no input")
-    if apply_flags.set_name and not has_input:
-        if save_plan or labels.selector(common.terminal):
-            raise InputError("--save-plan and label filters need an input")
-        home = Input(namespace=common.namespace, default_namespace=files.default_namespace)
-        options = apply_flags.options(common, home, mode=mode, preflight=preflight or Preflight.OFF, details=True)
-        return _diff_stored(common, apply_flags, options, view, first, to)
-    if save_plan and common.show_secrets:
+    if has_input or not apply_flags.set_name:
+        given = files.input(common, labels, with_chart=bool(charts.chart))
+        options = apply_flags.options(
+            common, given, mode=mode, preflight=preflight or Preflight.WARN, rerun=rerun, details=True
+        )
+        return code_of_diff(_diff_input(common, charts, given, options, view, apply_flags.concurrency, save_plan))
+    if save_plan or labels.selector(common.terminal):
+        raise InputError("--save-plan and label filters need an input")
+    home = Input(namespace=common.namespace, default_namespace=files.default_namespace)
+    options = apply_flags.options(common, home, mode=mode, preflight=preflight or Preflight.OFF, details=True)
+    return code_of_diff(_diff_stored(common, options, view, apply_flags.concurrency, first, to))
+
+
+def _diff_input(
+    common: Common, charts: ChartFlags, given: Input, options: Options, view: View, concurrency: int, plan: str | None
+) -> Report:
+    """Compare files or a chart with the cluster, and save the result as `plan` if that is given."""
+    if plan and common.show_secrets:
         raise InputError("--save-plan takes no --show-secrets, since a plan holds no Secret value")
-    given = files.input(common, labels, with_chart=bool(charts.chart))
-    options = apply_flags.options(
-        common, given, mode=mode, preflight=preflight or Preflight.WARN, rerun=rerun, details=view.needs_details
-    )
     chart = charts.input(common, given, options, is_review=True)
     manifests, options = _load_to_apply(given, options, common.terminal, with_chart=bool(chart))
-    with common.interruptible_cluster(apply_flags.concurrency) as cluster:
+    with common.interruptible_cluster(concurrency) as cluster:
         _open_ahead(cluster, manifests)
         from kapplyx.release import apply as release  # imported here, while the connections open
 
-        found = release.apply(cluster, manifests, options, view.emit, chart=chart)
-        if save_plan and found.ok:
+        save = None
+        if plan:
             from kapplyx.release import review
 
-            if chart:
-                manifests, options = chart.manifests, replace(options, chart_values=chart.values)
-            review.save(cluster, manifests, options, found, save_plan)
-    return code_of_diff(found)
+            save = partial(review.save, plan)
+        return release.apply(cluster, manifests, options, view.emit, chart=chart, save=save)
 
 
 def _diff_stored(
-    common: Common, apply_flags: ApplyFlags, options: Options, view: View, first: int | None, to: int | None
-) -> int:
-    """`diff` with no input: two revisions against each other, or else the cluster against the last good one."""
+    common: Common, options: Options, view: View, concurrency: int, first: int | None, to: int | None
+) -> Report:
+    """Compare two revisions with each other, or else the cluster with the last good one."""
     from kapplyx.release import stored
 
-    with common.interruptible_cluster(apply_flags.concurrency) as cluster:
+    with common.interruptible_cluster(concurrency) as cluster:
         if first:
-            return code_of_diff(stored.between(cluster, options, first, to, view.emit))
-        return code_of_diff(stored.drift(cluster, options, view.emit))
+            return stored.between(cluster, options, first, to, view.emit)
+        return stored.drift(cluster, options, view.emit)
 
 
 @command(app, "delete")

@@ -60,12 +60,8 @@ def differences(old: Body, new: Body, *, most: int | None = None) -> list[FieldC
     return [change for _, change in sorted(found, key=lambda pair: pair[0]) if not _is_void(change, custom)]
 
 
-def stated_differences(live: Body, manifest: Body) -> list[FieldChange]:
-    """Return the differences in fields that the manifest states, for when no server has filled in its defaults."""
-    return list(filter(_is_stated, differences(live, manifest)))
-
-
-def _is_stated(change: FieldChange) -> bool:
+def is_stated(change: FieldChange) -> bool:
+    """Whether the new body says so itself. A field that it only leaves out may come back as a default."""
     return change.op != "remove" or isinstance(change.path[-1], int)
 
 
@@ -97,8 +93,8 @@ def asks_for_any(live: Body, body: Body, changes: Sequence[FieldChange]) -> bool
 
 def _accounts_for_any(sent: Sequence[FieldChange], changes: Iterable[FieldChange]) -> bool:
     is_sent = touching(sent, loosely=True)
-    is_stated = touching(filter(_is_stated, sent), loosely=True)
-    return any((is_stated if change.op == "change" else is_sent)(change.path) for change in changes)
+    is_asked = touching(filter(is_stated, sent), loosely=True)
+    return any((is_asked if change.op == "change" else is_sent)(change.path) for change in changes)
 
 
 def _steps(path: Path, loosely: bool) -> Path:

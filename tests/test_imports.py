@@ -1,8 +1,6 @@
 import grimp
-import pytest
 
 
-@pytest.mark.xfail(reason="release/apply.py and release/review.py import each other", strict=True)
 def test_no_module_imports_itself_through_others():
     """Imports inside functions and under TYPE_CHECKING count too."""
     graph = grimp.build_graph("kapplyx", cache_dir=None)

@@ -1,39 +1,49 @@
 """What a write would do, and how to ask the server by sending it as a dry run."""
 
+from abc import ABC, abstractmethod
 from contextlib import suppress
-from typing import Protocol
 
 from kapplyx.cluster.client import METADATA, Cluster
 from kapplyx.cluster.deletion import delete_object
 from kapplyx.cluster.request import JSON
-from kapplyx.core.errors import ApiError, Conflict, NotFound
+from kapplyx.core.errors import ApiError, Conflict, Invalid, NotFound
 from kapplyx.core.model import Body, Collection
 from kapplyx.core.outcome import CheckedBy
 from kapplyx.core.paths import with_value
 from kapplyx.core.plan import DeleteTarget, Step
 
 
-class Preview(Protocol):
-    """A way to predict writes. A method raises what the real write would, or returns None if it says so."""
+class Preview(ABC):
+    """A way to predict writes. A method raises what the real write would. By default nothing is refused."""
 
     checked_by: CheckedBy
     _cluster: Cluster
 
-    def create(self, step: Step) -> None: ...
+    def create(self, step: Step) -> None:
+        """Raise if the object could not be created."""
+        return
 
+    @abstractmethod
     def update(self, step: Step, body: Body, live: Body) -> Body:
         """The object as it would be stored in place of `live`, with defaults filled in and values normalised."""
 
     def try_update(self, step: Step, body: Body, live: Body) -> Body | None:
         """Like `update`, for a body that will never be written. Return None if it is refused."""
+        with suppress(Invalid):
+            return self.update(step, body, live)
+        return None
 
     def with_defaults(self, step: Step, body: Body) -> Body | None:
         """Return `body` as the server would store it on a create, or None if that cannot be known."""
+        return None
 
     def validate_as_new(self, step: Step, body: Body) -> None:
         """Raise if `body` would be refused as a new object, although an object of its name exists."""
+        return
 
-    def delete(self, step: Step, live: Body) -> None: ...
+    def delete(self, step: Step, live: Body) -> None:
+        """Raise if the object could not be deleted."""
+        return
 
     def neighbours(self, collection: Collection, *, metadata_only: bool = False) -> list[Body]:
         """List other objects that a write may affect. Return none if that fails, as the right to list is optional."""

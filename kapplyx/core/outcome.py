@@ -3,10 +3,10 @@
 Both hold Secret values unmasked. Printers see only the `Result` that `release/results.py` makes of an outcome.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from kapplyx.core.errors import Failure, Source
 from kapplyx.core.model import WRITES, Action, Body, FieldChange, KeptField, Ref, Target
@@ -211,6 +211,19 @@ class Outcomes:
     @property
     def ok(self) -> bool:
         return all(outcome.ok for outcome in self._by_target.values())
+
+
+class ChangeSet(NamedTuple):
+    """All that a run would do. `release/change_set.py` makes it, and nothing is written for that."""
+
+    outcomes: Outcomes
+    """Each write, delete and hook: its live state, its body, and whether the server has accepted it in a dry run."""
+    hook_event: str | None = None
+    """`install`, `upgrade` or `rollback`, if its hooks are due."""
+    hooks: Sequence[Step] = ()
+    """The hooks and tests that would run, in order."""
+    warnings: Sequence[str] = ()
+    """What there is to say of the prune, and of no one object."""
 
 
 class Stop(Failure):

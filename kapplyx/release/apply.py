@@ -8,11 +8,11 @@ from kapplyx.core.errors import ClusterError, Failure
 from kapplyx.core.events import Emit, Note, Started
 from kapplyx.core.model import Manifest, Report
 from kapplyx.core.options import Mode, Options
-from kapplyx.core.outcome import Stop
+from kapplyx.core.outcome import ChangeSet, Outcomes, Stop
 from kapplyx.core.plan import Plan
-from kapplyx.release.diff import preview
+from kapplyx.release.change_set import Review, change_set, is_needed_first, refuse_if_failed
+from kapplyx.release.diff import Save, preview
 from kapplyx.release.plan import build_plan, start_discovery, warn_of_idle_rules
-from kapplyx.release.preview.check import Checked, check_first, must_check_first
 from kapplyx.release.results import not_opened
 from kapplyx.release.run import Run
 from kapplyx.release.sets.session import Session, Sessions
@@ -27,7 +27,7 @@ from kapplyx.release.waiting.wait import wait_until_ready
 
 if TYPE_CHECKING:
     from kapplyx.release.render import ChartInput
-    from kapplyx.release.review import Review
+    from kapplyx.release.review import PlanFile
 
 
 def apply(
@@ -35,10 +35,15 @@ def apply(
     manifests: Sequence[Manifest],
     options: Options,
     emit: Emit,
-    review: "Review | None" = None,
+    *,
     chart: "ChartInput | None" = None,
+    review: "PlanFile | None" = None,
+    save: Save | None = None,
 ) -> Report:
-    """One result an object, in the plan's order. A fatal error is raised after `Finished` has told what was done."""
+    """Apply manifests, or in a dry run say what that would do. The report has one result an object, in their order.
+
+    A fatal error is raised after `Finished` has told what was done.
+    """
     sessions = Sessions(cluster, options, emit)
     while True:
         with sessions.next() as session:  # ends early if `acquire` finds that another run has had the set meanwhile
@@ -50,33 +55,36 @@ def apply(
             else:
                 plan = build_plan(session.cluster, manifests, options, emit, discovery())
             warn_of_idle_rules(plan, emit)
-            if review and (refusal := review.refusal(session, plan, emit)):
-                return refusal
             plan = review.as_reviewed(session, plan) if review else plan
-            return (roll_out if options.mode == Mode.WRITE else preview)(session, plan, emit)
+            if options.mode == Mode.WRITE:
+                return roll_out(session, plan, emit, review)
+            return preview(session, plan, emit, review, save)
 
 
-def roll_out(session: Session, plan: Plan, emit: Emit) -> Report:
+def roll_out(session: Session, plan: Plan, emit: Emit, review: Review | None = None) -> Report:
     """Make the cluster say what the plan says. Nothing is written to an existing set before `session.acquire()`.
 
     A step yields outcomes as it works, so `done.add(step(...))` runs the step and keeps what came of each object.
     """
     run = Run(session, plan, emit)
     prune.check_limits(run)
-    done, checked = run.first_outcomes(), Checked()
+    done, changes = run.first_outcomes(), ChangeSet(Outcomes())
     with run.results.close_set_and_report(done):
         try:
-            if must_check_first(plan):
-                checked = check_first(run)  # a dry run of everything; raises Stop if that fails
+            if review or is_needed_first(plan):
+                predicted = change_set(run, Outcomes(done))
+                refuse_if_failed(run, predicted, review)
+                changes = predicted
+                hooks.expect(run, changes)
             run.emit(Started("Applying", len(plan.steps)))
-            done.add(prepare_record(run, done, checked))
-            if session.is_new or checked.runs_hooks:
+            done.add(prepare_record(run, done, changes))
+            if session.is_new or changes.hooks:
                 session.acquire()
-            done.add(hooks.run_pre_hooks(run, done, checked))
+            done.add(hooks.run_pre_hooks(run, done, changes))
             for wave in plan.waves:
                 for phase in filter(None, map(done.untried, wave.phases)):
                     run.live.read(phase, wave, Mode.WRITE)
-                    settled, writes = decide(run, phase, done, checked.trial)  # reads and dry runs only
+                    settled, writes = decide(run, phase, done, changes.outcomes)  # reads and dry runs only
                     done.add(settled)
                     if writes:
                         session.acquire()
@@ -86,21 +94,21 @@ def roll_out(session: Session, plan: Plan, emit: Emit) -> Report:
                     run.live.expire()
                 if not done.ok:
                     raise Stop(EARLIER_WAVE_FAILED)
-            done.add(confirm_verdict(run, done, hooks_follow=checked.hooks_follow))
+            done.add(confirm_verdict(run, done, hooks_follow=hooks.job_follows(changes)))
             if done.ok:
-                done.add(hooks.run_post_hooks_and_tests(run, done, checked))
-                done.add(confirm_workloads(run, done) if checked.hooks_follow else ())
+                done.add(hooks.run_post_hooks_and_tests(run, done, changes))
+                done.add(confirm_workloads(run, done) if hooks.job_follows(changes) else ())
         except Failure as reason:  # Stop, a timeout, a signal, or a lock that is refused or lost
             done.add(skip_the_rest(run, done, reason))
         except ClusterError:  # the server or the login has gone
             if plan.options.atomic:
-                done.add_undone(undo(run, done, checked.trial))
+                done.add_undone(undo(run, done, changes.outcomes))
             raise
         done.add(explain(run, done))
         if done.ok:
             done.add(prune.acquire_and_prune(run, done))
         elif plan.options.atomic:
-            done.add_undone(undo(run, done, checked.trial))
+            done.add_undone(undo(run, done, changes.outcomes))
         elif plan.options.prune:
             run.emit(Note(prune.NOTHING_PRUNED))
     return run.results.report

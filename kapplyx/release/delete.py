@@ -6,7 +6,7 @@ from dataclasses import replace
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Failure, NoSuchKind
-from kapplyx.core.events import Emit, Note
+from kapplyx.core.events import Emit, Note, Warn
 from kapplyx.core.model import Action, Body, Manifest, Ref, Report
 from kapplyx.core.options import Hooks, Mode, Options
 from kapplyx.core.outcome import Outcome, Outcomes, State, Stop
@@ -21,7 +21,7 @@ from kapplyx.release.sets.members import list_members
 from kapplyx.release.sets.session import Session, Sessions, SetSession
 from kapplyx.release.steps.delete import MemberChecks, delete_in_order
 from kapplyx.release.steps.hooks import run_hooks
-from kapplyx.release.steps.prune import warn_of_doubtful
+from kapplyx.release.steps.prune import doubtful_warning
 from kapplyx.rules.formats.record import as_not_installed, was_deleted
 from kapplyx.rules.kinds import NAMESPACE
 from kapplyx.rules.ordering import hooks
@@ -114,7 +114,7 @@ def _between_hooks(
     wait = run.options.wait or bool(post)
     try:
         if run.options.mode != Mode.WRITE:
-            yield from preview_hooks(run, hooks.DELETE)
+            yield from preview_hooks(run, hooks.for_run(run.plan.runnable_hooks, hooks.DELETE))
             yield from delete_in_order(run, targets, Action.DELETED, checks, wait=wait)
             return
         yield from run_hooks(run, done, "pre-delete")
@@ -134,7 +134,8 @@ def _delete_members(run: Run, session: SetSession, body: Body, done: Outcomes) -
     applyset, wait = session.set, run.options.wait
     record = DeleteTarget(applyset.record, body)
     found = list_members(run.cluster, applyset, run.scope)
-    warn_of_doubtful(found.doubtful, run.emit)
+    for ref in found.doubtful:
+        run.emit(Warn(doubtful_warning(ref)))
     targets, spared = MemberChecks(run, set(), going=[record]).choose(found.members)
     home = [each for each in targets if each.ref == applyset.home]
     others = [each for each in targets if each.ref != applyset.home]

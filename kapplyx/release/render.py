@@ -39,9 +39,7 @@ class ChartInput:
         self._given = given._replace(files=(), kustomize=None, allow_empty=True)
         self._may_be_empty = given.allow_empty
         self._has_own_note = has_own_note
-        self.values = helm.values() if is_review else ()
-        self.manifests: list[Manifest] = []
-        """The whole input of the latest plan."""
+        self._values = helm.values() if is_review else ()
 
     def plan(self, session: Session, files: Sequence[Manifest], options: Options, emit: Emit) -> Plan:
         """Render the chart, and plan it together with the objects of `-f` and `-k`."""
@@ -64,8 +62,8 @@ class ChartInput:
                 raise
             emit(Warn(_NO_LOOKUPS))
             rendered = self._render(session, release, emit, lookups=False)
-        self.manifests = [*files, *rendered]
-        if not (self.manifests or self._may_be_empty):
+        manifests = [*files, *rendered]
+        if not (manifests or self._may_be_empty):
             raise InputError(
                 f"no object matches the selector {self._given.selector}; pass --allow-empty if that is intended"
             )
@@ -73,8 +71,8 @@ class ChartInput:
             options = replace(
                 options, note=", ".join(filter(None, (about.result(), options.note)))[:LONGEST_NOTE] or None
             )
-        options = replace(options, chart_values=self.values)
-        return build_plan(cluster, self.manifests, options, emit, look_up_kinds(cluster, self.manifests, resources))
+        options = replace(options, chart_values=self._values)
+        return build_plan(cluster, manifests, options, emit, look_up_kinds(cluster, manifests, resources))
 
     def _render(self, session: Session, release: Release, emit: Emit, *, lookups: bool) -> list[Manifest]:
         cluster = session.cluster

@@ -73,7 +73,7 @@ class RunResults:
             not_rolled_back=tuple(each.ref for each in outcomes if each.rollback_error),
             not_ready_again=tuple(each.ref for each in outcomes if each.not_ready_again),
         )
-        results = tuple(map(self._result, outcomes))
+        results = tuple(map(self.result_of, outcomes))
         context = self._session.cluster.context
         self.report = Report(results, context, revision, done.rollback, done.rollback_ready, undo)
         self.emit_masked(Finished(self.report, aborted))
@@ -103,7 +103,8 @@ class RunResults:
         if actions := tuple((each.ref, each.action) for each in outcomes if each.action and each.writes):
             self.emit_masked(Written(actions))
 
-    def _result(self, outcome: Outcome) -> Result:
+    def result_of(self, outcome: Outcome) -> Result:
+        """What users may see of an outcome."""
         own = Masker(*self._own_secrets(outcome))
 
         def mask(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Save what a diff showed, and later apply only if that is still just what would happen."""
+"""Saved plans: store the change set that a diff showed, and later apply only if a new one is the same."""
 
 import json
 import shlex
@@ -8,60 +8,62 @@ from dataclasses import replace
 from pathlib import Path
 
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.errors import ApiError, Failure, Forbidden, InputError, Problem, Source
-from kapplyx.core.events import Emit, Finished, Note, ignore
-from kapplyx.core.model import PART_OF, WHOLE_KIND, Action, Manifest, Ref, Report, Result, Target
+from kapplyx.core.errors import ApiError, Failure, InputError, Problem, Source
+from kapplyx.core.events import Note, ignore
+from kapplyx.core.model import PART_OF, WHOLE_KIND, Action, Body, Manifest, Ref, Result, Target
 from kapplyx.core.options import Mode, Options, Preflight
+from kapplyx.core.outcome import ChangeSet, Outcome, Outcomes, State, Stop
 from kapplyx.core.paths import dig
 from kapplyx.core.plan import Plan
-from kapplyx.core.pool import gather
 from kapplyx.core.text import abridged
-from kapplyx.release.apply import apply
+from kapplyx.release.change_set import change_set
+from kapplyx.release.results import RunResults
+from kapplyx.release.run import Run
 from kapplyx.release.sets.applyset import ApplySet
 from kapplyx.release.sets.session import Session
 from kapplyx.rules.annotations import CONFIG_VERSION
 from kapplyx.rules.fields import managed_fields
-from kapplyx.rules.formats import rewrites, saved_plan
+from kapplyx.rules.formats import plan_v1, rewrites, saved_plan
 from kapplyx.rules.formats.saved_plan import SavedPlan, name_of
-from kapplyx.rules.kinds import NAMESPACES, SECRETS
-from kapplyx.rules.ordering.hooks import hook_of
+from kapplyx.rules.kinds import NAMESPACES
+from kapplyx.rules.ordering.hooks import for_event, hook_of
 
 _REPLICAS = ("spec", "replicas")
 
 
-def save(cluster: Cluster, manifests: Sequence[Manifest], options: Options, report: Report, file: str) -> None:
+def save(file: str, run: Run, changes: ChangeSet) -> None:
+    """Write a change set to a plan file, for `diff --save-plan`."""
+    cluster, options, manifests = run.cluster, run.options, run.plan.manifests
     salt, namespace = saved_plan.new_salt(), options.set_namespace or cluster.namespace
     hashes, secrets = saved_plan.hash_input(manifests, salt)
-    read_only = options.mode == Mode.LOCAL_PREVIEW
-    unread = [each for each in report.results if each.action == Action.SKIPPED and each.source and not each.hook]
-    intents = saved_plan.intents_of(report, manifests, salt)
+    results = _results(run, changes, manifests, saved_plan.VERSION)
+    intents = saved_plan.intents_of(results, manifests, salt, saved_plan.VERSION)
+    unseen = [each for each in changes.outcomes if each.state == State.UNSEEN]
+    unknown = {name: each.known_at_apply for name, each in saved_plan.by_name(manifests) if each.known_at_apply}
     plan = SavedPlan(
         server=cluster.server,
         namespace=namespace,
         namespace_uid=_uid(cluster, namespace),
         set=_set(cluster, options),
-        read_only=read_only,
+        read_only=options.mode == Mode.LOCAL_PREVIEW,
         salt=salt,
         input=hashes,
         secrets=secrets,
         intents=intents,
-        unread=[name_of(each.ref) for each in unread if read_only],
-        overwritten=_hash_live(cluster, saved_plan.masked_paths(report, intents), salt),
-        unlisted=[str(each.ref) for each in report.results if each.ref.name == WHOLE_KIND and not each.source],
-        known_at_apply={
-            name: each.known_at_apply for name, each in saved_plan.by_name(manifests) if each.known_at_apply
-        },
+        unread=[name_of(each.ref) for each in unseen if each.source],
+        overwritten=_hash_live(changes, saved_plan.masked_paths(results, intents), salt),
+        unlisted=[str(each.ref) for each in unseen if not each.source],
+        known_at_apply=unknown,
+        values=saved_plan.slow_hash(options.chart_values, salt) if unknown else None,
     )
-    if plan.known_at_apply:
-        plan = replace(plan, values=saved_plan.slow_hash(options.chart_values, salt))
     try:
         Path(file).write_text(saved_plan.dumps(plan), encoding="utf-8")
     except OSError as error:
         raise InputError([Problem(f"cannot write the plan: {error.strerror}", Source(file))]) from None
 
 
-class Review:
-    """A plan file, for `apply --plan`."""
+class PlanFile:
+    """A saved plan, to which `apply --plan` holds its own change set."""
 
     def __init__(self, file: str) -> None:
         try:
@@ -69,37 +71,50 @@ class Review:
         except OSError as error:
             raise InputError([Problem(f"cannot read it: {error.strerror}", Source(file))]) from None
 
-    def refusal(self, session: Session, plan: Plan, emit: Emit) -> Report | None:
-        """None if the run would do just what was reviewed. If another run gets in first, `acquire` will notice."""
-        cluster, saved, options = session.cluster, self._saved, plan.options
-        plan = replace(plan, manifests=saved_plan.as_reviewed(plan.manifests, saved))
-        # Made in the same way as the review, or the two could differ with nothing changed.
-        mode = Mode.of(dry_run=True, read_only=saved.read_only)
-        trial = apply(
-            cluster,
-            plan.manifests,
-            replace(options, mode=mode, show_secrets=False, preflight=Preflight.OFF, test=False),
-            ignore,
-        )
-        causes = _other_premises(cluster, plan.manifests, options, saved)
-        stale = _stale_objects(cluster, plan, trial, saved)
-        causes += [f"{name}: {cause}" for name, cause in stale.items() if name not in _names(trial)]
-        causes += _edited_secrets(cluster, trial, saved, stale)
-        if causes or stale or not trial.ok:
-            unseen = _unseen_prunes(trial, saved)
-            report = _refusal(trial, causes, stale | unseen, emit)
-            only_unseen = trial.ok and not causes and stale.keys() == unseen.keys()
-            advice = "" if only_unseen else " To go on, make a new plan with diff --save-plan, and review it."
-            emit(Note(f"Nothing was written.{advice}"))
-            return report
-        if saved.unread:
-            emit(Note(f"The review could not read {', '.join(saved.unread)}, so nobody has seen what changes there"))
-        return None
-
     def as_reviewed(self, session: Session, plan: Plan) -> Plan:
-        """A read-only review shows a rewritten value as unchanged, so it stays even if admission does not repeat it."""
+        """Leave the values that admission rewrote, if a read-only review has shown them as unchanged."""
         listed = rewrites.listed_in(session.record) if self._saved.read_only else {}
         return plan.with_steps(lambda step: rewrites.relying_on(listed, step))
+
+    def check(self, run: Run, changes: ChangeSet) -> None:
+        """Raise Stop unless the run would do just what was reviewed. `acquire` notices if another run gets in first."""
+        saved, manifests = self._saved, saved_plan.as_reviewed(run.plan.manifests, self._saved)
+        causes = _other_premises(run.cluster, manifests, run.options, saved)
+        if not (changes.outcomes.ok or causes):  # the run is refused for that, and a new plan would not help
+            run.emit(Note("Nothing was written."))
+            return
+        if saved.read_only and changes.outcomes.ok:  # made as the review's was, or the two differ with nothing changed
+            options = replace(run.options, mode=Mode.LOCAL_PREVIEW, preflight=Preflight.OFF)
+            changes = change_set(Run(run.session, replace(run.plan, options=options), ignore), Outcomes())
+        results = _results(run, changes, manifests, saved.version)
+        stale = _stale_objects(changes, results, manifests, saved) if changes.outcomes.ok else {}
+        shown = {name_of(each.ref) for each in changes.outcomes}
+        causes += [f"{name}: {cause}" for name, cause in stale.items() if name not in shown]
+        causes += _edited_secrets(changes, results, saved, stale) if changes.outcomes.ok else []
+        if causes or stale or not changes.outcomes.ok:
+            unseen = _unseen_prunes(results, saved)
+            is_cured_by_review = causes or stale.keys() != unseen.keys()
+            advice = " To go on, make a new plan with diff --save-plan, and review it." if is_cured_by_review else ""
+            run.emit(Note(f"Nothing was written.{advice}"))
+            raise _refusal(changes, causes, stale | unseen)
+        if saved.unread:
+            run.emit(
+                Note(f"The review could not read {', '.join(saved.unread)}, so nobody has seen what changes there")
+            )
+
+
+def _results(run: Run, changes: ChangeSet, manifests: Sequence[Manifest], version: int) -> list[Result]:
+    """The change set as a review shows it, with Secrets masked. Of a hook, a plan says only that it runs."""
+    options = replace(run.options, mode=Mode.SERVER_DRY_RUN, show_secrets=False)
+    masking = RunResults(run.session, replace(run.plan, manifests=manifests, options=options), ignore)
+    hooks = {step.target for step in changes.hooks}
+    outcomes = [each for each in changes.outcomes if each.target not in hooks]
+    for index, each in enumerate(outcomes) if version == 1 else ():
+        if each.change and each.before:
+            change = replace(each.change, changes=plan_v1.paired_by_name(each.change.changes, each.before))
+            outcomes[index] = replace(each, change=change)
+    due = (step for when in ("pre", "post") for step in for_event(changes.hooks, f"{when}-{changes.hook_event}"))
+    return [masking.result_of(each) for each in (*outcomes, *(Outcome.done(step, Action.CREATED) for step in due))]
 
 
 def _other_premises(cluster: Cluster, manifests: Sequence[Manifest], options: Options, saved: SavedPlan) -> list[str]:
@@ -119,31 +134,32 @@ def _other_premises(cluster: Cluster, manifests: Sequence[Manifest], options: Op
     return causes
 
 
-def _stale_objects(cluster: Cluster, plan: Plan, trial: Report, saved: SavedPlan) -> dict[str, str]:
-    # Through JSON, as the saved ones have been.
-    made = replace(saved, intents=saved_plan.intents_of(trial, plan.manifests, saved.salt))
-    actual = saved_plan.loads(saved_plan.dumps(made).encode(), "").intents
-    targets = {name_of(step.ref): step.target for step in plan.steps}
+def _stale_objects(
+    changes: ChangeSet, results: Sequence[Result], manifests: Sequence[Manifest], saved: SavedPlan
+) -> dict[str, str]:
+    """For each object that would not be treated as was reviewed: what differs."""
+    actual = saved_plan.intents_of(results, manifests, saved.salt, saved.version)
+    live = {name_of(each.ref): each.before for each in changes.outcomes}
     # What follows from a change to an unread Secret, or to a value known at apply, could not be reviewed either.
     is_partial = saved.unread or saved.known_at_apply
-    hooks = [name for name, each in saved_plan.by_name(plan.manifests) if hook_of(each.body)]
-    unreviewed = {*saved.unread, *([*hooks, *(name_of(step.ref) for step in plan.hooks)] if is_partial else ())}
+    hooks = [name for name, each in saved_plan.by_name(manifests) if hook_of(each.body)]
+    unreviewed = {*saved.unread, *([*hooks, *(name_of(step.ref) for step in changes.hooks)] if is_partial else ())}
     ignoring = [f"[{json.dumps(CONFIG_VERSION)}]"] if is_partial else []
     stale = {}
     for name in (name for name in {**actual, **saved.intents} if name not in unreviewed):
         pair = saved.intents.get(name), actual.get(name)
         cause = saved_plan.difference(*pair, ignoring=ignoring)
-        if cause and name in targets and _is_autoscaled(cluster, targets[name]):
+        if cause and _is_autoscaled(live.get(name)):
             cause = saved_plan.difference(*pair, ignoring=[*ignoring, ".".join(_REPLICAS)])
         if cause:
             stale[name] = cause
     return stale
 
 
-def _unseen_prunes(trial: Report, saved: SavedPlan) -> dict[str, str]:
-    """A new plan would not show them either. Nor may they be deleted first: the live release may still use them."""
+def _unseen_prunes(results: Sequence[Result], saved: SavedPlan) -> dict[str, str]:
+    """The prunes that no new plan would show either. They may not be deleted first: the live release may use them."""
     causes = {}
-    for ref in (each.ref for each in trial.results if each.action == Action.PRUNED):
+    for ref in (each.ref for each in results if each.action == Action.PRUNED):
         if str(ref._replace(name=WHOLE_KIND)) in saved.unlisted and name_of(ref) not in saved.intents:
             where = ["-n", ref.namespace] if ref.namespace else []
             command = shlex.join(["kubectl", "label", *where, str(ref), f"{PART_OF}-"])
@@ -154,53 +170,39 @@ def _unseen_prunes(trial: Report, saved: SavedPlan) -> dict[str, str]:
     return causes
 
 
-def _edited_secrets(cluster: Cluster, trial: Report, saved: SavedPlan, stale: dict[str, str]) -> list[str]:
-    masked = saved_plan.masked_paths(trial, saved.intents)
+def _edited_secrets(
+    changes: ChangeSet, results: Sequence[Result], saved: SavedPlan, stale: dict[str, str]
+) -> list[str]:
+    """An edit of a Secret's value does not show in a masked change, so it is found by a hash."""
+    masked = saved_plan.masked_paths(results, saved.intents)
     if not saved.overwritten or any(name_of(ref) in stale for ref in masked):
         return []
-    if _hash_live(cluster, masked, saved.salt) in (None, saved.overwritten):
+    if _hash_live(changes, masked, saved.salt) in (None, saved.overwritten):
         return []
     return [f"a value that it would overwrite in {abridged([str(ref) for ref in masked], 5)} has been edited"]
 
 
-def _hash_live(cluster: Cluster, masked: dict[Ref, list[list[str]]], salt: str) -> str | None:
-    """None if there is nothing to hash, or for a user who may list Secrets but not get them."""
-
-    def values(ref: Ref) -> str:
-        live = cluster.get(Target(SECRETS, ref.namespace, ref.name))
-        return json.dumps([ref, [[path, dig(live, *path)] for path in masked[ref]]], sort_keys=True)
-
-    with suppress(Forbidden):
-        return saved_plan.slow_hash(gather(values, masked, cluster.concurrency, cluster.deadline), salt)
-    return None
+def _hash_live(changes: ChangeSet, masked: dict[Ref, list[list[str]]], salt: str) -> str | None:
+    live = {each.ref: each.before for each in changes.outcomes}
+    values = ([ref, [[path, dig(live[ref], *path)] for path in paths]] for ref, paths in masked.items())
+    return saved_plan.slow_hash([json.dumps(each, sort_keys=True) for each in values], salt)
 
 
-def _is_autoscaled(cluster: Cluster, target: Target) -> bool:
-    """A person's `kubectl scale` may be a kill switch."""
-    live = cluster.get(target)
+def _is_autoscaled(live: Body | None) -> bool:
+    """Whether only controllers have written the replicas. A person's `kubectl scale` may be a kill switch."""
     writers = managed_fields.writers(live, _REPLICAS) if live and dig(live, *_REPLICAS) is not None else set()
     return bool(writers) and not any(each == "kapplyx" or each.startswith("kubectl") for each in writers)
 
 
-def _refusal(trial: Report, causes: list[str], stale: dict[str, str], emit: Emit) -> Report:
+def _refusal(changes: ChangeSet, causes: list[str], stale: dict[str, str]) -> Stop:
     reason = "; ".join(["nothing is written, because the plan no longer holds", *causes])
-    if not trial.results:
-        raise Failure(reason)
 
-    def refused(result: Result) -> Result:
-        if result.error:
-            return result
-        if cause := stale.get(name_of(result.ref)):
-            return replace(result, action=Action.FAILED, error="; ".join([f"not as reviewed: {cause}", *causes]))
-        return replace(result, action=Action.SKIPPED, changes=(), error=reason)
+    def refused(outcome: Outcome) -> Outcome:
+        if cause := stale.get(name_of(outcome.ref)):
+            return outcome.failed(Failure("; ".join([f"not as reviewed: {cause}", *causes])))
+        return Outcome(outcome.target, outcome.source, State.SKIPPED, outcome.uid, reason=reason)
 
-    report = replace(trial, results=tuple(map(refused, trial.results)))
-    emit(Finished(report, aborted=False))
-    return report
-
-
-def _names(report: Report) -> set[str]:
-    return {name_of(each.ref) for each in report.results}
+    return Stop(reason, (refused(each) if each.ok else each for each in changes.outcomes))
 
 
 def _set(cluster: Cluster, options: Options) -> str | None:

@@ -137,8 +137,8 @@ def test_what_is_about_to_be_pruned_is_missing(kube, kx):
     assert warnings(kx.diff(*given)) == {}
     assert list(warnings(kx.diff(*given, "--prune"))) == ["same", "new"]
     ran = kx.apply(*given, "--prune", *FAIL, code=3)
-    assert all("--prune deletes it" in each["error"] for each in ran.results)
-    assert kube.get(o.config_map())
+    assert all("--prune deletes it" in each["error"] for each in ran.results[:2])
+    assert ran.actions["ConfigMap/settings"] == "skipped" and kube.get(o.config_map())
 
 
 def test_each_object_is_read_once_and_unchanged_workloads_cost_nothing(kube, proxy, kx):

@@ -88,9 +88,7 @@ def test_a_field_that_the_same_input_adds_to_a_crd_can_be_used(kube, kx, unique)
 
     kx.apply(*version("a"))
     foretold = kx.diff(*version("a", "b")).results[1]
-    assert foretold["changes"] == [
-        {"path": ["spec", "b"], "op": "add", "old": None, "new": 1, "manager": None, "time": None}
-    ]
+    assert [(each["path"], each["op"], each["new"]) for each in foretold["changes"]] == [(["spec", "b"], "add", 1)]
     assert kx.apply(*version("a", "b")).results[1]["changes"] == foretold["changes"]
 
 

@@ -24,7 +24,7 @@ from kapplyx.rules.kinds import CRD, NAMESPACE
 
 
 def dry_run(run: Run) -> Iterator[Outcome]:
-    """Raises Stop after a wave that fails, as a real run would."""
+    """Yield what would become of each object. Raises Stop after a wave that fails, as a real run would."""
     plan, local = run.plan, None
     if run.options.mode == Mode.LOCAL_PREVIEW:
         from kapplyx.release.preview.local import LocalPreview
@@ -56,7 +56,7 @@ def _phase(run: Run, phase: Sequence[Step], earlier: Outcomes, local: Preview | 
         if isinstance(step, Outcome):
             yield step
         elif emptied := [need for need in step.needs if (did := earlier.written(need)) and starts_afresh(did)]:
-            yield Outcome.from_change(predict(step, None, emptied[0], run.options.mode))
+            yield _unchecked(run, step, None, emptied[0])
         elif outcome := without_requests(run, step, earlier):
             yield outcome
         else:
@@ -79,7 +79,7 @@ def _locally(run: Run, step: Step, earlier: Outcomes, preview: Preview) -> Outco
     containers = [need for need in fresh_needs(step, earlier) if need.group_kind in (NAMESPACE, CRD)]
     for need in containers:
         if (did := earlier.written(need)) and did.action == Action.CREATED and did.change:  # a hook has no change
-            return Outcome.from_change(predict(step, None, need, Mode.LOCAL_PREVIEW))
+            return _unchecked(run, step, None, need)
     live = run.live.cached(step)
     try:
         live = live or run.cluster.get(step.target)
@@ -95,4 +95,15 @@ def _locally(run: Run, step: Step, earlier: Outcomes, preview: Preview) -> Outco
 def _predicted(run: Run, step: Step, live: Body | None, need: Ref, earlier: Outcomes) -> Outcome:
     if not live and need.group_kind == CRD and (did := earlier.written(need)) and did.action == Action.REPLACED:
         live = read_under_any_version(run.cluster, step)
-    return Outcome.from_change(predict(step, live, need, run.options.mode))
+    return _unchecked(run, step, live, need)
+
+
+def _unchecked(run: Run, step: Step, live: Body | None, need: Ref) -> Outcome:
+    """A local preview says once, of all its objects, that the server has not checked them."""
+    try:
+        outcome = Outcome.from_change(predict(step, live))
+    except Failure as error:
+        return replace(Outcome.failure(step, error), uid=dig(live, "metadata", "uid"), before=live)
+    if run.options.mode == Mode.LOCAL_PREVIEW:
+        return outcome
+    return outcome.warned(f"not checked by the server, because {need} is not applied yet")

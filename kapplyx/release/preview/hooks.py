@@ -1,19 +1,22 @@
 """Which hooks a run would run, judged from a dry run of its other objects."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from kapplyx.cluster.preview import ServerPreview
-from kapplyx.core.errors import ApiError, Denied, Forbidden
-from kapplyx.core.model import PART_OF, Ref
+from kapplyx.core.errors import ApiError, Denied, Failure, Forbidden
+from kapplyx.core.model import PART_OF
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import CheckedBy, Outcome, Outcomes
 from kapplyx.core.paths import dig, label
 from kapplyx.core.plan import Step
 from kapplyx.core.pool import gather
+from kapplyx.release.preview.predict import predict
 from kapplyx.release.run import Run
-from kapplyx.replace import creation
+from kapplyx.release.steps.hooks import why_replaced_in_place
+from kapplyx.replace import creation, decide
 from kapplyx.rules import kinds
 from kapplyx.rules.formats.record import NOT_INSTALLED, is_installed, unfinished_hooks
 from kapplyx.rules.formats.stored_input import StoredInput
@@ -22,8 +25,8 @@ from kapplyx.rules.ordering import hooks
 from kapplyx.rules.readiness import status
 
 
-def due_event(run: Run, trial: Outcomes, pruned: Callable[[], Set[Ref]]) -> str | None:
-    """`install`, `upgrade` or `rollback`, or None if no hook is due but the tests."""
+def due_event(run: Run, trial: Outcomes) -> str | None:
+    """The event whose hooks are due, given the writes and deletes in `trial`. None if there are none but the tests."""
     if event := hooks.own_event(run.options):
         return event if run.plan.runnable_hooks else None
     outcomes, record = trial.of(run.plan.steps), run.session.record
@@ -34,25 +37,35 @@ def due_event(run: Run, trial: Outcomes, pruned: Callable[[], Set[Ref]]) -> str 
     is_due = steps and (
         not is_upgrade
         or unfinished_hooks(record)
-        or any(each.writes for each in outcomes)
+        or any(each.writes for each in trial)
         or (run.set_session and run.set_session.history.has_other_hooks(StoredInput.of(run.plan)))
-        or pruned()
         or any(gather(lambda check: check(), unrecorded, run.cluster.concurrency, run.cluster.deadline))
     )
     return event if is_due else None
 
 
-def preview_hooks(run: Run, event: str | None) -> Iterator[Outcome]:
-    """Only an invalid body fails a hook here. Any other refusal may end with what comes before the hook."""
-    for step in hooks.for_run(run.plan.runnable_hooks, event):
-        try:
+def preview_hooks(run: Run, due: Sequence[Step]) -> list[Outcome]:
+    """What running each of these hooks would do to its object."""
+    return gather(partial(_preview, run), due, run.cluster.concurrency, run.cluster.deadline)
+
+
+def _preview(run: Run, step: Step) -> Outcome:
+    """Of the server's refusals only an invalid body counts. Any other may end with what comes before the hook."""
+    live, outcome = None, Outcome.from_change(creation(step, CheckedBy.NOBODY))
+    try:
+        with suppress(ApiError):
+            live = run.cluster.get(step.target)
+        if live and why_replaced_in_place(run, step, live):
+            outcome = Outcome.from_change(predict(step, live))
             if run.options.mode != Mode.LOCAL_PREVIEW and not kinds.is_custom(step.ref.group):
-                ServerPreview(run.cluster, []).validate_as_new(step, step.body)
-        except ApiError as error:
-            if error.status in (400, 422) and not isinstance(error, Denied) and "allocated" not in str(error):
-                yield Outcome.failure(step, error)
-                continue
-        yield Outcome.from_change(creation(step, CheckedBy.NOBODY))
+                return Outcome.from_change(decide(step, live, ServerPreview(run.cluster, [])))
+        elif run.options.mode != Mode.LOCAL_PREVIEW and not kinds.is_custom(step.ref.group):
+            ServerPreview(run.cluster, []).validate_as_new(step, step.body)
+    except Failure as error:
+        is_invalid = isinstance(error, ApiError) and error.status in (400, 422) and not isinstance(error, Denied)
+        if (is_invalid and "allocated" not in str(error)) or not isinstance(error, ApiError):
+            return replace(Outcome.failure(step, error), before=live)
+    return outcome
 
 
 def _shows_an_install(run: Run, outcome: Outcome) -> bool:

@@ -46,20 +46,9 @@ class LocalPreview(Preview):
             raise Invalid(422, f"{', '.join(frozen)}: field is immutable", {"causes": causes})
         return result
 
-    def try_update(self, step: Step, body: Body, live: Body) -> Body | None:
-        with suppress(Invalid):
-            return self.update(step, body, live)
-        return None
-
     def with_defaults(self, step: Step, body: Body) -> Body | None:
         schema = self._schema(step.target.resource)
         return stored.as_stored(body, None, schema) if schema else None
-
-    def validate_as_new(self, step: Step, body: Body) -> None:
-        """Do nothing, since only the server can validate."""
-
-    def delete(self, step: Step, live: Body) -> None:
-        """Do nothing, since only the server could refuse a delete."""
 
     def _lacks_namespace(self, name: str) -> bool:
         with suppress(ApiError):

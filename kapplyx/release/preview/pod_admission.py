@@ -104,7 +104,7 @@ class Admission:
         )
 
     def _pending_in(self, namespace: str) -> pod_refusals.Pending:
-        home, touched = Ref(*NAMESPACE, "", namespace), {*self._context.written, *self._context.pruned()}
+        home, touched = Ref(*NAMESPACE, "", namespace), {*self._context.written, *self._context.pruned}
         here = [ref for ref in touched if ref.namespace == namespace]
         quotas = [ref for ref in here if ref.group_kind == kinds.QUOTAS.group_kind]
         return pod_refusals.Pending(

@@ -21,7 +21,7 @@ R = TypeVar("R")
 
 
 def check_pods(
-    cluster: Cluster, plan: Plan, trial: Outcomes, pruned: Callable[[], Set[Ref]], emit: Emit
+    cluster: Cluster, plan: Plan, trial: Outcomes, pruned: Set[Ref], emit: Emit
 ) -> dict[Target, list[Finding]]:
     """Return the reasons why each workload's Pods could not start, and emit a note for each check left undone."""
     context = PodContext(cluster, plan, trial, pruned)

@@ -1,6 +1,6 @@
 """What the checks of Pods share: the result of the dry run, and what they could not check."""
 
-from collections.abc import Callable, Set
+from collections.abc import Set
 from typing import NamedTuple
 
 from kapplyx.cluster.client import Cluster
@@ -22,7 +22,7 @@ class Finding(NamedTuple):
 class PodContext:
     """A run's input, what its dry run says it will write, and what the checks have learned of the cluster."""
 
-    def __init__(self, cluster: Cluster, plan: Plan, trial: Outcomes, pruned: Callable[[], Set[Ref]]) -> None:
+    def __init__(self, cluster: Cluster, plan: Plan, trial: Outcomes, pruned: Set[Ref]) -> None:
         self.cluster = cluster
         self.pruned = pruned
         hooks = (each for each in plan.hooks if each.hook and each.hook.events)

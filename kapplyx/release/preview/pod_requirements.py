@@ -69,7 +69,7 @@ class RequiredObjects:
         if (
             ref in self._context.input
             or ref in self._context.absent
-            or ref not in self._context.pruned()
+            or ref not in self._context.pruned
             or self._is_provided(ref)
         ):
             return None

@@ -1,21 +1,20 @@
 """What a dry run would say of an object if the Namespace, CRD or account that it needs had really been written."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from kapplyx import compare
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import Cluster
+from kapplyx.cluster.preview import Preview
 from kapplyx.core.errors import Failure
 from kapplyx.core.items import Item
-from kapplyx.core.model import DIGEST, Action, Body, Ref
-from kapplyx.core.options import Mode
+from kapplyx.core.model import DIGEST, Action, Body, Collection
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
 from kapplyx.core.paths import annotation
 from kapplyx.core.plan import Step
-from kapplyx.replace import replacement_body
+from kapplyx.replace import creation, decide
 from kapplyx.rules.fields import managed_fields
-from kapplyx.rules.fields.authors import attributed
-from kapplyx.rules.fields.ignored import with_live_values
 from kapplyx.rules.kinds import CRD, NAMESPACE
 
 
@@ -37,23 +36,31 @@ def bears_on(written: Outcome, step: Step) -> bool:
     )
 
 
-def predict(step: Step, live: Body | None, need: Ref, mode: Mode) -> Change:
-    """A local preview says once, of all its objects, that the server has not checked them."""
-    warnings = () if mode == Mode.LOCAL_PREVIEW else (f"not checked by the server, because {need} is not applied yet",)
+def predict(step: Step, live: Body | None) -> Change:
+    """Decide as a real run does, but with no server to fill in defaults or to refuse anything."""
     if live is None:
-        changes = tuple(compare.additions(step.body))
-        return Change(step, Action.CREATED, CheckedBy.NOBODY, None, step.body, changes, warnings=warnings)
-    as_read, live = live, {**live, "apiVersion": step.body["apiVersion"]}
-    wanted = with_live_values(step, live)
-    if annotation(live, DIGEST) == annotation(step.body, DIGEST):
-        changes = tuple(compare.stated_differences(live, wanted.body))  # it dropped no field
-    else:
-        body, _ = replacement_body(wanted, live)
-        changes = tuple(compare.differences(live, {**body, "metadata": {**live["metadata"], **body["metadata"]}}))
-    action = Action.REPLACED if changes or managed_fields.joins_set(step.body, live) else Action.UNCHANGED
-    return Change(
-        step, action, CheckedBy.NOBODY, as_read, step.body, tuple(attributed(changes, live)), warnings=warnings
-    )
+        return creation(step, CheckedBy.NOBODY)
+    change = decide(step, {**live, "apiVersion": step.body["apiVersion"]}, _Unchecked())
+    if change.changes and not change.is_unused and annotation(live, DIGEST) == annotation(step.body, DIGEST):
+        # The manifest dropped no field, so what seems to go is a default, unless somebody added it.
+        changes = tuple(each for each in change.changes if compare.is_stated(each) or each.undoes_an_edit)
+        is_written = changes or managed_fields.joins_set(step.body, live)
+        change = replace(change, changes=changes, action=change.action if is_written else Action.UNCHANGED)
+    return replace(change, live=live, checked_by=CheckedBy.NOBODY)
+
+
+class _Unchecked(Preview):
+    """A `Preview` that takes each body to be stored as it is sent."""
+
+    checked_by = CheckedBy.NOBODY
+
+    def update(self, step: Step, body: Body, live: Body) -> Body:
+        from kapplyx.rules.fields.stored import as_stored  # few runs need it
+
+        return as_stored(body, live, None)
+
+    def neighbours(self, collection: Collection, *, metadata_only: bool = False) -> list[Body]:
+        return []
 
 
 def read_under_any_version(cluster: Cluster, step: Step) -> Body | None:

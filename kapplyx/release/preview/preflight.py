@@ -1,16 +1,20 @@
 """Find the workloads whose Pods could not start, from the outcomes of a dry run. Nothing is written."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Iterator, Set
 
 from kapplyx.core.errors import Failure
 from kapplyx.core.events import Warn
-from kapplyx.core.model import Ref
+from kapplyx.core.model import Action, Ref
 from kapplyx.core.options import Mode, Preflight
 from kapplyx.core.outcome import Outcome, Outcomes
 from kapplyx.core.plan import Plan
 from kapplyx.release.run import Run
 from kapplyx.rules import kinds
 from kapplyx.rules.preflight import pod_template
+
+
+class CannotStart(Failure):
+    """The server accepts a workload, but its Pods would not start."""
 
 
 def needs_dry_run(plan: Plan) -> bool:
@@ -20,12 +24,9 @@ def needs_dry_run(plan: Plan) -> bool:
     )
 
 
-def check(run: Run, trial: Outcomes, pruned: Callable[[], Set[Ref]]) -> Iterator[Outcome]:
-    """Warn of workloads whose Pods could not start. With `--preflight fail`, yield a failure where that is certain.
-
-    `trial` holds a dry run of the plan. `pruned` is called only if its answer matters, and should keep it.
-    """
-    if run.options.preflight == Preflight.OFF or not (any(each.writes for each in trial) or pruned()):
+def check(run: Run, trial: Outcomes, pruned: Set[Ref]) -> Iterator[Outcome]:
+    """Warn of workloads whose Pods could not start. With `--preflight fail`, yield a failure where that is certain."""
+    if run.options.preflight == Preflight.OFF or not any(each.writes for each in trial):
         return
     from kapplyx.release.preview.pod_checks import check_pods
     from kapplyx.release.preview.pod_context import Finding
@@ -35,11 +36,15 @@ def check(run: Run, trial: Outcomes, pruned: Callable[[], Set[Ref]]) -> Iterator
         found = check_pods(run.cluster, run.plan, trial, pruned, run.emit)
     except Failure as error:  # the deadline, which must not pass for a clean result
         unchecked = [each for each in trial if is_strict and each.ok and each.writes]
-        yield from (each.failed(error) for each in unchecked if kinds.of(each.ref).pod_template is not None)
+        yield from (
+            each.failed(CannotStart(str(error)))
+            for each in unchecked
+            if each.action != Action.PRUNED and kinds.of(each.ref).pod_template is not None
+        )
         return
     for target, findings in found.items():
         if causes := [each.cause for each in findings if is_strict and each.certain]:
-            yield trial[target].failed(Failure(str(Finding("; ".join(causes)))))
+            yield trial[target].failed(CannotStart(str(Finding("; ".join(causes)))))
         for each in (each for each in findings if not (is_strict and each.certain)):
             run.results.warn(target, str(each))
             if run.options.wait and run.options.mode == Mode.WRITE:  # its results may be minutes away

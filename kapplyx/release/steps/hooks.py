@@ -1,16 +1,14 @@
 """Run Helm's hooks as Helm does: one at a time, each to its end, and deleted as its policy says."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from kapplyx.cluster.deletion import delete_object, wait_until_deleted
 from kapplyx.core.errors import Cancelled, Failure, Forbidden, OtherSet
 from kapplyx.core.events import Note, Warn, Written
 from kapplyx.core.model import PART_OF, Action, Body, Collection
-from kapplyx.core.outcome import Outcome, Outcomes, Stop
+from kapplyx.core.outcome import ChangeSet, Outcome, Outcomes, Stop
 from kapplyx.core.paths import dig, label, without
 from kapplyx.core.plan import Check, DeleteTarget, Step
-from kapplyx.release.preview.check import Checked
 from kapplyx.release.run import Run
 from kapplyx.release.steps.commit import Write, commit
 from kapplyx.release.waiting.wait import wait_until_ready
@@ -27,12 +25,27 @@ _RUNNING = "it is still running"
 _CREATE_ONLY = "it is create-only"
 
 
-def run_pre_hooks(run: Run, done: Outcomes, checked: Checked) -> Iterator[Outcome]:
-    """Before them come only the Namespaces and CRDs that are new, which they may need. Raises Stop on a failure."""
-    if not hooks.for_event(run.plan.runnable_hooks, event := f"pre-{checked.hook_event}"):
+def expect(run: Run, changes: ChangeSet) -> None:
+    """Have each hook that is due reported as skipped, unless the run gets as far as running it."""
+    run.results.expect(
+        Outcome.skipped(step, "an earlier part of the release did not succeed") for step in changes.hooks
+    )
+
+
+def job_follows(changes: ChangeSet) -> bool:
+    """Whether a hook that is a Job or Pod runs after the last wave."""
+    late = (
+        step for name in (f"post-{changes.hook_event}", hooks.TEST) for step in hooks.for_event(changes.hooks, name)
+    )
+    return any(kinds.of(step.ref).runs_to_completion for step in late)
+
+
+def run_pre_hooks(run: Run, done: Outcomes, changes: ChangeSet) -> Iterator[Outcome]:
+    """Run the pre hooks, after only the new Namespaces and CRDs, which they may need. Raises Stop on a failure."""
+    if not hooks.for_event(run.plan.runnable_hooks, event := f"pre-{changes.hook_event}"):
         return
     definitions = [step for step in done.untried(run.plan.steps) if kinds.of(step.ref).stage == Stage.DEFINITIONS]
-    new = [step for step in definitions if checked.trial[step.target].action == Action.CREATED]
+    new = [step for step in definitions if changes.outcomes[step.target].action == Action.CREATED]
     yield from commit(run, [Write(step) for step in new], done)
     if failed := [each for each in done if not each.ok]:
         raise Stop(f"{failed[0].ref} failed")
@@ -40,15 +53,15 @@ def run_pre_hooks(run: Run, done: Outcomes, checked: Checked) -> Iterator[Outcom
     run.live.expire()
 
 
-def run_post_hooks_and_tests(run: Run, done: Outcomes, checked: Checked) -> Iterator[Outcome]:
-    yield from run_hooks(run, done, f"post-{checked.hook_event}")
+def run_post_hooks_and_tests(run: Run, done: Outcomes, changes: ChangeSet) -> Iterator[Outcome]:
+    yield from run_hooks(run, done, f"post-{changes.hook_event}")
     if run.set_session and run.options.test and not run.options.atomic:  # a failed test must not run them again
         run.set_session.edit_record(lambda record: without(without(record, UNFINISHED_HOOKS), NOT_INSTALLED))
     yield from run_hooks(run, done, hooks.TEST)
 
 
 def run_hooks(run: Run, done: Outcomes, event: str) -> Iterator[Outcome]:
-    """Raises Stop on a failure."""
+    """Run the hooks of one event, such as `pre-upgrade`. Raises Stop on a failure."""
     steps = hooks.for_event(run.plan.runnable_hooks, event)
     for count, step in enumerate(steps):
         run.emit(Note(f"Running the {event} hook {step.ref}"))
@@ -77,12 +90,16 @@ def _run_one(run: Run, step: Step, done: Outcomes) -> Iterator[Outcome]:
 
 def _make_way(run: Run, step: Step) -> Body | None:
     """Delete an earlier run's hook, once it has stopped running. Returns one that stays, and is replaced in place."""
+
+    def why_not_now(old: DeleteTarget) -> str | None:
+        return why_replaced_in_place(run, step, old.live) or (_RUNNING if _is_running(run, old) else None)
+
     has_said = False
     try:
         for _ in run.cluster.deadline.attempts():
             if not (live := run.cluster.get(step.target)):
                 return None
-            stays = _delete(run, DeleteTarget(step.target, live), partial(_why_in_the_way, run, step))
+            stays = _delete(run, DeleteTarget(step.target, live), why_not_now)
             if stays != _RUNNING:
                 break
             if not has_said:
@@ -90,25 +107,28 @@ def _make_way(run: Run, step: Step) -> Body | None:
                 run.emit(Note(f"Waiting for the hook {step.ref} of an earlier run, which is still running"))
     except Cancelled as halted:
         raise Cancelled(f"{halted}: the hook of an earlier run is still running") if has_said else halted from None
-    if stays and stays != _CREATE_ONLY and kinds.of(step.ref).runs_to_completion:  # replacing it would not run it
-        raise Failure(f"an earlier one is in the way, and stays because {stays}; delete it")
     if not stays:
         run.results.rerun_hooks.add(step.target)
     return live if stays else None
 
 
-def _why_in_the_way(run: Run, step: Step, old: DeleteTarget) -> str | None:
+def why_replaced_in_place(run: Run, step: Step, live: Body) -> str | None:
+    """Why the object that has a hook's name is not deleted first. Raises Failure if the hook then cannot be run."""
     assert step.hook
-    theirs = label(old.live, PART_OF)
+    theirs = label(live, PART_OF)
     if run.set_session and theirs not in (None, run.set_session.set.id) and not step.policy.adopt:
         raise OtherSet(theirs or "")
-    if _is_create_only(step.body, old.live):
+    if _is_create_only(step.body, live):
         return _CREATE_ONLY
-    if _has_become_a_hook(run, old.live):
-        return why_protected(old.live)
-    if hooks.BEFORE_CREATION not in step.hook.policies:
-        return _why_kept(old.live) or f"its policy is not {hooks.BEFORE_CREATION}"
-    return _why_kept(old.live) or (_RUNNING if _is_running(run, old) else None)
+    if _has_become_a_hook(run, live):
+        reason = why_protected(live)
+    elif hooks.BEFORE_CREATION not in step.hook.policies:
+        reason = _why_kept(live) or f"its policy is not {hooks.BEFORE_CREATION}"
+    else:
+        reason = _why_kept(live)
+    if reason and kinds.of(step.ref).runs_to_completion:  # replacing it would not run it
+        raise Failure(f"an earlier one is in the way, and stays because {reason}; delete it")
+    return reason
 
 
 def _has_become_a_hook(run: Run, live: Body) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kapplyx.cluster.client import METADATA
 from kapplyx.cluster.request import JSON
 from kapplyx.core.errors import Failure, InputError, Problem
-from kapplyx.core.events import Emit, Warn
+from kapplyx.core.events import Warn
 from kapplyx.core.model import PAUSED, Action, Ref, Target
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Outcome, Outcomes, State
@@ -40,75 +40,94 @@ class _Unwanted(NamedTuple):
 
 
 def check_limits(run: Run) -> None:
-    """Before any write: raises InputError if the run would prune on broken input, or more than it may."""
+    """Raise InputError, before any write, if the run would prune on broken input or more than it may."""
     options = run.options
     if not run.plan.unplanned and (options.incomplete.empty or options.max_prune is not None):
         with suppress(Failure):  # the run will meet the same failure, and checks again before it prunes
-            if problems := _objections(run.plan, _find(run, []).targets):
+            if problems := _objections(run.plan, _find(run, [], options.mode).targets):
                 raise InputError(problems)
 
 
-def would_prune(run: Run, trial: Outcomes) -> set[Ref]:
-    """What would be pruned after the dry run in `trial`. It only reads."""
-    with suppress(Failure):  # the run will meet the same failure, and delete nothing
-        return {each.ref for each in _find(run, trial.of(run.plan.steps)).targets}
-    return set()
-
-
-def refused_deletes(run: Run, trial: Outcomes) -> list[Outcome]:
-    """Dry-run the pruning that would follow `trial`, and return its outcomes if any of it fails."""
-    unwanted = _find(run, trial.of(run.plan.steps))
-    tried = Outcomes(delete_in_order(run, unwanted.targets, Action.PRUNED, mode=Mode.SERVER_DRY_RUN))
-    return [*tried, *unwanted.spared, *unwanted.found.failures] if unwanted.found.failures or not tried.ok else []
-
-
 def acquire_and_prune(run: Run, done: Outcomes) -> Iterator[Outcome]:
-    """Delete old incarnations and unwanted members. The lock is taken only if there are any."""
-    try:
-        yield from _trim_incarnations(run)
-        if run.set_session and run.options.prune:
-            yield from _prune(run, run.set_session, done)
-    except Failure as error:
-        yield Outcome.failure(run.subject, Failure(f"cannot finish pruning: {error}"))
+    """Really delete what has left the input. The lock is taken only if there is any."""
+    prune = Prune(run, Mode.WRITE)
+    yield from prune.after(done)
+    for warning in prune.warnings:
+        run.emit(Warn(warning))
 
 
-def _prune(run: Run, session: SetSession, done: Outcomes) -> Iterator[Outcome]:
-    """Afterwards the record lists only the kinds and namespaces of what is left."""
-    plan, deleted = run.plan, Outcomes()
-    targets, spared, found, hooks, checks = _find(run, done.of(plan.steps))
-    if problems := _objections(plan, targets):
-        raise Failure(str(problems[0]))
-    for doubt in plan.options.incomplete.doubts if targets else ():
-        run.emit(Warn(f"{doubt}, and what the input lacks is pruned"))
-    wanted = {step.ref for step in plan.wanted} | plan.kept
-    doubtful = [ref for ref in found.doubtful if ref not in wanted]
-    warn_of_doubtful(doubtful, run.emit)
-    if targets:
-        session.acquire()
-    yield from deleted.adding(delete_in_order(run, targets, Action.PRUNED, checks))
-    spared += [each for each in deleted if each.state == State.SPARED]
-    yield from () if run.options.wait else _warn_of_readers(deleted, done)
-    yield from (*spared, *found.failures, *found.unseen)
-    if deleted.ok and not found.failures:
-        session.set_scope(Scope.of([*wanted, *doubtful, *hooks, *(outcome.ref for outcome in spared)]))
+class Prune:
+    """The deletes that end a run: old incarnations and unwanted members. A change set has them as a dry run."""
 
+    def __init__(self, run: Run, mode: Mode) -> None:
+        self._run = run
+        self._mode = mode
+        self.warnings: list[str] = []
 
-def warn_of_doubtful(refs: Sequence[Ref], emit: Emit) -> None:
-    for ref in refs:
-        emit(
-            Warn(
-                f"{ref}{f' (namespace {ref.namespace})' if ref.namespace else ''} is not deleted: it has the set's "
-                "label, but kapplyx did not write that, so it is a copy or was restored from a backup; "
-                "delete it or remove the label"
-            )
+    def after(self, done: Outcomes) -> Iterator[Outcome]:
+        """Yield what becomes of each object to delete, once the writes in `done` are made."""
+        run = self._run
+        try:
+            yield from self._incarnations()
+            if run.set_session and run.options.prune:
+                yield from self._members(run.set_session, done)
+        except Failure as error:
+            yield Outcome.failure(run.subject, Failure(f"cannot finish pruning: {error}"))
+
+    def _delete(self, targets: Sequence[DeleteTarget], checks: MemberChecks | None) -> Iterator[Outcome]:
+        if targets and self._mode == Mode.WRITE:
+            self._run.session.acquire()
+        return delete_in_order(self._run, targets, Action.PRUNED, checks, mode=self._mode)
+
+    def _members(self, session: SetSession, done: Outcomes) -> Iterator[Outcome]:
+        """Afterwards the record lists only the kinds and namespaces of what is left."""
+        run, plan, deleted = self._run, self._run.plan, Outcomes()
+        targets, spared, found, hooks, checks = _find(run, done.of(plan.steps), self._mode)
+        if problems := _objections(plan, targets):
+            raise Failure(str(problems[0]))
+        wanted = {step.ref for step in plan.wanted} | plan.kept
+        doubtful = [ref for ref in found.doubtful if ref not in wanted]
+        self.warnings += (
+            f"{doubt}, and what the input lacks is pruned" for doubt in plan.options.incomplete.doubts if targets
         )
+        self.warnings += map(doubtful_warning, doubtful)
+        yield from deleted.adding(self._delete(targets, checks))
+        spared += [each for each in deleted if each.state == State.SPARED]
+        yield from () if run.options.wait else _warn_of_readers(deleted, done)
+        yield from (*spared, *found.failures, *found.unseen)
+        if self._mode == Mode.WRITE and deleted.ok and not found.failures:
+            session.set_scope(Scope.of([*wanted, *doubtful, *hooks, *(outcome.ref for outcome in spared)]))
+
+    def _incarnations(self) -> Iterator[Outcome]:
+        """Delete those that `--keep-incarnations` has no room for, one by one, so that the oldest always go first."""
+        run = self._run
+        wanted = run.plan.wanted if run.options.keep_incarnations else []
+        expired = [(step.target.resource, old) for step in wanted for old in step.expired if not is_terminating(old)]
+
+        def why_unfinished(old: DeleteTarget) -> str | None:
+            job = run.cluster.get(old.target) if kinds.of(old.ref).spared_while_running else None
+            return "it is still running" if job and not status.has_finished(job) else None
+
+        checks = MemberChecks(run, {step.ref for step in wanted}, [why_unfinished])
+        for old in expired:
+            targets, spared = checks.choose([old])
+            yield from spared or self._delete(targets, checks)
 
 
-def _find(run: Run, applied: Sequence[Outcome]) -> _Unwanted:
+def doubtful_warning(ref: Ref) -> str:
+    """What to say of an object that looks like a member, and is not deleted because it may be none."""
+    return (
+        f"{ref}{f' (namespace {ref.namespace})' if ref.namespace else ''} is not deleted: it has the set's label, but "
+        "kapplyx did not write that, so it is a copy or was restored from a backup; delete it or remove the label"
+    )
+
+
+def _find(run: Run, applied: Sequence[Outcome], mode: Mode) -> _Unwanted:
+    """Choose the members to delete, given what has become of the objects of the input."""
     cluster, plan, session = run.cluster, run.plan, run.set_session
     if not (plan.options.prune and session) or run.live.shows_nothing_to_prune():
         return _Unwanted([], [], Members(), [])
-    steps, mode = plan.wanted, plan.options.mode
+    steps = plan.wanted
     found = list_members(
         cluster,
         session.set,
@@ -181,20 +200,3 @@ def _objections(plan: Plan, targets: Sequence[DeleteTarget]) -> list[Problem]:
     if (most := plan.options.max_prune) is not None and len(targets) > most:
         problems.append(Problem(f"{len(targets)} would be pruned, which is more than --max-prune {most}: {names}"))
     return problems
-
-
-def _trim_incarnations(run: Run) -> Iterator[Outcome]:
-    """Delete those that `--keep-incarnations` has no room for, one by one, so that the oldest always go first."""
-    wanted = run.plan.wanted if run.options.keep_incarnations else []
-    expired = [(step.target.resource, old) for step in wanted for old in step.expired if not is_terminating(old)]
-
-    def why_unfinished(old: DeleteTarget) -> str | None:
-        job = run.cluster.get(old.target) if kinds.of(old.ref).spared_while_running else None
-        return "it is still running" if job and not status.has_finished(job) else None
-
-    checks = MemberChecks(run, {step.ref for step in wanted}, [why_unfinished])
-    for old in expired:
-        targets, spared = checks.choose([old])
-        if targets:
-            run.session.acquire()
-        yield from spared or delete_in_order(run, targets, Action.PRUNED, checks)

@@ -6,10 +6,9 @@ from functools import partial
 from kapplyx.core.errors import Failure
 from kapplyx.core.model import PART_OF
 from kapplyx.core.options import Mode, Recording
-from kapplyx.core.outcome import Outcome, Outcomes, Stop
+from kapplyx.core.outcome import ChangeSet, Outcome, Outcomes, Stop
 from kapplyx.core.paths import is_terminating, label, with_value
 from kapplyx.core.plan import Wave
-from kapplyx.release.preview.check import Checked
 from kapplyx.release.run import Run
 from kapplyx.release.sets.revision_writer import Before
 from kapplyx.release.steps.commit import Write, commit
@@ -18,12 +17,12 @@ from kapplyx.rules.formats.record import UNFINISHED_HOOKS
 from kapplyx.rules.ordering.hooks import INSTALL, UPGRADE
 
 
-def prepare_record(run: Run, done: Outcomes, checked: Checked) -> Iterator[Outcome]:
+def prepare_record(run: Run, done: Outcomes, changes: ChangeSet) -> Iterator[Outcome]:
     """Create a new set's record, after its Namespace. Changes to an existing record are left for `acquire` to write."""
     if not (session := run.set_session):
         return
     run.check_record()
-    if (event := checked.hook_event) in (INSTALL, UPGRADE):  # this comes off again only when a run succeeds
+    if (event := changes.hook_event) in (INSTALL, UPGRADE):  # this comes off again only when a run succeeds
         session.edit_record(lambda record: with_value(record, UNFINISHED_HOOKS, event))
     session.will_record(run.plan, partial(_look, run))
     if run.options.recording != Recording.NEVER and any(kinds.of(each.body).secret for each in run.plan.manifests):

@@ -3,22 +3,33 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from typing import Any
 
 from kapplyx.core.errors import InputError, Problem, Source
-from kapplyx.core.model import WRITES, Action, Manifest, Ref, Report, Result
+from kapplyx.core.model import WRITES, Action, Manifest, Ref, Result
 from kapplyx.core.paths import Named, Pattern, dig, format_path
 from kapplyx.core.text import abridged
 from kapplyx.rules import kinds
 from kapplyx.rules.fields.known_at_apply import NAME, UNKNOWN, blanked
-from kapplyx.rules.formats import typed
+from kapplyx.rules.formats import plan_v1, typed
 from kapplyx.rules.masking.redact import MASK
 
 KIND = "kapplyx-plan"
-VERSION = 1
+VERSION = 2
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What is to happen to one field, with the path and the values that `diff` prints."""
+
+    path: str
+    op: str
+    old: Any
+    new: Any
 
 
 @dataclass(frozen=True)
@@ -28,11 +39,12 @@ class Intent:
     action: str
     uid: str | None
     """Hashed, because a Secret's uid is the salt of the restart stamps that `changes` may hold."""
-    changes: Mapping[str, Mapping[str, Any]]
+    changes: Sequence[Edit]
 
 
 @dataclass(frozen=True, kw_only=True)
 class SavedPlan:
+    version: int = VERSION
     server: str
     namespace: str
     namespace_uid: str | None
@@ -105,46 +117,46 @@ def slow_hash(texts: Sequence[str], salt: str) -> str | None:
     return hashlib.scrypt("\n".join(sorted(texts)).encode(), salt=salt.encode(), n=2**16, r=8, p=2, maxmem=2**27).hex()
 
 
-def masked_paths(report: Report, intents: Mapping[str, Intent]) -> dict[Ref, list[list[str]]]:
+def masked_paths(results: Iterable[Result], intents: Mapping[str, Intent]) -> dict[Ref, list[list[str]]]:
     """Where the intents replace a live value that reads as a mask, before and after any edit."""
     found = {
         result.ref: sorted(list(map(str, each.path)) for each in result.changes if MASK in json.dumps(each.old))
-        for result in report.results
+        for result in results
         if kinds.of(result.ref).secret and name_of(result.ref) in intents
     }
     return {ref: paths for ref, paths in found.items() if paths}
 
 
-def intents_of(report: Report, manifests: Sequence[Manifest], salt: str) -> dict[str, Intent]:
-    """The writes. The report's Secret values are masked already."""
+def intents_of(results: Iterable[Result], manifests: Sequence[Manifest], salt: str, version: int) -> dict[str, Intent]:
+    """The writes and deletes among results that are masked already, as that version of the file has them."""
     prefixes = [each.ref for each in manifests if each.generated and (kinds.of(each.ref).secret or each.known_at_apply)]
     renamed = {each.source: name for name, each in by_name(manifests) if NAME in each.known_at_apply}
     found = {}
-    for result in (each for each in report.results if each.action in WRITES):
+    for result in (each for each in results if each.action in WRITES):
         # A generated name is a fast hash of the content.
         ref = next((p for p in prefixes if p[:3] == result.ref[:3] and result.ref.name.startswith(p.name)), result.ref)
         uid = result.uid and hashlib.sha256(f"{salt}{result.uid}".encode()).hexdigest()[:32]
-        if (changes := _changes(result)) or not (result.action == Action.REPLACED and result.changes):
+        if (changes := _edits(result, version)) or not (result.action == Action.REPLACED and result.changes):
             found[(result.source and renamed.get(result.source)) or name_of(ref)] = Intent(
                 str(result.action), uid, changes
             )
     return found
 
 
-def _changes(result: Result) -> dict[str, Mapping[str, Any]]:
+def _edits(result: Result, version: int) -> list[Edit]:
     """The input's hash says all about a created object."""
-    changes = () if result.action == Action.CREATED else [each for each in result.changes if not each.known_at_apply]
-    return {format_path(each.path): {"op": each.op, "old": each.old, "new": each.new} for each in changes}
+    changes = [each for each in result.changes if result.action != Action.CREATED and not each.known_at_apply]
+    spelled = plan_v1.spelled(changes) if version == 1 else [(format_path(each.path), each) for each in changes]
+    return [Edit(path, each.op, each.old, each.new) for path, each in spelled]
 
 
 def difference(reviewed: Intent | None, actual: Intent | None, *, ignoring: Sequence[str] = ()) -> str | None:
-    """How what would happen to an object now is not what was reviewed."""
-    was, now = (each or Intent(Action.UNCHANGED, None, {}) for each in (reviewed, actual))
-    paths = [
-        path
-        for path in {**now.changes, **was.changes}
-        if now.changes.get(path) != was.changes.get(path) and not path.endswith(tuple(ignoring))
-    ]
+    """Say how what would happen to an object now is not what was reviewed. Paths that end as `ignoring` are let by."""
+    was, now = (each or Intent(Action.UNCHANGED, None, []) for each in (reviewed, actual))
+    old, new = (
+        Counter((each.path, json.dumps(vars(each), sort_keys=True)) for each in side.changes) for side in (was, now)
+    )
+    paths = list({path: None for path, _ in (new - old) + (old - new) if not path.endswith(tuple(ignoring))})
     if reviewed and actual and was.uid and now.uid and was.uid != now.uid:
         return "it has been deleted and created again"
     in_place = {was.action, now.action} <= {Action.REPLACED, Action.UNCHANGED} and (was.changes or now.changes)
@@ -156,19 +168,19 @@ def difference(reviewed: Intent | None, actual: Intent | None, *, ignoring: Sequ
 
 
 def dumps(plan: SavedPlan) -> str:
-    return json.dumps({"kind": KIND, "version": VERSION, **asdict(plan)}, indent=1) + "\n"
+    return json.dumps({"kind": KIND, **asdict(plan)}, indent=1) + "\n"
 
 
 def loads(data: bytes, name: str) -> SavedPlan:
     try:
         document = json.loads(data)
-        if (dig(document, "kind"), dig(document, "version")) != (KIND, VERSION):
+        if dig(document, "kind") != KIND or dig(document, "version") not in (1, VERSION):
             raise ValueError
-        plan = typed.read(SavedPlan, document)
+        plan = typed.read(SavedPlan, plan_v1.upgraded(document) if document["version"] == 1 else document)
         if not plan.salt.isascii():
             raise typed.Damaged('"salt" is not hex')
     except (ValueError, RecursionError) as error:
         what = f" ({error})" if isinstance(error, typed.Damaged) else ""
-        message = f"this is not a whole plan of version {VERSION}{what}; make one with kapplyx diff --save-plan"
+        message = f"this is not a whole plan of version 1 or {VERSION}{what}; make one with kapplyx diff --save-plan"
         raise InputError([Problem(message, Source(name))]) from None
     return plan

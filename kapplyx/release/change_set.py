@@ -1,0 +1,78 @@
+"""What a run would do: each write, delete and hook, found out by reads and dry runs.
+
+`diff` prints the change set, and a saved plan holds it. `--atomic`, `rollback`, `apply --plan` and a release with
+hooks judge it before their first write.
+"""
+
+from typing import Protocol
+
+from kapplyx.core.errors import Failure
+from kapplyx.core.model import Action
+from kapplyx.core.options import Mode, Preflight
+from kapplyx.core.outcome import ChangeSet, Outcome, Outcomes, State, Stop
+from kapplyx.core.plan import Plan
+from kapplyx.release.preview import preflight
+from kapplyx.release.preview.dry_run import dry_run
+from kapplyx.release.preview.hooks import due_event, preview_hooks
+from kapplyx.release.run import Run
+from kapplyx.release.steps.explain import skip_the_rest
+from kapplyx.release.steps.prune import Prune
+from kapplyx.rules.ordering import hooks
+
+
+class Review(Protocol):
+    """Something that a change set has to agree with, as a saved plan is."""
+
+    def check(self, run: Run, changes: ChangeSet) -> None:
+        """Raise Stop unless it does."""
+
+
+def change_set(run: Run, found: Outcomes) -> ChangeSet:
+    """Work out what `run` would do. Outcomes go into `found` as they come, so that a fatal error loses none."""
+    prune = Prune(run, Mode.SERVER_DRY_RUN if run.options.mode == Mode.WRITE else run.options.mode)
+    try:
+        found.add(dry_run(run))
+    except Failure as reason:
+        found.add(skip_the_rest(run, found, reason))
+    if found.ok:
+        found.add(prune.after(found))
+    pruned = {each.ref for each in found if each.action == Action.PRUNED}
+    found.add(preflight.check(run, found, pruned))
+    if not found.ok:
+        return ChangeSet(found, warnings=prune.warnings)
+    event = due_event(run, found)
+    due = hooks.for_run(run.plan.runnable_hooks, event)
+    found.add(preview_hooks(run, due))
+    return ChangeSet(found, event, due, prune.warnings)
+
+
+def is_needed_first(plan: Plan) -> bool:
+    """Whether a run that writes has to know its change set beforehand. Any other creates first, and then compares."""
+    return bool(_all_or_nothing(plan)) or preflight.needs_dry_run(plan)
+
+
+def refuse_if_failed(run: Run, changes: ChangeSet, review: Review | None = None) -> None:
+    """Raise Stop if the run must write nothing. All that it would have written or deleted is then skipped."""
+    if review:
+        review.check(run, changes)
+    rule = _all_or_nothing(run.plan) or (review and "--plan")
+    if rule and not changes.outcomes.ok:
+        is_preflight = all(each.ok or isinstance(each.error, preflight.CannotStart) for each in changes.outcomes)
+        reason = f"{rule} writes nothing, because {'preflight' if is_preflight else 'the dry run'} failed"
+        skipped = (
+            Outcome(each.target, each.source, State.SKIPPED, reason=reason) if each.ok and each.writes else each
+            for each in changes.outcomes
+        )
+        raise Stop(reason, skipped)
+
+
+def _all_or_nothing(plan: Plan) -> str | None:
+    """What makes the run one that writes nothing if any of its change set is refused."""
+    options = plan.options
+    rules = {
+        f"a {options.command}": plan.is_all_or_nothing,
+        "--preflight fail": options.preflight == Preflight.FAIL,
+        "--atomic": options.atomic,
+        "a release with hooks": plan.runnable_hooks,
+    }
+    return next((rule for rule, applies in rules.items() if applies), None)
