@@ -73,7 +73,7 @@ def decide(step: Step, live: Body | None, preview: Preview) -> Change:
             raise objection
         warning = f"left as it is, because it is now in {owners.helm_release(live) or 'another set'}"
         return Change(step, Action.SKIPPED, CheckedBy.NOBODY, live, warnings=(warning,), is_unused=True)
-    wanted = ignored.with_live_values(rewrites.as_ignored(step, live), live)
+    wanted = ignored.fitted(rewrites.as_ignored(step, live), live)
     if marks.is_create_only(step, live):
         return replace(_left_as_it_is(wanted, live, preview), step=step)
     return replace(plainly_unchanged(wanted, live) or _replacement(wanted, live, preview), step=step)
@@ -119,7 +119,7 @@ def plainly_unchanged(step: Step, live: Body) -> Change | None:
         not step.policy.exact
         and annotation(live, DIGEST) == annotation(step.body, DIGEST)
         and not is_terminating(live)
-        and is_subset(ignored.with_live_values(step, live).body, live)
+        and is_subset(ignored.fitted(step, live).body, live)
         and managed_fields.only_deployer(live)
         and not managed_fields.joins_set(step.body, live)
         and not (step.policy.recreate and recreate.frozen_fields(step, live))

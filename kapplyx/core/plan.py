@@ -22,7 +22,7 @@ class Policy(NamedTuple):
     honour_pause: bool
     details: bool
     ignore: tuple[Pattern, ...] = ()
-    """These are in `keep` too, for what the manifest does not state."""
+    """These are in `keep` too, so that the digest changes when one of them ends."""
     rewritten: Sequence[str] = ()
     """The record's hashes of what admission rewrote, if the run takes those values for no difference."""
     set: tuple[str, str] | None = None

@@ -90,7 +90,7 @@ def warn_of_idle_rules(plan: Plan, emit: Emit) -> None:
     """Warn of each `--ignore` that matches no field of the input, since it is probably misspelt."""
     steps = [*plan.steps, *plan.hooks]
     for rule in map(ignored.Rule.parse, plan.options.ignore):
-        chosen = (step for step in steps if rule.applies_to(step.target.resource, step.lineage.name))
+        chosen = (step for step in steps if rule.applies_to(step.target.resource, step.lineage))
         if all(ignored.matches_nothing(ignored.as_sent(rule.pattern, step.ref), step.body) for step in chosen):
             emit(Warn(f"--ignore {rule.text} matches nothing in the input"))
 
@@ -189,7 +189,7 @@ def _step(manifest: Manifest, resource: Resource, options: Options) -> Step:
     # A generated name is stored data, and covers the nulls too, so there they stay until `_name` has chosen it.
     body = manifest.body if manifest.generated else without_nulls(manifest.body)
     paths = annotations.ignored_paths(body)
-    flagged = [rule.pattern for rule in map(ignored.Rule.parse, options.ignore) if rule.applies_to(resource, ref.name)]
+    flagged = [rule.pattern for rule in map(ignored.Rule.parse, options.ignore) if rule.applies_to(resource, ref)]
     ignore = tuple(ignored.as_sent(each, ref) for each in (*paths.values(), *flagged))
     body, keep = prepare(restart.stamped(body, "") if restart.is_wanted(body) else body, (*options.keep, *ignore))
     unmatched = [text for text, each in paths.items() if ignored.matches_nothing(ignored.as_sent(each, ref), body)]

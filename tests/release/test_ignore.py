@@ -251,3 +251,37 @@ def test_drift_in_one_source_does_not_hide_a_change_to_another(kube, kx):
     kube.patch(o.config_map("other"), {"data": {"a": "by hand"}}, by="kubectl-edit")
     kx("rollback", *SET, "configmap/settings", "deployment/web")
     assert stamp(kube) != second
+
+
+def test_a_hook_that_is_created_anew_keeps_it_but_a_job_does_not(kube, kx):
+    for version in (1, 2):
+        job = o.job(image=f"app:{version}")
+        hooks = [o.annotated(each, {"helm.sh/hook": "pre-install,pre-upgrade"}) for each in (settings(version), job)]
+        process = kx.start("apply", *hooks, o.secret(value=str(version)), *SET, *LEADER, "--ignore", IMAGE)
+        images = [f"app:{version}"]
+        eventually(lambda due=images: [each["spec"]["containers"][0]["image"] for each in kube.list(o.pod())] == due)
+        kubelet.finish(kube, job)
+        assert process.finish().code == 0
+        if version == 1:
+            kube.patch(settings(1), {"data": {"leader": "me"}})
+    assert kube.get(settings(1))["data"] == {"leader": "me", "version": "2"}
+
+
+def test_it_stays_inside_a_list_that_has_one_owner(kube, kx, unique):
+    def routes(version, **more):
+        return o.widget(unique, spec={"version": version, "routes": [{"host": "a", **more}]})
+
+    kx.apply(o.crd(unique), routes(1))
+    kube.patch(routes(1), routes(1, weight=5))
+    kx.apply(routes(2), "--ignore", "spec.routes[*].weight")
+    assert kube.get(routes(2))["spec"] == routes(2, weight=5)["spec"]
+
+
+def test_the_undo_leaves_it_in_a_map_that_the_run_has_added(kube, kx):
+    empty = o.edited(settings(1), {"data": None})
+    kx.apply(empty, *SET)
+    process = kx.start("apply", o.config_map(), o.deployment(), *SET, *LEADER, "--atomic")
+    process.says("Waiting for deployment")
+    kube.patch(empty, {"data": {"leader": "me"}})
+    process.finish(signal.SIGTERM)
+    assert kube.get(empty)["data"] == {"leader": "me"}

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from kapplyx.core.model import Resource
+from kapplyx.core.model import Ref, Resource
 from kapplyx.core.paths import Named
 from kapplyx.rules.fields.ignored import Rule, _taken
 
@@ -17,12 +17,14 @@ ROLES = Resource("rbac.authorization.k8s.io", "v1", "Role", "roles", True)
         ("roles.rbac.authorization.k8s.io/system:web:rules[0]", ("rules", 0), True),
         ('role/other:metadata.annotations["a:b"]', ("metadata", "annotations", "a:b"), False),
         ('metadata.annotations["a/b:c"]', ("metadata", "annotations", "a/b:c"), True),
+        ("role/shop/system:web:rules", ("rules",), True),
+        ("role/other/system:web:rules", ("rules",), False),
         ("Secret:a[name=x:y]", ("a", Named("x:y")), False),
     ],
 )
 def test_rules(text, pattern, applies):
     rule = Rule.parse(text)
-    assert (rule.pattern, rule.applies_to(ROLES, "system:web")) == (pattern, applies)
+    assert (rule.pattern, rule.applies_to(ROLES, Ref(*ROLES.group_kind, "shop", "system:web"))) == (pattern, applies)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +41,10 @@ def test_rules(text, pattern, applies):
             [{"name": "new", "v": 1}, {"name": "a", "v": 2}],
         ),
         ([1, 1], [2, 2], (1,), [1, 2]),
+        ({}, {"m": {"a": 2, "b": 2}}, ("m", "a"), {"m": {"a": 2}}),
+        ({"m": {}}, {}, ("m", "a"), {"m": {}}),
+        ([{"host": "h"}], [{"host": "h", "weight": 2, "b": 2}], ("*", "weight"), [{"host": "h", "weight": 2}]),
+        ([{"name": "a"}, {"name": "c"}], [{"name": n} for n in "abxc"], (Named("b"),), [{"name": n} for n in "abc"]),
         ({"a": 1}, {"a": 2}, ("a", "b"), {"a": 1}),
         ({"env": [{"name": "a"}, {"name": "b"}]}, {}, ("env", Named("a")), {"env": [{"name": "b"}]}),
         ({"env": [{"name": "a"}]}, {}, ("env", Named("a")), {}),

@@ -7,7 +7,7 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.core.model import Action, Ref
 from kapplyx.core.outcome import Outcomes
 from kapplyx.core.plan import Plan
-from kapplyx.rules.fields.ignored import with_live_values
+from kapplyx.rules.fields.ignored import fitted
 from kapplyx.rules.kinds import NAMESPACE
 
 
@@ -30,7 +30,7 @@ class PodContext:
         self.accepted = {step.ref: did for step in plan.steps if (did := trial[step.target]).ok}
         for ref, did in self.accepted.items():
             if did.before and did.action != Action.CREATED:
-                self.input[ref] = with_live_values(self.input[ref], did.before)
+                self.input[ref] = fitted(self.input[ref], did.before)
         self.written = {ref: did for ref, did in self.accepted.items() if did.writes}
         self.absent = {ref for ref, did in self.written.items() if did.action == Action.CREATED}
         """The objects that the cluster is known not to have before the run."""

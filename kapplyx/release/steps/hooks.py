@@ -13,6 +13,7 @@ from kapplyx.release.run import Run
 from kapplyx.release.steps.commit import Write, commit
 from kapplyx.release.waiting.wait import wait_until_ready
 from kapplyx.rules import annotations, kinds
+from kapplyx.rules.fields import ignored
 from kapplyx.rules.fields.managed_fields import owns_membership
 from kapplyx.rules.formats.record import NOT_INSTALLED, UNFINISHED_HOOKS
 from kapplyx.rules.kinds import CRD, Stage
@@ -79,17 +80,20 @@ def run_hooks(run: Run, done: Outcomes, event: str) -> Iterator[Outcome]:
 def _run_one(run: Run, step: Step, done: Outcomes) -> Iterator[Outcome]:
     try:
         run.cluster.deadline.check()
-        run.live.remember(step.ref, _make_way(run, step))
+        earlier, stays = _make_way(run, step)
+        run.live.remember(step.ref, earlier if stays else None)
     except Failure as error:
         yield Outcome.failure(step, error)
         return
+    if earlier and not kinds.of(step.ref).runs_to_completion:  # a Job is a new run, with the manifest's image
+        step = ignored.fitted(step, earlier)
     yield from commit(run, [Write(step)], done)
     if done[step.target].ok and kinds.of(step.ref).runs_to_completion:
         yield from wait_until_ready(run, [done[step.target]])
 
 
-def _make_way(run: Run, step: Step) -> Body | None:
-    """Delete an earlier run's hook, once it has stopped running. Returns one that stays, and is replaced in place."""
+def _make_way(run: Run, step: Step) -> tuple[Body | None, bool]:
+    """Delete an earlier run's hook, once it has stopped running. Returns it, and whether it stays after all."""
 
     def why_not_now(old: DeleteTarget) -> str | None:
         return why_replaced_in_place(run, step, old.live) or (_RUNNING if _is_running(run, old) else None)
@@ -98,7 +102,7 @@ def _make_way(run: Run, step: Step) -> Body | None:
     try:
         for _ in run.cluster.deadline.attempts():
             if not (live := run.cluster.get(step.target)):
-                return None
+                return None, False
             stays = _delete(run, DeleteTarget(step.target, live), why_not_now)
             if stays != _RUNNING:
                 break
@@ -109,7 +113,7 @@ def _make_way(run: Run, step: Step) -> Body | None:
         raise Cancelled(f"{halted}: the hook of an earlier run is still running") if has_said else halted from None
     if not stays:
         run.results.rerun_hooks.add(step.target)
-    return live if stays else None
+    return live, bool(stays)
 
 
 def why_replaced_in_place(run: Run, step: Step, live: Body) -> str | None:

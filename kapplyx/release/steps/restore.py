@@ -8,7 +8,7 @@ from kapplyx.cluster.conflicts import retry_on_conflict
 from kapplyx.core.errors import Failure, Invalid, Unanswered, Unsettled
 from kapplyx.core.model import Action, Body, Ref, Target
 from kapplyx.core.outcome import Change, Outcome
-from kapplyx.core.paths import format_path, is_terminating
+from kapplyx.core.paths import Pattern, format_path, is_terminating
 from kapplyx.rules.fields import revert
 from kapplyx.rules.kinds import CRD
 from kapplyx.rules.protection import why_protected
@@ -59,7 +59,7 @@ def put_back(cluster: Cluster, outcome: Outcome, seen: Body | None, restored_crd
             return  # by an attempt whose reply was lost
         check_untouched(outcome, seen, current)
         assert current
-        body = revert.reverted(before, written, current)
+        body = revert.reverted(before, written, current, _ignored(outcome))
         if outcome.ref.group_kind != CRD:
             _put(cluster, target, body, written)
             return
@@ -87,7 +87,7 @@ def under_old_crd(cluster: Cluster, outcome: Outcome, crd: Body, first_read: Bod
                 continue
             # All but its metadata may read differently now, so all of that is put back.
             ours = {**current, "metadata": written["metadata"]}
-            body = revert.reverted({**before, "apiVersion": resource.api_version}, ours, current)
+            body = revert.reverted({**before, "apiVersion": resource.api_version}, ours, current, _ignored(outcome))
             try:
                 _put(cluster, target, body, current, dry_run=True)
             except (Invalid, _NotTakenBack) as refusal:  # the server still goes by the new schema
@@ -118,7 +118,9 @@ def check_untouched(outcome: Outcome, known: Body | None, current: Body | None) 
             raise Failure("somebody else has deleted it")
     elif current["metadata"]["uid"] != outcome.uid:
         raise Failure("somebody else has created it anew")
-    elif known and (
-        edit := revert.edit_since(known, current, outcome.change.step.policy.ignore if outcome.change else ())
-    ):
+    elif known and (edit := revert.edit_since(known, current, _ignored(outcome))):
         raise Failure(f"somebody else has edited {format_path(edit.path)}")
+
+
+def _ignored(outcome: Outcome) -> tuple[Pattern, ...]:
+    return outcome.change.step.policy.ignore if outcome.change else ()

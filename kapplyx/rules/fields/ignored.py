@@ -1,4 +1,7 @@
-"""`--ignore` and `kapplyx/ignore`: fields that the manifest sets at creation, and the cluster owns from then on."""
+"""`--ignore` and `kapplyx/ignore`: fields that the manifest sets at creation, and the cluster owns from then on.
+
+Whatever is written over a live object, or in its place, goes through `with_live_values`.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,6 +14,7 @@ from kapplyx.core.model import PART_OF, Body, FieldChange, Ref, Resource
 from kapplyx.core.paths import Pattern, children, dig, matches, parse_pattern, values_at, with_value
 from kapplyx.core.plan import Step
 from kapplyx.rules import kinds
+from kapplyx.rules.fields.normalize import without_server_fields
 from kapplyx.rules.protection import keep_marks
 from kapplyx.rules.unchecked import mapping
 
@@ -25,20 +29,27 @@ class Rule(NamedTuple):
     text: str
     kind: str | None
     name: str | None
+    path: str
     pattern: Pattern
 
     @classmethod
     def parse(cls, text: str) -> "Rule":
         found = _RULE.fullmatch(text)
         assert found
-        return cls(text, found["kind"] and found["kind"].lower(), found["name"], parse_pattern(found["path"]))
+        kind, name, path = found.group("kind", "name", "path")
+        return cls(text, kind and kind.lower(), name, path, parse_pattern(path))
 
-    def applies_to(self, resource: Resource, name: str) -> bool:
+    def applies_to(self, resource: Resource, ref: Ref) -> bool:
         words = (resource.kind.lower(), resource.plural, *resource.aliases)
-        return self.kind in (None, *words, *(f"{word}.{resource.group}" for word in words)) and self.name in (
-            None,
-            name,
-        )
+        is_of_kind = self.kind in (None, *words, *(f"{word}.{resource.group}" for word in words))
+        return is_of_kind and self.name in (None, ref.name, f"{ref.namespace}/{ref.name}")
+
+
+def rule_for(ref: Ref, path: str) -> str:
+    """The text of a rule that ignores `path` in this object alone."""
+    kind = f"{ref.kind}.{ref.group}".removesuffix(".")
+    place = "" if kinds.of(ref).cluster_scoped else f"{ref.namespace}/"
+    return f"{kind}/{place}{ref.name}:{path}"
 
 
 def as_sent(pattern: Pattern, ref: Ref) -> Pattern:
@@ -49,14 +60,19 @@ def matches_nothing(pattern: Pattern, body: Body) -> bool:
     return not any(True for _ in values_at(body, pattern))
 
 
-def with_live_values(step: Step, live: Body) -> Step:
-    """The step with the live value of each ignored field, which may be that there is none."""
-    if not step.policy.ignore:
-        return step
-    body = _taken(step.body, live, step.policy.ignore)
-    for path in _never_ignored(step.body):
-        body = body if (value := dig(step.body, *path)) is None else with_value(body, path, value)
-    return replace(step, body=body)
+def with_live_values(body: Body, live: Body, ignore: Sequence[Pattern]) -> Body:
+    """`body` with the live value of each ignored field, which may be that there is none."""
+    if not ignore:
+        return body
+    taken: Body = _taken(body, without_server_fields(live), ignore)
+    for path in _never_ignored(body):
+        taken = taken if (value := dig(body, *path)) is None else with_value(taken, path, value)
+    return taken
+
+
+def fitted(step: Step, live: Body) -> Step:
+    """The step as it is to be written over `live`."""
+    return replace(step, body=with_live_values(step.body, live, step.policy.ignore)) if step.policy.ignore else step
 
 
 def _never_ignored(manifest: Body) -> Iterator[tuple[str, ...]]:
@@ -93,28 +109,38 @@ def _below(ignore: Sequence[Pattern], step: str | int) -> list[Pattern]:
 def _taken(wanted: Any, live: Any, ignore: Sequence[Pattern], field: str = "") -> Any:
     if () in ignore:
         return live
-    if not (ignore and wanted and isinstance(wanted, dict | list)):
+    either = live if wanted is _ABSENT else wanted
+    if not (ignore and isinstance(either, dict | list)):
         return wanted
-    if live is _ABSENT:
-        return _taken(wanted, type(wanted)(), ignore, field) or _ABSENT
+    if wanted is _ABSENT or live is _ABSENT:
+        ours, theirs = (type(either)() if each is _ABSENT else each for each in (wanted, live))
+        return _taken(ours, theirs, ignore, field) or (_ABSENT if either else wanted)
     if isinstance(wanted, list) and isinstance(live, list):
         return [item for item in _taken_items(wanted, live, ignore, field) if item is not _ABSENT]
     if isinstance(wanted, dict) and isinstance(live, dict):
         entries = (
-            (key, _taken(item, live.get(key, _ABSENT), _below(ignore, key), key)) for key, item in wanted.items()
+            (key, _taken(wanted.get(key, _ABSENT), live.get(key, _ABSENT), _below(ignore, key), key))
+            for key in wanted | live
         )
         return {key: item for key, item in entries if item is not _ABSENT}
     return wanted
 
 
-def _taken_items(wanted: list[Any], live: list[Any], ignore: Sequence[Pattern], field: str) -> Iterator[Any]:
-    """An item that the live list lacks is new, so the manifest's values count, unless all of it is ignored."""
+def _taken_items(wanted: list[Any], live: list[Any], ignore: Sequence[Pattern], field: str) -> list[Any]:
+    """An item that one list lacks comes or goes as the manifest says, unless all of it is ignored."""
 
     def unignored(items: list[Any]) -> list[Any]:
         rests = ((item, _below(ignore, step)) for step, item in children(items, field))
         return [identifying_part(item, field) if () in below else stripped(item, below) for item, below in rests]
 
     paired = partners(unignored(wanted), unignored(live), field)
+    runs: dict[int, list[Any]] = {-1: []}  # each stated item, and the ignored ones that follow it in the live list
     for step, item in zip(identify(wanted, field), wanted, strict=True):
         below = _below(ignore, step)
-        yield _taken(item, live[paired[step]], below) if step in paired else _ABSENT if () in below else item
+        runs[step] = [_taken(item, live[paired[step]], below) if step in paired else _ABSENT if () in below else item]
+    stated_at, behind = {place: index for index, place in paired.items()}, -1
+    for step in identify(live, field):
+        behind = stated_at.get(step, behind)
+        if step not in stated_at and () in _below(ignore, step):
+            runs[behind].append(live[step])
+    return [item for run in runs.values() for item in run]

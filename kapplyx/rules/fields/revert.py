@@ -10,7 +10,7 @@ from kapplyx.core.outcome import Change
 from kapplyx.core.paths import Pattern, annotation, dig, is_terminating, with_value
 from kapplyx.core.values import same
 from kapplyx.rules.fields import managed_fields
-from kapplyx.rules.fields.ignored import is_ignored
+from kapplyx.rules.fields.ignored import is_ignored, with_live_values
 from kapplyx.rules.fields.normalize import without_server_fields
 
 _CONTROL_PLANE = {managed_fields.CONTROL_PLANE, "kube-apiserver", "kube-scheduler"}
@@ -73,9 +73,10 @@ def with_stored_versions(crd: Body, current: Body) -> tuple[Body, list[str]]:
     return with_value(crd, ("spec", "versions"), [*crd["spec"]["versions"], *staying]), sorted(stored)
 
 
-def reverted(before: Body, written: Body, current: Body) -> Body:
+def reverted(before: Body, written: Body, current: Body, ignore: Sequence[Pattern] = ()) -> Body:
     """`current`, with the fields that our write changed as they were before it."""
     body: Body = _undo(without_server_fields(before), without_server_fields(written), current)
+    body = with_live_values(body, current, ignore)
     if annotation(before, DIGEST) and not managed_fields.only_deployer(before):
         # A person's fields come back as ours, so the old digest would vouch for them.
         body = with_value(body, ("metadata", "annotations", DIGEST), "")
