@@ -1,6 +1,6 @@
 """Turn manifests into a plan. Each gets an address, a name, its set's label, and its place in the order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
@@ -34,6 +34,7 @@ from kapplyx.rules import annotations, kinds
 from kapplyx.rules.fields import ignored, restart
 from kapplyx.rules.fields.normalize import prepare, without_nulls
 from kapplyx.rules.formats import generated_names
+from kapplyx.rules.formats.stored_input import StoredInput
 from kapplyx.rules.kinds import CONFIG_MAP, CRD, NAMESPACE, NAMESPACES, SECRET
 from kapplyx.rules.ordering import hooks, order, waves
 
@@ -93,6 +94,16 @@ def warn_of_idle_rules(plan: Plan, emit: Emit) -> None:
         chosen = (step for step in steps if rule.applies_to(step.target.resource, step.lineage))
         if all(ignored.matches_nothing(ignored.as_sent(rule.pattern, step.ref), step.body) for step in chosen):
             emit(Warn(f"--ignore {rule.text} matches nothing in the input"))
+
+
+def flagged_rules(cluster: Cluster, stored: StoredInput) -> Iterator[tuple[Ref, ignored.Rule]]:
+    """Each `--ignore` of a revision, with each of its objects that the flag applies to."""
+    rules = list(map(ignored.Rule.parse, stored.ignore))
+    resources = look_up_kinds(cluster, stored.placed).resources if rules else {}
+    for each in stored.placed:
+        kind = each.ref.kind
+        resource = resources.get((each.body["apiVersion"], kind)) or Resource(each.ref.group, "", kind, "", True)
+        yield from ((each.ref, rule) for rule in rules if rule.applies_to(resource, each.ref))
 
 
 def _missing_namespaces(

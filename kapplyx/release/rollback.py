@@ -15,12 +15,13 @@ from kapplyx.core.options import LONGEST_NOTE, MOST_HISTORY, Hooks, Mode, Option
 from kapplyx.core.plan import Plan, Restores
 from kapplyx.release.apply import roll_out
 from kapplyx.release.diff import preview
-from kapplyx.release.plan import build_plan
+from kapplyx.release.plan import build_plan, flagged_rules
 from kapplyx.release.results import not_opened
 from kapplyx.release.rollback_exceptions import with_exceptions
 from kapplyx.release.sets.session import Sessions, SetSession
 from kapplyx.rules import kinds
 from kapplyx.rules.annotations import ignored_paths
+from kapplyx.rules.fields.ignored import rule_for
 from kapplyx.rules.formats import revisions
 from kapplyx.rules.formats.revisions import Revision, Status
 from kapplyx.rules.formats.stored_input import StoredInput
@@ -92,9 +93,9 @@ def _ignored_since(target: StoredInput, latest: StoredInput) -> Iterator[str]:
     yield from latest.ignore
     for each in latest.placed:
         if then := target.find(each.ref):
-            kind = f"{each.ref.kind}.{each.ref.group}".removesuffix(".")
-            paths = [path for path in ignored_paths(each.body) if path not in ignored_paths(then)]
-            yield from (f"{kind}/{each.ref.name}:{path}" for path in paths)
+            yield from (
+                rule_for(each.ref, path) for path in ignored_paths(each.body) if path not in ignored_paths(then)
+            )
 
 
 def _plan_all(session: SetSession, target: Revision, options: Options, emit: Emit) -> Plan:
@@ -116,7 +117,9 @@ def _plan_some(session: SetSession, revision: Revision, only: Sequence[str], opt
     for ref in (ref for ref, each in chosen.items() if latest.find(ref) == each.body):
         emit(Note(f"The manifest of {ref} is the same in the latest revision; --to chooses an older one"))
     manifests = list(({each.ref: each for each in latest.placed} | chosen).values())
-    plan = build_plan(session.cluster, manifests, latest.applied_to(options), emit)
+    flagged = ((ref, rule) for ref, rule in flagged_rules(session.cluster, target) if rule.text not in latest.ignore)
+    ignore = (*options.ignore, *(rule_for(ref, rule.path) for ref, rule in flagged if ref in chosen))
+    plan = build_plan(session.cluster, manifests, latest.applied_to(replace(options, ignore=ignore)), emit)
     refs = {ref for each in chosen for ref in (each, each._replace(namespace=""))}
     others = [step for step in plan.steps if step.lineage not in refs]
     for step in (step for step in others if any(source.ref in refs for source in step.reads)):

@@ -9,12 +9,13 @@ from kapplyx.core.errors import InputError
 from kapplyx.core.events import Emit, Finished, Note
 from kapplyx.core.model import Action, Body, Manifest, Ref, Report, Result
 from kapplyx.core.options import Hooks, Options
-from kapplyx.core.paths import without
+from kapplyx.core.paths import with_value, without
 from kapplyx.release.diff import preview
-from kapplyx.release.plan import build_plan
+from kapplyx.release.plan import build_plan, flagged_rules
 from kapplyx.release.sets.history import History
 from kapplyx.release.sets.session import Sessions, SetSession
-from kapplyx.rules import kinds
+from kapplyx.rules import annotations, kinds
+from kapplyx.rules.fields.ignored import Rule, as_sent
 from kapplyx.rules.fields.normalize import fold_string_data
 from kapplyx.rules.formats.revisions import Revision, key
 from kapplyx.rules.formats.stored_input import StoredInput
@@ -22,10 +23,12 @@ from kapplyx.rules.masking.redact import Masker, masked
 
 
 def show(cluster: Cluster, options: Options, number: int | None, emit: Emit) -> list[Manifest]:
+    """A revision's input, such that applying it with no flags does what its own run did."""
     history = History.read(cluster, options)
     revision = history.choose(number) if number else history.last_successful(emit)
     emit(Note(f"Revision {revision.revision} of {revision.time}"))
-    found = _readable(history.input_of(revision))
+    stored = history.input_of(revision)
+    found = _with_ignore_annotations(cluster, stored)
     return found if options.show_secrets else [replace(each, body=masked(each.body)) for each in found]
 
 
@@ -94,6 +97,23 @@ def _doubts(ref: Ref, action: Action, later: Sequence[Revision]) -> Iterator[str
         yield "it has left the input, but the history does not show that it was pruned"
     if later and action == Action.REPLACED and not keys.isdisjoint(later[-1].unused):
         yield "its manifest differs, but that run left the object as it was"
+
+
+def _with_ignore_annotations(cluster: Cluster, stored: StoredInput) -> list[Manifest]:
+    """The input, with its `--ignore` flags as annotations. A generated name would change with one, and so gets none."""
+    flagged: dict[Ref, list[Rule]] = {}
+    for ref, rule in flagged_rules(cluster, stored):
+        flagged.setdefault(ref, []).append(rule)
+
+    def annotated(body: Body, rules: Sequence[Rule]) -> Body:
+        paths = [rule.path for rule in rules if rule.kind or as_sent(rule.pattern, Ref.of(body))[0] in ("*", *body)]
+        text = "\n".join(dict.fromkeys((*annotations.ignored_paths(body), *paths)))
+        return with_value(body, ("metadata", "annotations", annotations.IGNORE), text) if paths else body
+
+    return [
+        each if each.generated else replace(each, body=annotated(each.body, flagged.get(placed.ref, ())))
+        for each, placed in zip(_readable(stored), stored.placed, strict=True)
+    ]
 
 
 def _readable(stored: StoredInput) -> list[Manifest]:

@@ -285,3 +285,32 @@ def test_the_undo_leaves_it_in_a_map_that_the_run_has_added(kube, kx):
     kube.patch(empty, {"data": {"leader": "me"}})
     process.finish(signal.SIGTERM)
     assert kube.get(empty)["data"] == {"leader": "me"}
+
+
+def test_a_rollback_of_one_object_leaves_what_its_target_ignored(kube, kx):
+    other = o.config_map("other", {"leader": "nobody"})
+    kx.apply(settings(1), other, *SET, "--ignore", "cm:data.leader")
+    kx.apply(o.config_map(data={"version": "2"}), other, *SET)
+    for each in (settings(1), other):
+        kube.patch(each, {"data": {"leader": "me"}})
+    kx("rollback", *SET, "cm/settings")
+    assert kube.get(settings(1))["data"] == {"leader": "me", "version": "1"}
+    assert kx.diff(*SET).actions == {"ConfigMap/settings": "unchanged", "ConfigMap/other": "replaced"}
+
+
+def test_a_rollback_tells_namesakes_in_two_namespaces_apart(kube, kx, unique):
+    home = o.namespace(f"{unique}-two")
+    twin = o.edited(settings(1), {"metadata": {"namespace": f"{unique}-two"}})
+    kx.apply(home, settings(1), twin, *SET)
+    edited = o.edited(twin, {"data": {"leader": "second"}})
+    kx.apply(home, o.annotated(settings(2), {"kapplyx/ignore": "data.leader"}), edited, *SET)
+    kx("rollback", *SET)
+    assert kube.get(twin)["data"]["leader"] == "nobody"
+
+
+def test_what_show_prints_goes_on_ignoring(kube, kx):
+    kx.apply(settings(1), o.service(), *SET, "--ignore", "data.leader")
+    kube.patch(settings(1), {"data": {"leader": "me"}})
+    (shown := kx.folder / "shown.yaml").write_text(kx("show", *SET).out)
+    assert kx.apply("-f", shown, *SET).actions["Service/web"] == "unchanged"
+    assert kube.get(settings(1))["data"]["leader"] == "me"

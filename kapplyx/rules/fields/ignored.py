@@ -42,14 +42,14 @@ class Rule(NamedTuple):
     def applies_to(self, resource: Resource, ref: Ref) -> bool:
         words = (resource.kind.lower(), resource.plural, *resource.aliases)
         is_of_kind = self.kind in (None, *words, *(f"{word}.{resource.group}" for word in words))
-        return is_of_kind and self.name in (None, ref.name, f"{ref.namespace}/{ref.name}")
+        namespace, _, name = (self.name or ref.name).rpartition("/")
+        return is_of_kind and name == ref.name and (namespace in ("", ref.namespace) or not resource.namespaced)
 
 
 def rule_for(ref: Ref, path: str) -> str:
     """The text of a rule that ignores `path` in this object alone."""
     kind = f"{ref.kind}.{ref.group}".removesuffix(".")
-    place = "" if kinds.of(ref).cluster_scoped else f"{ref.namespace}/"
-    return f"{kind}/{place}{ref.name}:{path}"
+    return f"{kind}/{ref.namespace}/{ref.name}:{path}"
 
 
 def as_sent(pattern: Pattern, ref: Ref) -> Pattern:
