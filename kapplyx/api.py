@@ -1,4 +1,4 @@
-"""The functions behind `import kapplyx`. They take few arguments, because none can ever be removed."""
+"""The functions behind `import kapplyx`. docs/reference/python.md describes them."""
 
 import os
 import warnings
@@ -55,7 +55,7 @@ def connect(
 
         return Cluster(borrowed.connect(api_client))
     path = os.fspath(kubeconfig) if kubeconfig else None
-    return Cluster(client.connect(path, context, as_user=as_user, as_groups=as_groups))
+    return Cluster(client.connect(path, context, as_user=as_user, as_groups=_texts(as_groups)))
 
 
 def load_manifests(
@@ -86,7 +86,7 @@ def create_or_replace(
             warnings.warn(message, stacklevel=2)
         manifest = Manifest(body, Source("<object>"))
     options = Options(
-        mode=Mode.of(dry_run=dry_run), exact=exact, keep=patterns(*keep), details=True, hooks=Hooks.ORDINARY
+        mode=Mode.of(dry_run=dry_run), exact=exact, keep=patterns(*_texts(keep)), details=True, hooks=Hooks.ORDINARY
     )
     (result,) = release.apply(cluster._inner, [manifest], options, ignore).results
     return result
@@ -247,6 +247,7 @@ def _checked(cluster: Cluster, manifests: Iterable[Any], namespace: str | None, 
 
 
 def _texts(given: Iterable[str]) -> tuple[str, ...]:
+    """A single text counts as one item, and not as its letters."""
     return (given,) if isinstance(given, str) else tuple(given)
 
 

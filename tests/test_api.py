@@ -105,3 +105,10 @@ def test_a_programs_own_client_and_models(kube, unique):
 def test_every_exported_name_is_there_and_no_other():
     assert all(getattr(kapplyx, name) for name in kapplyx.__all__)
     assert set(kapplyx.__all__) <= set(dir(kapplyx)) and not hasattr(kapplyx, "execute")
+
+
+def test_one_path_or_group_may_be_given_as_a_text(kube):
+    kube.create(o.config_map(data={"a": "1", "theirs": "2"}), by="kubectl")
+    with kapplyx.connect(as_user="admin", as_groups="system:masters") as cluster:
+        assert not kapplyx.create_or_replace(cluster, o.config_map(), keep="data").error
+    assert kube.get(o.config_map())["data"]["theirs"] == "2"
