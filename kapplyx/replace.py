@@ -56,7 +56,7 @@ def create_or_replace(
 
 
 def decide(step: Step, live: Body | None, preview: Preview) -> Change:
-    """Steps 3 to 5: what it takes to make `live` say what `step` says. Nothing is written."""
+    """Work out what it takes to make `live` say what `step` says. Nothing is written."""
     if live is None:
         preview.create(step)
         return creation(step, preview.checked_by)
@@ -80,7 +80,7 @@ def decide(step: Step, live: Body | None, preview: Preview) -> Change:
 
 
 def _replacement(step: Step, live: Body, preview: Preview) -> Change:
-    """Steps 4 and 5."""
+    """Build the body that would replace `live`, and find out by a preview what that changes."""
     try:
         body, kept, stored = _dry_run_update(step, live, preview)
     except Invalid as refusal:
@@ -94,7 +94,7 @@ def _replacement(step: Step, live: Body, preview: Preview) -> Change:
 
 
 def commit(cluster: Cluster, change: Change, warnings: list[str]) -> Body | None:
-    """Step 6. Returns the object as stored. Raises Conflict if it is no longer what the change was decided on."""
+    """Write a change, and return the object as stored. Raises Conflict if it has changed since the decision."""
     step, body = change.step, change.body
     if body is None or change.action == Action.UNCHANGED:
         return change.live
@@ -110,7 +110,7 @@ def creation(step: Step, checked_by: CheckedBy) -> Change:
 
 
 def plainly_unchanged(step: Step, live: Body) -> Change | None:
-    """Step 3. None means only that the server has to be asked.
+    """Tell without a request that `live` needs no write. None means only that the server has to be asked.
 
     The digest shows that the manifest dropped no field, the subset that it changed none, and the
     managers that no person added one.
@@ -138,7 +138,7 @@ def plainly_unchanged(step: Step, live: Body) -> Change | None:
 def replacement_body(
     step: Step, live: Body, *, unowned: bool = True, exact: bool = False
 ) -> tuple[Body, list[KeptField]]:
-    """Step 4."""
+    """The manifest plus the live fields to keep, ready to be PUT, and a list of those fields."""
     ours_alone = annotation(live, DIGEST) is not None and managed_fields.only_deployer(live)
     fold = not ours_alone or managed_fields.joins_set(step.body, live) or managed_fields.restorer(live) is not None
     if moved := managed_fields.under_own_version(live):
@@ -152,7 +152,7 @@ def replacement_body(
 
 
 def _shared(step: Step, live: Body, preview: Preview) -> Change | None:
-    """A CRD or Namespace of another set needs no write, and stays that set's, if it is as this manifest has it."""
+    """Leave a CRD or Namespace to the other set that has it, if it is already as this manifest has it."""
     if kinds.of(live).stage != kinds.Stage.DEFINITIONS:
         return None
     theirs = replace(step, body=with_value(step.body, ("metadata", "labels", PART_OF), label(live, PART_OF)))
@@ -163,7 +163,7 @@ def _shared(step: Step, live: Body, preview: Preview) -> Change | None:
 
 
 def _left_as_it_is(step: Step, live: Body, preview: Preview) -> Change:
-    """A create-only object that exists. Only its keep marks, and its joining a set, are written."""
+    """Decide about a create-only object that exists: only its keep marks, and its joining a set, are written."""
     body, warnings = marks.with_keep_marks(step, live), marks.unused_content_warnings(step, live)
     if (ours := label(step.body, PART_OF)) and not (
         ours == label(live, PART_OF) and managed_fields.owns_membership(live)
@@ -179,14 +179,14 @@ def _left_as_it_is(step: Step, live: Body, preview: Preview) -> Change:
 
 
 def _onto(live: Body, body: Body) -> Body:
-    """The uid and resourceVersion tie a PUT to exactly this state of this object."""
+    """Tie a PUT of `body` to exactly this state of this object, by its uid and resourceVersion."""
     metadata = {**body["metadata"], **{key: live["metadata"][key] for key in ("uid", "resourceVersion")}}
     # A custom resource with no status subresource would lose its status.
     return {**body, "metadata": metadata, **({"status": live["status"]} if "status" in live else {})}
 
 
 def _dry_run_update(step: Step, live: Body, preview: Preview) -> tuple[Body, list[KeptField], Body]:
-    """Step 5: the body, the fields that it keeps, and the object as it would be stored."""
+    """Preview a replace. Returns the body, the fields that it keeps, and the object as it would be stored."""
     body, kept = replacement_body(step, live)
     try:
         return body, kept, preview.update(step, body, live)
@@ -238,7 +238,7 @@ def _less(fields: Iterable[KeptField], others: Iterable[KeptField]) -> list[Kept
 
 
 def _after_refusal(step: Step, live: Body, refusal: Invalid, preview: Preview) -> Change:
-    """A refused update is the fault of a kept field, of the manifest, or of a field that only a recreate can change."""
+    """Find out why an update is refused: for a kept field, the manifest, or a field that only a recreate changes."""
     _, kept = replacement_body(step, live, unowned=False)
     exact, vital = replacement_body(step, live, unowned=False, exact=True)
     if (optional := _less(kept, vital)) and preview.try_update(step, exact, live):
@@ -251,7 +251,7 @@ def _after_refusal(step: Step, live: Body, refusal: Invalid, preview: Preview) -
 
 
 def _recreation(step: Step, live: Body, refusal: Invalid | None, preview: Preview) -> Change:
-    """Raises unless a new object would be accepted, and the old one may be deleted."""
+    """Decide to delete `live` and create it anew. Raises unless both would be accepted, and the user allows it."""
     body, kept = recreate.successor(step, live)
     trial = recreate.without_held_addresses(body, live)
     try:
@@ -264,19 +264,15 @@ def _recreation(step: Step, live: Body, refusal: Invalid | None, preview: Previe
         raise recreate.refused_as_new(refusal, Failure(holders))
     namespace = step.target.namespace
     claims = preview.neighbours(Collection(kinds.CLAIMS, namespace), metadata_only=True) if namespace else []
-    try:
-        recreate.check_allowed(step, live, refusal, recreate.owned_by(live, claims))
-    except Failure as problem:
-        if preview.checked_by == CheckedBy.LOCAL:  # the refusal is our own
-            raise Failure(str(problem).removesuffix(f". The server said: {refusal}")) from None
-        raise
+    is_servers = preview.checked_by != CheckedBy.LOCAL
+    recreate.check_allowed(step, live, refusal, recreate.owned_by(live, claims), quote_refusal=is_servers)
     preview.delete(step, live)
     changes = tuple(attributed(recreate.changes(live, body, preview.with_defaults(step, trial)), live))
     return Change(step, Action.RECREATED, preview.checked_by, live, body, changes, tuple(kept))
 
 
 def _name_holders(step: Step, error: Failure, preview: Preview) -> Failure:
-    """The server says that a port is taken, but not by whom."""
+    """Add to an error who has the port that it calls taken, which the server does not say."""
     if not (taken := clashes.taken_values(step, error)):
         return error
     holders = None
@@ -326,7 +322,7 @@ class _Attempts:
         return ServerPreview(self.cluster, self.warnings)
 
     def _create(self) -> Outcome:
-        """Step 2. A real run does not preview it: the POST is the check."""
+        """Create the object. A real run does not preview that: the POST is the check."""
         self.decided = None
         return self._carry_out(
             decide(self.step, None, self._preview) if self.dry_run else creation(self.step, CheckedBy.NOBODY)

@@ -37,11 +37,13 @@ def is_an_option(step: Step, live: Body, refusal: ApiError) -> bool:
     return bool(asked or frozen_fields(step, live, refusal))
 
 
-def check_allowed(step: Step, live: Body, refusal: ApiError | None, claims: Sequence[str]) -> None:
+def check_allowed(
+    step: Step, live: Body, refusal: ApiError | None, claims: Sequence[str], *, quote_refusal: bool
+) -> None:
     """Raise unless the user has allowed deleting `live`, which owns the PersistentVolumeClaims named in `claims`."""
+    said = f". The server said: {refusal}" if refusal and quote_refusal else ""
     if reason := step.policy.why_not_recreated(live):
         what = ", ".join(frozen_fields(step, live, refusal)) or "it"
-        said = f". The server said: {refusal}" if refusal else ""
         raise Failure(f"{what} cannot be changed in place, and {reason}{said}")
     consented = "true" in (annotation(step.body, CONSENT), annotation(live, CONSENT))
     if consented and step.policy.recreate:
@@ -51,11 +53,11 @@ def check_allowed(step: Step, live: Body, refusal: ApiError | None, claims: Sequ
             f"{refusal}. --recreate deletes only for a field that the server calls immutable; "
             f"to delete it all the same, {_ANNOTATE}"
         )
-    problem, reason = f"{', '.join(frozen)} cannot be changed", f". The server said: {refusal}" if refusal else ""
+    problem = f"{', '.join(frozen)} cannot be changed"
     if not consented and (loss := _data_loss(live, claims)):
-        raise Failure(f"{problem}, and {loss}; to allow that, {_ANNOTATE} and use --recreate{reason}")
+        raise Failure(f"{problem}, and {loss}; to allow that, {_ANNOTATE} and use --recreate{said}")
     if not step.policy.recreate:
-        raise Failure(f"{problem}; use --recreate to delete it and create it again{reason}")
+        raise Failure(f"{problem}; use --recreate to delete it and create it again{said}")
 
 
 def _data_loss(live: Body, claims: Sequence[str]) -> str | None:
