@@ -14,6 +14,7 @@ from kapplyx.core.events import Event, Warn, ignore
 from kapplyx.core.model import Body, Manifest, Report, Result, WatchEvent
 from kapplyx.core.options import STABLE_FOR, Hooks, Mode, Options, Preflight
 from kapplyx.core.paths import patterns
+from kapplyx.core.text import texts
 from kapplyx.manifests import checks, loading
 from kapplyx.manifests.objects import as_body
 from kapplyx.manifests.sources import Input
@@ -55,14 +56,14 @@ def connect(
 
         return Cluster(borrowed.connect(api_client))
     path = os.fspath(kubeconfig) if kubeconfig else None
-    return Cluster(client.connect(path, context, as_user=as_user, as_groups=_texts(as_groups)))
+    return Cluster(client.connect(path, context, as_user=as_user, as_groups=texts(as_groups)))
 
 
 def load_manifests(
     *paths: str | os.PathLike[str], recursive: bool = False, namespace: str | None = None, exclude: Iterable[str] = ()
 ) -> list[Manifest]:
     """Read files and folders as `-f`, `-R`, `-n` and `--exclude` do. Raises InputError with every problem."""
-    globs = _texts(exclude)
+    globs = texts(exclude)
     files = tuple(os.fspath(path) for path in paths)
     given = Input(files=files, recursive=recursive, exclude=globs, namespace=namespace)
     return loading.load(given, lambda problem: warnings.warn(str(problem), stacklevel=2))
@@ -86,7 +87,7 @@ def create_or_replace(
             warnings.warn(message, stacklevel=2)
         manifest = Manifest(body, Source("<object>"))
     options = Options(
-        mode=Mode.of(dry_run=dry_run), exact=exact, keep=patterns(*_texts(keep)), details=True, hooks=Hooks.ORDINARY
+        mode=Mode.of(dry_run=dry_run), exact=exact, keep=patterns(*texts(keep)), details=True, hooks=Hooks.ORDINARY
     )
     (result,) = release.apply(cluster._inner, [manifest], options, ignore).results
     return result
@@ -126,8 +127,8 @@ def apply(
         preflight=Preflight.WARN if dry_run or atomic else Preflight.OFF,
         recreate=recreate,
         exact=exact,
-        keep=patterns(*_texts(keep)),
-        ignore=_texts(ignore),
+        keep=patterns(*texts(keep)),
+        ignore=texts(ignore),
         adopt=adopt,
         note=note,
         timeout=timeout,
@@ -161,8 +162,8 @@ def diff(
         preflight=Preflight.WARN,
         recreate=recreate,
         exact=exact,
-        keep=patterns(*_texts(keep)),
-        ignore=_texts(ignore),
+        keep=patterns(*texts(keep)),
+        ignore=texts(ignore),
         adopt=adopt,
         timeout=timeout,
         details=True,
@@ -244,11 +245,6 @@ def _checked(cluster: Cluster, manifests: Iterable[Any], namespace: str | None, 
     ]
     given = Input(namespace=namespace, allow_empty=allow_empty)
     return loading.load_objects(objects, given, lambda problem: warnings.warn(str(problem), stacklevel=2))
-
-
-def _texts(given: Iterable[str]) -> tuple[str, ...]:
-    """A single text counts as one item, and not as its letters."""
-    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def _to_warnings(event: Event) -> None:

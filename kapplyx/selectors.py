@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple, Self
 
 from kapplyx.core.errors import InputError
+from kapplyx.core.text import texts
 
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _DOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
@@ -102,9 +103,9 @@ class Selector:
         expressions: Iterable[str] = (),
     ) -> Self:
         """AND together keys that must exist, keys that must not, `KEY=VALUE` pairs and expressions."""
-        terms = {Term(_key(key), "exists") for key in has_label}
-        terms |= {Term(_key(key), "absent") for key in no_label}
-        for pair in match_label:
+        terms = {Term(_key(key), "exists") for key in texts(has_label)}
+        terms |= {Term(_key(key), "absent") for key in texts(no_label)}
+        for pair in texts(match_label):
             key, equals, value = pair.partition("=")
             if not equals:
                 raise InputError(f"{pair!r} is not KEY=VALUE")
@@ -113,7 +114,7 @@ class Selector:
                     f"{pair!r} has a blank value; is a variable unset? To match an empty value, use -l {pair!r}"
                 )
             terms.add(Term(_key(key), "in", (_value(value),)))
-        for expression in expressions:
+        for expression in texts(expressions):
             terms |= cls.parse(expression)._terms
         return cls(frozenset(terms))
 

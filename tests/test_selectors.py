@@ -212,3 +212,8 @@ def test_parser_and_matcher_agree_with_the_server(kube):
         assert agree(text)
 
     valid()
+
+
+def test_a_single_text_is_one_term():
+    one = {"has_label": "team", "no_label": "canary", "match_label": "app=web", "expressions": "tier=a"}
+    assert Selector.of(**one) == Selector.of(**{name: [text] for name, text in one.items()})

@@ -1,8 +1,13 @@
-"""Wording that messages in every layer share."""
+"""Small things about text that every layer shares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def abridged(items: Sequence[object], most: int) -> str:
     """`a, b and 3 more`."""
     return ", ".join(map(str, items[:most])) + (f" and {len(items) - most} more" if items[most:] else "")
+
+
+def texts(given: Iterable[str]) -> tuple[str, ...]:
+    """A caller's list of texts. A single text counts as one item, and not as its letters."""
+    return (given,) if isinstance(given, str) else tuple(given)
