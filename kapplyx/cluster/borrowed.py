@@ -26,8 +26,7 @@ def connect(api_client: Any) -> Cluster:
     user = {"client-certificate": settings.cert_file, "client-key": settings.key_file or settings.cert_file}
     stated = ({key: value for key, value in entries.items() if value} for entries in (cluster, user))
     access = Access("api-client", "default", next(stated), next(stated))
-    transport = Transport(_Borrowed(access, api_client), REQUEST_TIMEOUT, CONCURRENCY, None)
-    return Cluster(access, transport, CONCURRENCY, Deadline())
+    return Cluster(Transport(_Borrowed(access, api_client), REQUEST_TIMEOUT, CONCURRENCY, None), Deadline())
 
 
 class _Borrowed(Connection):

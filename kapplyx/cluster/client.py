@@ -27,34 +27,27 @@ METADATA = f"{JSON};as=PartialObjectMetadataList;v=v1;g=meta.k8s.io,{JSON}"
 class Cluster:
     """A thread-safe API client. Its requests, and the waits between them, end when its `deadline` does."""
 
-    def __init__(
-        self,
-        access: kubeconfigs.Access,
-        transport: "Transport",
-        concurrency: int,
-        deadline: Deadline,
-        guard: Guard | None = None,
-    ) -> None:
+    def __init__(self, transport: "Transport", deadline: Deadline, guard: Guard | None = None) -> None:
         self._guard = guard
-        self.access = access
         self._transport = transport
-        self.context = access.context
-        self.server = access.address
-        self.namespace = access.namespace
-        self.concurrency = concurrency
+        self.access = transport.connection.access
+        self.context = self.access.context
+        self.server = self.access.address
+        self.namespace = self.access.namespace
+        self.concurrency = transport.concurrency
         self.request_timeout = transport.timeout
         self.deadline = deadline
 
     def within(self, deadline: Deadline) -> Self:
         """Return a client that shares these connections but has another deadline."""
-        return type(self)(self.access, self._transport, self.concurrency, deadline, self._guard)
+        return type(self)(self._transport, deadline, self._guard)
 
     def guarded(self, guard: Guard) -> Self:
         """Return a client that shares these connections and checks the lock `guard` before each write."""
-        return type(self)(self.access, self._transport, self.concurrency, self.deadline, guard)
+        return type(self)(self._transport, self.deadline, guard)
 
     def close(self) -> None:
-        self._transport.close()
+        self._transport.connection.pool.clear()
 
     def open_ahead(self, requests: int) -> None:
         """Start opening connections for so many requests at once, if there are not that many. Nothing is sent."""
@@ -62,7 +55,7 @@ class Cluster:
 
     def log_in(self) -> None:
         """Obtain credentials now. Call it in the main thread, so that a signal there ends a credential plugin too."""
-        self._transport.log_in(self.deadline)
+        self._transport.connection.log_in(self.deadline)
 
     def send(self, request: Request) -> Body:
         if self._guard and request.writes:
@@ -161,7 +154,7 @@ class Cluster:
             "tailLines": tail,
         }
         request = Request("GET", f"{resource_path(*pod)}/log", query, accept="*/*", plain=True)
-        return (line["text"] for line in self._transport.stream(request, self.deadline, silence=_LOG_SILENCE))
+        return self._transport.stream(request, self.deadline, silence=_LOG_SILENCE)
 
     def _version(self, target: Target) -> str | None:
         try:
@@ -188,7 +181,7 @@ def connect(
     from kapplyx.cluster.transport import Transport
 
     connection = Connection(access, concurrency, as_user, as_groups)
-    return Cluster(access, Transport(connection, request_timeout, concurrency, log), concurrency, Deadline())
+    return Cluster(Transport(connection, request_timeout, concurrency, log), Deadline())
 
 
 def _writing(dry_run: bool, validation: str) -> dict[str, object]:

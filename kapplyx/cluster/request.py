@@ -36,7 +36,7 @@ class Request:
     expects: Callable[[Body], bool] = is_typed
     """Whether the body of a success is an answer to this request."""
     plain: bool = False
-    """Whether the answer is text, whose lines come one by one under the key `text`."""
+    """Whether the answer is text, whose lines come one by one."""
     guard: Guard | None = None
 
     @property

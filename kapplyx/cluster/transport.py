@@ -1,12 +1,13 @@
-"""Send JSON requests. Timeouts and retries are here and nowhere else."""
+"""Send JSON requests. Timeouts, retries and throttling are here and nowhere else."""
 
 import json
 import random
 import re
 import ssl
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from itertools import count
 from typing import Any, NamedTuple
@@ -19,9 +20,8 @@ from kapplyx.cluster.connection import Connection
 from kapplyx.cluster.credentials import Grant
 from kapplyx.cluster.inflight import InFlight, Watchdog
 from kapplyx.cluster.request import Guard, Request
-from kapplyx.cluster.throttle import Throttle
 from kapplyx.core import pool
-from kapplyx.core.deadline import Deadline, backoff
+from kapplyx.core.deadline import TICK, Deadline, backoff
 from kapplyx.core.errors import (
     ApiError,
     Cancelled,
@@ -49,6 +49,43 @@ SILENT_FOR = 7
 _RETRIED = frozenset({0, 429, 500, 502, 503, 504})
 _DOUBTED_REFUSALS = 2  # a proxy's own 401 or 403 may be a glitch, so it gets these retries, within 0.15 s
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
+_ONE_BURST = 0.5  # seconds within which further 429s answer requests that were already out
+
+
+class Throttle:
+    """A limit on the requests in flight. It halves on a 429, and grows back by one for each round of successes."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self.allowed = float(most)
+        self._flying = 0
+        self._last_cut = float("-inf")
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def slot(self, check: Callable[[], None]) -> Iterator[None]:
+        """Wait until another request may be sent, unless `check` raises meanwhile."""
+        with self._changed:
+            while self._flying >= int(self.allowed):
+                check()
+                self._changed.wait(TICK)
+            self._flying += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._flying -= 1
+                self._changed.notify(2)
+
+    def succeeded(self) -> None:
+        with self._changed:
+            self.allowed = min(self._most, self.allowed + 1 / self.allowed)
+
+    def pushed_back(self) -> None:
+        with self._changed:
+            if time.monotonic() - self._last_cut > _ONE_BURST:
+                self._last_cut = time.monotonic()
+                self.allowed = max(1.0, self.allowed / 2)
 
 
 class _Reply(NamedTuple):
@@ -66,9 +103,10 @@ class Transport:
         concurrency: int,
         log: Callable[[str], None] | None,
     ) -> None:
-        self._connection = connection
+        self.connection = connection
         self._name = f"{connection.access.address} (context {connection.access.context})"
         self.timeout = timeout
+        self.concurrency = concurrency
         self._throttle = Throttle(concurrency)
         self._watchdog = Watchdog()
         self._log = log
@@ -88,13 +126,13 @@ class Transport:
                 raise
         return body
 
-    def stream(self, request: Request, deadline: Deadline, silence: float) -> Iterator[Body]:
+    def stream(self, request: Request, deadline: Deadline, silence: float) -> Iterator[Any]:
         """The events of a watch, or the lines of a log. It ends when the connection does, or is silent for too long."""
         with self._watchdog.guard(deadline, 0) as flight:
             response = self._send_with_retries(request, flight, silence).response
             try:
                 if request.plain:
-                    yield from ({"text": line.decode(errors="replace")} for line in _lines(response, LONGEST_LOG_LINE))
+                    yield from (line.decode(errors="replace") for line in _lines(response, LONGEST_LOG_LINE))
                     return
                 for event in map(_parsed, _lines(response)):
                     if not answers.is_event(event):
@@ -106,14 +144,8 @@ class Transport:
                 flight.socket = None
                 response.close()
 
-    def log_in(self, deadline: Deadline) -> None:
-        self._connection.log_in(deadline)
-
     def open_ahead(self, count: int) -> None:
-        self._connection.open_ahead(count, min(self.timeout, CONNECT_TIMEOUT))
-
-    def close(self) -> None:
-        self._connection.pool.clear()
+        self.connection.open_ahead(count, min(self.timeout, CONNECT_TIMEOUT))
 
     def _send_with_retries(self, request: Request, flight: InFlight, silence: float | None) -> _Reply:
         started = time.monotonic()
@@ -124,7 +156,7 @@ class Transport:
             asked = time.monotonic()
             if request.guard:
                 request.guard.ensure_fresh(flight.deadline)
-            grant = self._connection.log_in(flight.deadline)
+            grant = self.connection.log_in(flight.deadline)
             held_up += time.monotonic() - asked  # a login by a person at a browser may take minutes
             pause, dialled, code = backoff(attempt), True, 0
             try:
@@ -140,8 +172,8 @@ class Transport:
             waited = time.monotonic() - started - held_up
             if isinstance(error, Denied):
                 raise error
-            if code == 401 and not renewed and self._connection.credentials.rejected(grant):
-                self.close()  # a client certificate is presented only by a new connection
+            if code == 401 and not renewed and self.connection.credentials.rejected(grant):
+                self.connection.pool.clear()  # a client certificate is presented only by a new connection
                 renewed = True
                 continue
             if error.status == 401:
@@ -172,7 +204,7 @@ class Transport:
 
     def _attempt(self, request: Request, flight: InFlight, grant: Grant, silence: float | None) -> _Reply:
         """Send the request once. The events of a watch are left for the caller to read."""
-        headers = self._connection.headers(grant)
+        headers = self.connection.headers(grant)
         headers["Accept"] = request.accept
         payload: bytes | Iterator[bytes] | None = None
         if request.body is not None:
@@ -184,9 +216,9 @@ class Transport:
         if not self._has_answered:
             patience = min(patience, FIRST_REPLY_TIMEOUT)
         with self._throttle.slot(flight.check), flight.attempt(keep_socket=request.is_stream):
-            response = self._connection.pool.urlopen(
+            response = self.connection.pool.urlopen(
                 request.method,
-                self._connection.access.server + request.url,
+                self.connection.access.server + request.url,
                 body=payload,
                 headers=headers,
                 timeout=Timeout(connect=min(patience, CONNECT_TIMEOUT), read=patience),
@@ -221,14 +253,14 @@ class Transport:
         )
         error = answers.error_for(response.status, response.reason, body, from_server=from_server)
         if isinstance(error, ForeignReply) and response.status in answers.REFUSALS:
-            logins = [grant.header or "", *getattr(self._connection.pool, "proxy_headers", {}).values()]
+            logins = [grant.header or "", *getattr(self.connection.pool, "proxy_headers", {}).values()]
             return answers.proxy_refusal(response.status, response.data, body, logins, request.body)
         return error
 
     def _probe(self, request: Request, deadline: Deadline) -> _Reply | None:
         """Send a GET once, with no retries, to help classify the failure of another request."""
         with self._watchdog.guard(deadline, pool.GRACE) as flight, suppress(HTTPError, OSError):
-            return self._attempt(request, flight, self._connection.log_in(deadline), CONNECT_TIMEOUT)
+            return self._attempt(request, flight, self.connection.log_in(deadline), CONNECT_TIMEOUT)
         return None
 
     def _note_reply(self, request: Request, response: BaseHTTPResponse) -> None:

@@ -9,7 +9,7 @@ from datetime import datetime
 
 import pytest
 
-from kapplyx.cluster.throttle import Throttle
+from kapplyx.cluster.transport import Throttle
 from tests.support import objects as o
 from tests.support.kube import eventually
 from tests.support.proxy import HANG, LOSE_REPLY, LOSE_REQUEST
