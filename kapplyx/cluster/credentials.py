@@ -81,10 +81,8 @@ class Credentials:
             pair = f"{user['username']}:{user.get('password', '')}"
             return Grant("Basic " + base64.b64encode(pair.encode()).decode())
         if self._plugin is not None:
-            credential = plugin.log_in(self._plugin, self._access.cluster, deadline)
-            if credential.certificate:
-                self._tls.present(credential.certificate.encode(), credential.key.encode())
-            return Grant(_bearer(credential.token) if credential.token else None, credential.expires)
+            token, expires = plugin.log_in(self._plugin, self._access.cluster, self._tls, deadline)
+            return Grant(_bearer(token) if token else None, expires)
         if "auth-provider" in user:
             if token := dig(user, "auth-provider", "config", "id-token"):
                 return Grant(_bearer(str(token)))

@@ -6,9 +6,9 @@ import os
 import subprocess
 import sys
 from datetime import datetime
-from typing import NamedTuple
 
 from kapplyx.cluster.kubeconfig import read_material
+from kapplyx.cluster.tls import Tls
 from kapplyx.core import programs
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Cancelled, ClusterError
@@ -18,17 +18,8 @@ from kapplyx.yamlio.documents import Reader
 _FIELDS = ("token", "clientCertificateData", "clientKeyData")
 
 
-class ExecCredential(NamedTuple):
-    token: str
-    certificate: str
-    key: str
-    expires: float
-
-    def __repr__(self) -> str:
-        return "ExecCredential(...)"
-
-
-def log_in(plugin: Body, cluster: Body, deadline: Deadline) -> ExecCredential:
+def log_in(plugin: Body, cluster: Body, tls: Tls, deadline: Deadline) -> tuple[str, float]:
+    """Run the plugin, and return its token, which may be empty, and the expiry. A certificate goes to `tls`."""
     output = _run(plugin, cluster, deadline)
     try:
         reply = next(Reader(lambda _: None, lambda _: None).read(output, "")).value  # JSON or YAML
@@ -36,11 +27,14 @@ def log_in(plugin: Body, cluster: Body, deadline: Deadline) -> ExecCredential:
         token, certificate, key = (status.get(name) or "" for name in _FIELDS)
         if reply["apiVersion"] != plugin["apiVersion"] or not (token + certificate + key):
             raise ValueError
-        return ExecCredential(token, certificate, key, _expiry(status.get("expirationTimestamp")))
+        expires = _expiry(status.get("expirationTimestamp"))
     except (StopIteration, ValueError, KeyError, TypeError, AttributeError):
         raise ClusterError(
             f"the credential plugin {plugin['command']} printed no ExecCredential of {plugin['apiVersion']}"
         ) from None
+    if certificate:
+        tls.present(certificate.encode(), key.encode())
+    return token, expires
 
 
 def _expiry(timestamp: str | None) -> float:
