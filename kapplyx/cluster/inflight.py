@@ -26,7 +26,7 @@ class InFlight:
         """Whether an attempt was sent and not clearly refused, so that the server may have acted on it."""
 
     def check(self) -> None:
-        if self.deadline.overdue(self._grace):
+        if self.deadline.remaining < -self._grace:
             self.deadline.check()
 
     @contextmanager
@@ -45,7 +45,7 @@ class InFlight:
         self.socket, self.sent = connected, True
 
     def cut_if_overdue(self) -> None:
-        if (connected := self.socket) and self.deadline.overdue(self._grace):
+        if (connected := self.socket) and self.deadline.remaining < -self._grace:
             with suppress(OSError):
                 # Not SSLSocket's own method, which drops the encryption under the thread that is using it.
                 socket.socket.shutdown(connected, socket.SHUT_RDWR)

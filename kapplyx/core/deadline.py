@@ -41,11 +41,8 @@ class Deadline:
 
     @property
     def remaining(self) -> float:
+        """Seconds until work must end. They go below zero once it is overdue."""
         return min(self._ends - time.monotonic(), self._parent.remaining if self._parent else float("inf"))
-
-    def overdue(self, seconds: float) -> bool:
-        """Whether work should have ended more than `seconds` ago."""
-        return time.monotonic() - self._ends > seconds or (self._parent is not None and self._parent.overdue(seconds))
 
     def check(self) -> None:
         if reason := self.reason:
