@@ -12,7 +12,6 @@ from kapplyx.cluster.watch import follow
 from kapplyx.core.errors import ApiError, Failure, InputError
 from kapplyx.core.events import Emit, Note, Warn
 from kapplyx.core.model import PART_OF, Body, Collection, GroupKind, Listing, Resource, Target, WatchEvent
-from kapplyx.core.pool import gather
 from kapplyx.rules import kinds, sorting
 from kapplyx.rules.columns import FieldPath
 from kapplyx.rules.fields.managed_fields import owns_membership
@@ -171,7 +170,7 @@ def _list(cluster: Cluster, query: Query, emit: Emit, accept: str, extra: Body) 
         return listing
 
     targets, unknown = _targets(cluster, query, emit)
-    found = _joined(gather(read, targets, cluster.concurrency, cluster.deadline)) + unknown
+    found = _joined(cluster.gather(read, targets)) + unknown
     asked_for = query.kinds or query.named or query.members
     errors = [each.error for each in found if each.error]
     if errors and all(error.status == 400 for error in errors) and (asked_for or len(errors) == len(found)):

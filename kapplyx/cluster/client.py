@@ -1,6 +1,6 @@
 """The client for one cluster: get, create, update, delete, list, watch and logs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
@@ -11,6 +11,7 @@ from kapplyx.cluster.request import JSON, Guard, Request, resource_path
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Forbidden, NotFound
 from kapplyx.core.model import MANAGER, Body, Collection, Target
+from kapplyx.core.pool import R, T, gather
 
 if TYPE_CHECKING:
     from kapplyx.cluster.transport import Transport
@@ -56,6 +57,10 @@ class Cluster:
     def log_in(self) -> None:
         """Obtain credentials now. Call it in the main thread, so that a signal there ends a credential plugin too."""
         self._transport.connection.log_in(self.deadline)
+
+    def gather(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Call `function` on all items concurrently, within this client's limit and deadline. Answers are in order."""
+        return gather(function, items, self.concurrency, self.deadline)
 
     def send(self, request: Request) -> Body:
         if self._guard and request.writes:

@@ -10,7 +10,6 @@ from kapplyx.cluster.request import JSON, Request, group_path
 from kapplyx.core.errors import ApiError, Failure, InputError, NotFound
 from kapplyx.core.model import Body, Resource
 from kapplyx.core.paths import dig
-from kapplyx.core.pool import gather
 
 _AGGREGATED = ",".join(
     [*(f"{JSON};g=apidiscovery.k8s.io;v={v};as=APIGroupDiscoveryList" for v in ("v2", "v2beta1")), JSON]
@@ -98,7 +97,7 @@ def catalog(cluster: Cluster) -> Catalog:
     requests = [Request("GET", path, accept=_AGGREGATED, expects=is_discovery) for path in ("/api", "/apis")]
     found = Catalog([], [])
     cluster.log_in()
-    for reply in gather(cluster.send, requests, cluster.concurrency, cluster.deadline):
+    for reply in cluster.gather(cluster.send, requests):
         if reply.get("kind") == "APIGroupDiscoveryList":
             _add_aggregated(found, reply)
         else:
@@ -134,7 +133,7 @@ def _add_legacy(found: Catalog, reply: Body, cluster: Cluster) -> None:
         except ApiError:
             return None
 
-    for name, resources in zip(names, gather(ask, names, cluster.concurrency, cluster.deadline), strict=True):
+    for name, resources in zip(names, cluster.gather(ask, names), strict=True):
         if resources is None:
             found.down.append(name)
         else:

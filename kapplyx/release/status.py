@@ -9,7 +9,6 @@ from kapplyx.core.events import Emit, Warn, ignore
 from kapplyx.core.model import INCARNATION, PART_OF, Body, Collection, Ref, Resource, Target
 from kapplyx.core.options import Options
 from kapplyx.core.paths import annotation, is_terminating, label
-from kapplyx.core.pool import gather
 from kapplyx.release.sets.applyset import ID, RECORD_PREFIX, ApplySet
 from kapplyx.release.sets.history import History
 from kapplyx.release.sets.members import list_members
@@ -45,12 +44,7 @@ def set_status(cluster: Cluster, options: Options) -> SetStatus:
     found = list_members(cluster, applyset, applyset.scope(record), accept=JSON)
     current = _current([live for _, live in found.members], history.newest)
     resources = {resource.group_kind: resource for resource, _ in found.members}
-    states = gather(
-        lambda live: _readiness(cluster, resources[Ref.of(live).group_kind], live),
-        current,
-        cluster.concurrency,
-        cluster.deadline,
-    )
+    states = cluster.gather(lambda live: _readiness(cluster, resources[Ref.of(live).group_kind], live), current)
     members = dict(zip(map(Ref.of, current), states, strict=True))
     members |= {each.ref: Readiness(failed=True, detail=str(each.error)) for each in found.failures}
     if any(each.was_live for each in history.listed) and not found.failures:

@@ -11,7 +11,6 @@ from kapplyx.core.errors import ApiError, Cancelled, Failure
 from kapplyx.core.model import Body, Collection, Ref, Target
 from kapplyx.core.options import Mode, ReadAhead
 from kapplyx.core.plan import Step
-from kapplyx.core.pool import gather
 from kapplyx.rules import kinds
 
 BULKY_COUNT = 10
@@ -66,8 +65,8 @@ def read_ahead(cluster: Cluster, steps: Sequence[Step], when: ReadAhead, mode: M
 
     with suppress(Failure):  # a deadline: the objects themselves will report it
         first: list[Target | Collection | str] = [*listed, *sorted(namespaces - guarded), *take_by_name()]
-        gather(read, first, cluster.concurrency, cluster.deadline)
-        gather(read, [*unlisted, *take_by_name()], cluster.concurrency, cluster.deadline)
+        cluster.gather(read, first)
+        cluster.gather(read, [*unlisted, *take_by_name()])
     return Reads(dict(found), set(unanswered))
 
 

@@ -12,7 +12,6 @@ from kapplyx.core.model import DIGEST, PART_OF, WHOLE_KIND, Body, Collection, Re
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import annotation, is_terminating
-from kapplyx.core.pool import gather
 from kapplyx.release.sets.applyset import ApplySet, Scope
 from kapplyx.rules.fields import managed_fields
 
@@ -69,9 +68,7 @@ def list_members(
         except Failure as error:
             return collection.resource, error
 
-    for collection, (resource, items) in zip(
-        collections, gather(read, collections, cluster.concurrency, cluster.deadline), strict=True
-    ):
+    for collection, (resource, items) in zip(collections, cluster.gather(read, collections), strict=True):
         if mode == Mode.LOCAL_PREVIEW and isinstance(items, Forbidden):
             reason = f"the set's members of this kind cannot be listed, and some may be due for pruning: {items}"
             if all(each.ref.group_kind != resource.group_kind for each in found.unseen):

@@ -8,7 +8,6 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import ApiError, Failure
 from kapplyx.core.model import Collection, Target
 from kapplyx.core.paths import dig
-from kapplyx.core.pool import gather
 from kapplyx.release.sets import revision_store
 from kapplyx.release.sets.applyset import ApplySet
 from kapplyx.rules.formats.revisions import Revision, Status
@@ -47,7 +46,7 @@ def make_room(
     if free >= parts + missing:
         return True, evicted
     with suppress(Failure):
-        missing = gather(cluster.get, own, cluster.concurrency, cluster.deadline).count(None)
+        missing = cluster.gather(cluster.get, own).count(None)
         stored = [each for each in earlier if each.secrets]
         good = [each for each in stored if each.status == Status.SUCCEEDED][-1:]
         good += [each for each in stored if each.revision == target and each not in good]

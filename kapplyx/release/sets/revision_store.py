@@ -10,7 +10,7 @@ from kapplyx.cluster.conflicts import retry_on_conflict
 from kapplyx.core.errors import Conflict, Denied, DeniedUnquoted, Failure, Forbidden
 from kapplyx.core.model import Body, Target
 from kapplyx.core.paths import dig
-from kapplyx.core.pool import Background, gather
+from kapplyx.core.pool import Background
 from kapplyx.manifests import checks
 from kapplyx.release.sets.applyset import ApplySet
 from kapplyx.rules.formats import stored_input
@@ -51,7 +51,7 @@ def store(cluster: Cluster, applyset: ApplySet, record: Body, parts: Mapping[str
         with _unquoted():
             return retry_on_conflict(cluster.deadline, attempt)
 
-    return dict(zip(parts, gather(create, parts, cluster.concurrency, cluster.deadline), strict=True))
+    return dict(zip(parts, cluster.gather(create, parts), strict=True))
 
 
 def download(cluster: Cluster, applyset: ApplySet, revision: Revision) -> list[str]:
@@ -62,7 +62,7 @@ def download(cluster: Cluster, applyset: ApplySet, revision: Revision) -> list[s
 
     if not revision.secrets:
         raise Failure("its run could not store it")
-    return gather(read, revision.secrets, cluster.concurrency, cluster.deadline)
+    return cluster.gather(read, revision.secrets)
 
 
 def load(
@@ -95,7 +95,7 @@ def delete(cluster: Cluster, applyset: ApplySet, old: Iterable[Revision]) -> Non
                 cluster.delete(target, live["metadata"]["uid"])
 
     listed = [secret for revision in old for secret in revision.secrets.items()]
-    gather(delete_one, listed, cluster.concurrency, cluster.deadline)
+    cluster.gather(delete_one, listed)
 
 
 @contextmanager

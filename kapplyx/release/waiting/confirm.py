@@ -10,7 +10,6 @@ from kapplyx.core.events import Note, Warn
 from kapplyx.core.model import Body, Ref
 from kapplyx.core.options import Mode, ReadAhead
 from kapplyx.core.outcome import Outcome, Outcomes
-from kapplyx.core.pool import gather
 from kapplyx.release.reads.read_ahead import read_ahead
 from kapplyx.release.run import Run
 from kapplyx.release.waiting import diagnose
@@ -87,7 +86,7 @@ def _sit_out(run: Run, workloads: Sequence[Outcome], end: float) -> Iterator[Out
         return None, time.monotonic() - began < seconds
 
     for count in itertools.count():
-        looks = list(zip(workloads, gather(look, workloads, cluster.concurrency, cluster.deadline), strict=True))
+        looks = list(zip(workloads, cluster.gather(look, workloads), strict=True))
         if failures := [(each, relapse) for each, (relapse, _) in looks if relapse]:
             yield from (explain_failure(run, each, relapse) for each, relapse in failures)
             return
@@ -117,7 +116,7 @@ def _look_again(run: Run, awaited: Sequence[Outcome]) -> list[tuple[Outcome, Rea
         except Forbidden:  # it was ready as it was written, which takes no right to read
             return outcome, status.READY
 
-    return gather(look, awaited, cluster.concurrency, cluster.deadline)
+    return cluster.gather(look, awaited)
 
 
 def _still(outcome: Outcome, live: Body | None) -> Readiness:
