@@ -1,10 +1,11 @@
-"""Which kinds a server serves. Nothing is cached between runs, so nothing is stale."""
+"""Ask a server for its kinds, its version and the user's name. Nothing is cached between runs, so nothing is stale."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from kapplyx.cluster.answers import is_discovery
+from kapplyx.cluster.answers import is_discovery, is_version
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.request import JSON, Request, group_path
 from kapplyx.core.errors import ApiError, Failure, InputError, NotFound
@@ -14,6 +15,7 @@ from kapplyx.core.paths import dig
 _AGGREGATED = ",".join(
     [*(f"{JSON};g=apidiscovery.k8s.io;v={v};as=APIGroupDiscoveryList" for v in ("v2", "v2beta1")), JSON]
 )
+_AUTHENTICATION = "authentication.k8s.io/v1"
 
 
 def served(cluster: Cluster, api_version: str) -> dict[str, Resource]:
@@ -90,7 +92,17 @@ class Catalog(NamedTuple):
 
 
 def server_version(cluster: Cluster) -> str:
-    return str(cluster.send(Request("GET", "/version", expects=lambda reply: "gitVersion" in reply))["gitVersion"])
+    return str(cluster.send(Request("GET", "/version", expects=is_version))["gitVersion"])
+
+
+def whoami(cluster: Cluster) -> str | None:
+    """Return the user's name, or None. From Kubernetes 1.28 on, any signed-in user may ask, and nothing is stored."""
+    with suppress(ApiError):
+        review = {"apiVersion": _AUTHENTICATION, "kind": "SelfSubjectReview"}
+        answer = cluster.send(Request("POST", f"/apis/{_AUTHENTICATION}/selfsubjectreviews", body=review))
+        name: str | None = dig(answer, "status", "userInfo", "username")
+        return name
+    return None
 
 
 def catalog(cluster: Cluster) -> Catalog:

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.deletion import delete_object
-from kapplyx.cluster.identity import whoami
+from kapplyx.cluster.discovery import whoami
 from kapplyx.core.deadline import INTERRUPTED, Deadline
 from kapplyx.core.errors import ApiError, Cancelled, Conflict, Failure, Forbidden, KapplyxError, LockLost, SetChanged
 from kapplyx.core.events import Emit, Warn
