@@ -1,35 +1,40 @@
-"""The Secrets that hold the inputs of a set's revisions. Its record owns them, so they go when it does."""
+"""The Secrets that hold the inputs of a set's revisions. Its record owns them, so they go when it does.
+
+Under a quota of Secrets, old inputs give way to the new one, and all of them to the app's own Secrets.
+"""
 
 import base64
+import math
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.conflicts import retry_on_conflict
-from kapplyx.core.errors import Conflict, Denied, DeniedUnquoted, Failure, Forbidden
-from kapplyx.core.model import Body, Target
+from kapplyx.core.errors import ApiError, Conflict, Denied, DeniedUnquoted, Failure, Forbidden
+from kapplyx.core.model import Body, Collection, Target
 from kapplyx.core.paths import dig
 from kapplyx.core.pool import Background
 from kapplyx.manifests import checks
 from kapplyx.release.sets.applyset import ApplySet
 from kapplyx.rules.formats import stored_input
-from kapplyx.rules.formats.revisions import SECRET_PREFIX, Revision
+from kapplyx.rules.formats.revisions import SECRET_PREFIX, Revision, Status
 from kapplyx.rules.formats.stored_input import StoredInput
-from kapplyx.rules.kinds import SECRETS
+from kapplyx.rules.kinds import QUOTAS, SECRETS
 
 LABEL = "kapplyx/history"
 TYPE = "kapplyx/revision"
+_QUOTA_LAG = 5  # seconds for a quota to notice a delete
 
 
 def name_parts(applyset: ApplySet, number: int, parts: Sequence[bytes]) -> dict[str, bytes]:
-    """The random piece keeps them apart from any that an earlier set of this name left behind."""
+    """Name the Secrets of a revision. A random piece keeps them apart from those of an earlier set of this name."""
     stem = f"{SECRET_PREFIX}{applyset.name}.{number}.{secrets.token_hex(4)}"
     return {f"{stem}.{index}": part for index, part in enumerate(parts, 1)}
 
 
 def store(cluster: Cluster, applyset: ApplySet, record: Body, parts: Mapping[str, bytes]) -> dict[str, str | None]:
-    """Returns the uids."""
+    """Create a Secret for each named part of an input, and return their uids by name."""
     owner = {key: record[key] for key in ("apiVersion", "kind")} | {
         key: record["metadata"][key] for key in ("name", "uid")
     }
@@ -68,7 +73,7 @@ def download(cluster: Cluster, applyset: ApplySet, revision: Revision) -> list[s
 def load(
     cluster: Cluster, applyset: ApplySet, revision: Revision, early: Background[list[str]] | None = None
 ) -> StoredInput:
-    """`early` is a `download` that is under way."""
+    """Read and check the input of a revision. `early` is a `download` of it that is under way."""
     head = f"cannot read the input of revision {revision.revision}"
     try:
         parts = early.result() if early else download(cluster, applyset, revision)
@@ -96,6 +101,51 @@ def delete(cluster: Cluster, applyset: ApplySet, old: Iterable[Revision]) -> Non
 
     listed = [secret for revision in old for secret in revision.secrets.items()]
     cluster.gather(delete_one, listed)
+
+
+def room(cluster: Cluster, applyset: ApplySet) -> float:
+    """How many more Secrets the namespace's quotas allow, as far as we may see them."""
+    free = math.inf
+    with suppress(ApiError):
+        for quota in cluster.items(Collection(QUOTAS, applyset.record.namespace)):
+            for key in ("secrets", "count/secrets"):
+                hard, used = (str(dig(quota, "status", side, key)) for side in ("hard", "used"))
+                if hard.isdecimal() and used.isdecimal():
+                    free = min(free, int(hard) - int(used))
+    return free
+
+
+def make_room(
+    cluster: Cluster,
+    applyset: ApplySet,
+    earlier: Sequence[Revision],
+    free: float,
+    own: Sequence[Target],
+    parts: int,
+    target: int | None,
+) -> tuple[bool, set[int]]:
+    """Whether `parts` Secrets fit beside the app's `own`, and the revisions whose inputs were deleted for that.
+
+    The last successful revision, and the `target` of a rollback, give way only to the app.
+    """
+    evicted: set[int] = set()
+    missing = len(own)
+    if free >= parts + missing:
+        return True, evicted
+    with suppress(Failure):
+        missing = cluster.gather(cluster.get, own).count(None)
+        stored = [each for each in earlier if each.secrets]
+        good = [each for each in stored if each.status == Status.SUCCEEDED][-1:]
+        good += [each for each in stored if each.revision == target and each not in good]
+        for old in [each for each in stored if each not in good] + good:
+            if free < missing + (0 if old in good else parts):
+                delete(cluster, applyset, [old])
+                evicted.add(old.revision)
+                free += len(old.secrets)
+        for _ in cluster.deadline.attempts(_QUOTA_LAG) if evicted else ():
+            if room(cluster, applyset) >= free:
+                break
+    return free >= missing + parts, evicted
 
 
 @contextmanager

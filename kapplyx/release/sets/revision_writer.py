@@ -13,7 +13,7 @@ from kapplyx.core.outcome import Outcomes
 from kapplyx.core.plan import Plan, Step
 from kapplyx.core.pool import Background, BackgroundGroup
 from kapplyx.core.values import same
-from kapplyx.release.sets import quota, revision_store
+from kapplyx.release.sets import revision_store
 from kapplyx.release.sets.applyset import ApplySet
 from kapplyx.release.sets.history import History
 from kapplyx.release.sets.lock import timestamp
@@ -74,7 +74,7 @@ class RevisionWriter:
         return False
 
     def start_reading_quota(self, cluster: Cluster, background: BackgroundGroup) -> None:
-        self._room = self._room or background.start(lambda until: quota.room(cluster.within(until), self._set))
+        self._room = self._room or background.start(lambda until: revision_store.room(cluster.within(until), self._set))
 
     def begin(self, cluster: Cluster, user: Callable[[], str | None], *, is_new: bool) -> None:
         """Make the revision, as `running`, and pack its input."""
@@ -91,7 +91,7 @@ class RevisionWriter:
         steps = (*self._plan.steps, *self._plan.runnable_hooks)
         own = [step.target for step in steps if kinds.of(step.ref).secret and step.ref.namespace == home]
         assert self._room
-        fits, self._evicted = quota.make_room(
+        fits, self._evicted = revision_store.make_room(
             cluster,
             self._set,
             earlier,
@@ -213,17 +213,10 @@ class RevisionWriter:
         )
 
     def _cannot_trim(self, cluster: Cluster, earlier: list[Revision]) -> bool:
-        """With the right to create Secrets and none to delete them, they would pile up for ever."""
+        """Delete the inputs of surplus revisions, and say if that fails. New ones would then pile up for ever."""
+        surplus = revisions.surplus(earlier, self._plan.options.history)
         try:
-            revision_store.delete(
-                cluster,
-                self._set,
-                [
-                    each
-                    for each in revisions.surplus(earlier, self._plan.options.history)
-                    if each.revision != self._target
-                ],
-            )
+            revision_store.delete(cluster, self._set, [each for each in surplus if each.revision != self._target])
         except Failure:
             return True
         return False
