@@ -30,9 +30,8 @@ from kapplyx.commandline.flags import (
 from kapplyx.core.errors import InputError
 from kapplyx.core.model import Manifest, Report
 from kapplyx.core.options import HISTORY, Hooks, Logs, Mode, Options, Preflight
-from kapplyx.manifests.incomplete import with_incomplete_input
 from kapplyx.manifests.loading import Loaded, load_sources
-from kapplyx.manifests.sources import Input
+from kapplyx.manifests.sources import Input, with_incomplete_input
 from kapplyx.output.terminal import Terminal
 from kapplyx.output.view import Observer, View
 

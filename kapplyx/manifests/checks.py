@@ -8,7 +8,6 @@ from kapplyx.core.errors import InputError, Problem
 from kapplyx.core.model import Body, Manifest, Path, Ref, group_kind
 from kapplyx.core.paths import dig, format_path, with_value, without
 from kapplyx.core.values import same
-from kapplyx.manifests import sops
 from kapplyx.rules import kinds
 from kapplyx.yamlio.documents import UNRENDERED
 
@@ -20,6 +19,10 @@ _DATA = (("data",), ("stringData",), ("binaryData",))
 _SELECTORS = (("spec", "selector"), ("spec", "selector", "matchLabels"), ("spec", "podSelector", "matchLabels"))
 
 Finding = tuple[Path, str]
+
+ENCRYPTED = "this is encrypted with SOPS; decrypt it and pipe it in: sops --decrypt FILE | kapplyx apply -f -"
+
+_CIPHERTEXT = re.compile(r"ENC\[AES256_GCM,data:[^,]*,iv:[^,]*,tag:[^,]*,type:\w+\]")
 
 
 def is_namespace(name: str) -> bool:
@@ -33,8 +36,8 @@ def check_namespace(name: str | None) -> None:
 
 def findings(body: Any) -> list[Finding]:
     """Return the field path and message of each error in one object."""
-    if encrypted := sops.encrypted_at(body):
-        return [(encrypted, sops.ADVICE)]
+    if encrypted := encrypted_at(body):
+        return [(encrypted, ENCRYPTED)]
     if not isinstance(body, dict) or not ("kind" in body or "metadata" in body):
         return [((), NOT_AN_OBJECT)]
     kind = kinds.of({"apiVersion": str(body.get("apiVersion")), "kind": str(body.get("kind"))})
@@ -44,6 +47,22 @@ def findings(body: Any) -> list[Finding]:
     for path in (*_labels_and_annotations(kind), *(_DATA if kind.secret else ())):
         found += _strings(body, path)
     return found
+
+
+def encrypted_at(document: Any) -> Path | None:
+    """Return the field that shows SOPS to have encrypted a document, which would put ciphertext into the cluster."""
+    kind = dig(document, "kind")
+    if isinstance(kind, str) and "sops" in kind.lower() and not _CIPHERTEXT.fullmatch(kind):
+        return None  # such as a SopsSecret, which an operator decrypts in the cluster
+    if dig(document, "sops", "mac"):
+        return ("sops",)
+    # A template or a patch may have carried the values here without the `sops` block.
+    for section in ("data", "stringData"):
+        values = dig(document, section)
+        for key, value in values.items() if isinstance(values, dict) else ():
+            if isinstance(value, str) and _CIPHERTEXT.fullmatch(value):
+                return section, key
+    return None
 
 
 def with_blanks_filled(body: Body) -> tuple[Body, list[Finding]]:

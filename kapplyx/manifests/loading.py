@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.model import Manifest, Path
-from kapplyx.core.paths import with_value
-from kapplyx.manifests import checks, sops
-from kapplyx.manifests.exclusion import LOCAL_CONFIG, is_local_config
+from kapplyx.core.paths import dig, with_value
+from kapplyx.manifests import checks
 from kapplyx.manifests.sources import EXTENSIONS, Input, contents
 from kapplyx.rules import annotations, kinds
 from kapplyx.yamlio.documents import Document, Reader
 
 MAX_PROBLEMS = 1000
+LOCAL_CONFIG = "config.kubernetes.io/local-config"
 
 
 class Loaded(NamedTuple):
@@ -80,6 +80,12 @@ class _InMemory(NamedTuple):
         return self.source
 
 
+def _is_local_config(document: Any) -> bool:
+    """Return whether an object is annotated as local config. As in kustomize, any value but "false" counts."""
+    annotations = dig(document, "metadata", "annotations")
+    return isinstance(annotations, dict) and annotations.get(LOCAL_CONFIG, "false") not in ("false", False)
+
+
 def _is_helm_preamble(value: Any) -> bool:
     """Some releases of Helm say on stdout which OCI chart they have pulled."""
     return isinstance(value, dict) and "Pulled" in value and value.keys() <= {"Pulled", "Digest"}
@@ -102,7 +108,7 @@ def _manifests(
     warn: Callable[[Problem], None],
 ) -> Iterator[Manifest]:
     for path, body in objects:
-        if is_local_config(body):
+        if _is_local_config(body):
             continue
         found = checks.findings(body)
         own = None if found else body["metadata"].get("namespace")
@@ -117,7 +123,7 @@ def _manifests(
             )
             found.append((("metadata", "namespace"), message))
         for field, message in found:
-            if message in (checks.NOT_AN_OBJECT, sops.ADVICE) and _is_from_a_folder(document, given):
+            if message in (checks.NOT_AN_OBJECT, checks.ENCRYPTED) and _is_from_a_folder(document, given):
                 message += f" (or leave it out with --exclude {shlex.quote(document.source.file)})"
             message += f" (from {document.template})" if document.template else ""
             fail(Problem(message, document.source_of((*path, *field))))
@@ -135,7 +141,7 @@ def _is_from_a_folder(document: Document | _InMemory, given: Input) -> bool:
 
 
 def _objects(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-    if not kinds.is_list(value) or sops.encrypted_at(value):
+    if not kinds.is_list(value) or checks.encrypted_at(value):
         yield path, value
         return
     kind = value["kind"]

@@ -1,19 +1,29 @@
-"""Where input comes from: files, folders, stdin and kustomize."""
+"""Where input comes from: files, folders, stdin and kustomize, and which of their files are left out or unread."""
 
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from kapplyx.core.errors import Problem, Source
-from kapplyx.manifests.exclusion import is_excluded
+from kapplyx.core.options import IncompleteInput, Options
 from kapplyx.selectors import Selector
 
 EXTENSIONS = (".yaml", ".yml", ".json")
 STDIN = "<stdin>"
+
+_NEVER_MANIFESTS = (
+    "..*",  # a ConfigMap volume keeps second copies of its files under "..data" and "..TIMESTAMP"
+    ".sops.yaml",
+    ".sops.yml",
+    "._*",  # the attributes that macOS stores beside a file in archives and on shares
+    ".#*",  # Emacs's lock on a file that is being edited
+)
 
 
 class Input(NamedTuple):
@@ -67,6 +77,26 @@ def _folder(folder: str, given: Input, fail: Callable[[Problem], None]) -> Itera
             yield from _folder(str(entry), given, fail)
 
 
+def is_excluded(entry: Path, globs: Iterable[str]) -> bool:
+    """Return whether a file or subfolder of a folder is left out. A glob has to match the end of its path."""
+    if any(fnmatchcase(entry.name, glob) for glob in _NEVER_MANIFESTS):
+        return True
+    return any(_ends_with(_parts(entry, glob), Path(glob).parts) for glob in globs if Path(glob).parts)
+
+
+def _parts(entry: Path, glob: str) -> Sequence[str]:
+    return Path(os.path.abspath(entry)).parts if Path(glob).is_absolute() else entry.parts  # noqa: PTH100
+
+
+def _ends_with(names: Sequence[str], globs: Sequence[str]) -> bool:
+    """Match globs to the end of a path. `**` is any number of folders, whereas `PurePath.match` takes it for one."""
+    if not globs:
+        return True
+    if globs[-1] == "**":
+        return any(_ends_with(names[:length], globs[:-1]) for length in range(len(names) + 1))
+    return bool(names) and fnmatchcase(names[-1], globs[-1]) and _ends_with(names[:-1], globs[:-1])
+
+
 def _is_skipped_link(folder: Path) -> bool:
     """Return whether a folder is a symlink to skip. kubectl skips all; we follow those of a ConfigMap volume."""
     return folder.is_symlink() and not str(folder.readlink()).startswith("..data/")
@@ -89,3 +119,32 @@ def _kustomize_error(stderr: bytes) -> str:
     lines = stderr.decode(errors="replace").strip().splitlines() or ["no message"]
     line = next((line for line in lines if line.lower().startswith("error")), lines[0])
     return line.partition("map[")[0].partition("{")[0].strip()
+
+
+def with_incomplete_input(options: Options, given: Input, occupied: Set[str]) -> Options:
+    """Note empty files and unread subfolders, which would make `--prune` delete objects by mistake.
+
+    `occupied` names the sources that held an object.
+    """
+    return replace(options, incomplete=_incomplete(given, occupied)) if options.prune else options
+
+
+def _incomplete(given: Input, occupied: Set[str]) -> IncompleteInput:
+    empty, doubts = [], []
+    for name in given.files:
+        files = _files(given._replace(files=(name,)))
+        if occupied.isdisjoint(files):
+            empty.append(Source(STDIN if name == "-" else name))
+        else:
+            doubts += [Problem("it holds no object", Source(file)) for file in files if file not in occupied]
+    if given.kustomize and (built := f"<kustomize {given.kustomize}>") not in occupied:
+        empty.append(Source(built))
+    if unread := set(_files(given._replace(recursive=True))).difference(_files(given)):
+        folders = sorted({str(Path(file).parent) for file in unread})
+        more = f", nor are {len(folders) - 1} more subfolders" if folders[1:] else ""
+        doubts.append(Problem(f"it is not read without -R{more}", Source(folders[0])))
+    return IncompleteInput(() if given.allow_empty else tuple(empty), tuple(doubts))
+
+
+def _files(given: Input) -> list[str]:
+    return [STDIN if name == "-" else name for name in file_names(given, lambda _: None)]

@@ -7,9 +7,8 @@ from pathlib import Path
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.events import Emit, Note, Warn, errors_of
 from kapplyx.core.options import Options
-from kapplyx.manifests.incomplete import with_incomplete_input
 from kapplyx.manifests.loading import Loaded, load_sources
-from kapplyx.manifests.sources import Input, file_names
+from kapplyx.manifests.sources import Input, file_names, with_incomplete_input
 
 _Signature = list[tuple[str, int, int, int]]
 
