@@ -98,12 +98,9 @@ class Helm:
         given: list[str] = []
         for each in (each for each in self.chart.arguments if each.startswith(("--values=", "--set"))):
             data = self._piped.get(each)
-            with suppress(OSError):  # a URL
-                data = (
-                    Path(each.removeprefix("--values=")).read_bytes()
-                    if data is None and each.startswith("--values=")
-                    else data
-                )
+            if data is None and each.startswith("--values="):
+                with suppress(OSError):  # a URL
+                    data = Path(each.removeprefix("--values=")).read_bytes()
             given.append(each if data is None else data.hex())
         return tuple(given)
 

@@ -29,7 +29,7 @@ def load(given: Input, warn: Callable[[Problem], None]) -> list[Manifest]:
 
 
 def load_sources(given: Input, warn: Callable[[Problem], None], rendered: Sequence[tuple[str, bytes]] = ()) -> Loaded:
-    """`rendered` has the names and texts of further sources."""
+    """Read and check all input, and say which sources held any. `rendered` has the names and texts of further ones."""
     problems: list[Problem] = []
 
     def fail(problem: Problem) -> None:
@@ -63,21 +63,13 @@ def load_objects(
     problems: list[Problem] = []
     manifests: list[Manifest] = []
     for value, source in objects:
-        manifests += _manifests(_InMemory(source), list(_objects(value, ())), given, problems.append, warn)
+        manifests += _manifests(Document(value, source), list(_objects(value, ())), given, problems.append, warn)
     manifests = checks.distinct(((manifest.ref, manifest) for manifest in manifests), problems.append, warn)
     if problems:
         raise InputError(problems)
     if not manifests and not given.allow_empty:
         raise InputError("there are no objects; pass allow_empty=True if that is intended")
     return manifests
-
-
-class _InMemory(NamedTuple):
-    source: Source
-    template: str | None = None
-
-    def source_of(self, path: Path) -> Source:
-        return self.source
 
 
 def _is_local_config(document: Any) -> bool:
@@ -101,7 +93,7 @@ def _why_empty(given: Input, manifests: list[Manifest], occupied: set[str]) -> s
 
 
 def _manifests(
-    document: Document | _InMemory,
+    document: Document,
     objects: list[tuple[Path, Any]],
     given: Input,
     fail: Callable[[Problem], None],
@@ -136,7 +128,7 @@ def _manifests(
             yield Manifest(body, document.source_of(path), template=document.template)
 
 
-def _is_from_a_folder(document: Document | _InMemory, given: Input) -> bool:
+def _is_from_a_folder(document: Document, given: Input) -> bool:
     return document.source.file not in given.files and not document.source.file.startswith("<")
 
 

@@ -4,9 +4,9 @@ This is several times faster than the library's constructors, gives kubectl's me
 nesting depth where the C loader would crash.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml.events import (
     AliasEvent,
@@ -18,8 +18,8 @@ from ruamel.yaml.events import (
     StreamEndEvent,
 )
 
+from kapplyx.core.paths import dig
 from kapplyx.yamlio import scalars
-from kapplyx.yamlio.repeats import Repeat, second_object
 
 MAX_DEPTH = 150
 MAX_VALUES = 5_000_000
@@ -73,6 +73,38 @@ def measure(value: Any, depth: int, budget: Budget, line: int) -> None:
             elif type(item) is str:
                 budget.spend(0, len(item), line)
         level = below
+
+
+class Repeat(NamedTuple):
+    """A key that a mapping has twice. It is harmless, unless two objects have no `---` between them."""
+
+    key: str
+    earlier: Any
+    later: Any
+    line: int = 0
+
+    @property
+    def warning(self) -> str:
+        return f"the key {self.key!r} is repeated; the last one wins"
+
+    @property
+    def error(self) -> str:
+        return f"the top-level key {self.key!r} is repeated; is a --- missing between two objects?"
+
+
+def second_object(top_level: Sequence[Repeat]) -> Repeat | None:
+    """Return the duplicate top-level key at which a second object starts, if the document seems to hold two."""
+    keys = {each.key for each in top_level}
+    twice_over = bool(keys & {"apiVersion", "kind"} and keys & {"metadata", "items"})
+    if twice_over or any(map(_names_another, top_level)):
+        return next(each for each in top_level if each.key in ("apiVersion", "kind", "metadata", "items"))
+    return None
+
+
+def _names_another(repeat: Repeat) -> bool:
+    if repeat.key == "metadata":
+        return any(dig(repeat.earlier, key) not in (None, dig(repeat.later, key)) for key in ("name", "generateName"))
+    return repeat.key == "kind" and repeat.earlier != repeat.later
 
 
 class Builder:

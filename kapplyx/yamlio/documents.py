@@ -17,8 +17,7 @@ from ruamel.yaml.reader import ReaderError
 from kapplyx.core.errors import Problem, Source
 from kapplyx.core.model import Path
 from kapplyx.yamlio import scalars
-from kapplyx.yamlio.builder import TOO_DEEP, Budget, Builder, Malformed, PastLimit, measure
-from kapplyx.yamlio.repeats import Repeat, second_object
+from kapplyx.yamlio.builder import TOO_DEEP, Budget, Builder, Malformed, PastLimit, Repeat, measure, second_object
 
 UNRENDERED = "this is an unrendered {{ }} template; render it first, with helm template for instance"
 
@@ -40,7 +39,9 @@ _SLIPS = (
 
 
 class Document:
-    def __init__(self, value: Any, source: Source, text: str, first_line: int) -> None:
+    """One parsed document. Without its `text`, as for an object in memory, every field is at `source`."""
+
+    def __init__(self, value: Any, source: Source, text: str = "", first_line: int = 0) -> None:
         self.value = value
         self.source = source
         self._text = text
@@ -219,17 +220,14 @@ def _blame_template(text: str, error: Malformed) -> str:
 
 def _suspects(text: str, line: int) -> list[tuple[int, str]]:
     """Return the line of an error and the one before, since the parser may notice a fault one line late."""
-    return [(number, _line(text, number)) for number in (line, line - 1) if number >= 0]
+    lines = text.split("\n", line + 1)
+    return [(number, lines[min(number, len(lines) - 1)]) for number in (line, line - 1) if number >= 0]
 
 
 def _leading_comment(text: str) -> list[tuple[int, str]]:
     """Find a // comment above a document. The parser reads it as a string, and fails only at the first colon."""
     start = _skip(text, 0)
     return [(text.count("\n", 0, start), "//")] if text.startswith(("//", "/*"), start) else []
-
-
-def _line(text: str, number: int) -> str:
-    return text.split("\n", number + 1)[min(number, text.count("\n"))]
 
 
 def _skip(text: str, position: int) -> int:
