@@ -2,12 +2,12 @@
 
 import shlex
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from queue import Empty, Queue
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.deletion import delete_object
@@ -48,24 +48,6 @@ class _Awaited:
     cause: str = ""
     told: str = ""
     told_at: float = -_QUIET
-
-
-class _Looked(NamedTuple):
-    """What a look behind an object's own status has found."""
-
-    ref: Ref
-    pods: diagnose.Pods
-    cause: Readiness | None
-
-
-class _StillReady(NamedTuple):
-    """The Pods of a workload that is no longer awaited, but has yet to stay ready."""
-
-    outcome: Outcome
-    pods: Sequence[Body]
-
-
-_News = Seen | _Looked | _StillReady | Exception
 
 
 def wait_until_ready(
@@ -135,7 +117,8 @@ class _Wait:
         self._run_deadline = (undo or run.cluster).deadline
         self._cluster = run.cluster.within(Deadline(parent=self._run_deadline))
         self._emit = run.emit
-        self._news: Queue[_News] = Queue()
+        self._news: Queue[Callable[[], None] | Exception] = Queue()
+        """What the threads have found, as calls for the caller's thread to make, or the error that ended one."""
         self._started = time.monotonic()
         self._stuck_pods: dict[Ref, str] = {}
         """The uid of each Pod that has held a StatefulSet up."""
@@ -158,7 +141,7 @@ class _Wait:
         try:
             for collection, outcomes in groups.items():
                 in_background(
-                    partial(track, self._cluster, collection, outcomes, self.pending, self._emit, self._news.put),
+                    partial(track, self._cluster, collection, outcomes, self.pending, self._emit, self._post_state),
                     self._news.put,
                 )
             in_background(self._look_for_causes, self._news.put)
@@ -171,38 +154,39 @@ class _Wait:
                     self._settle(each)
                     self._tell(each)
                 with suppress(Empty):
-                    self._hear(self._news.get(timeout=TICK))
+                    if isinstance(news := self._news.get(timeout=TICK), Exception):
+                        raise news
+                    news()
             self.logs.rescue(each.outcome for each in self.pending.values() if each.state.failed)
             self.logs.finish(awaited, self.pending)
         finally:
             self._cluster.deadline.cancel("the wait is over")
 
-    def _hear(self, news: _News) -> None:
-        if isinstance(news, Exception):
-            raise news
-        if isinstance(news, _StillReady):
-            self._hear_of_ready(*news)
+    def _post_state(self, seen: Seen) -> None:
+        self._news.put(partial(self._hear_of_state, seen))
+
+    def _hear_of_state(self, seen: Seen) -> None:
+        if (awaited := self.pending.get(seen.ref)) and not awaited.state.failed:
+            awaited.state, awaited.live = seen.state, seen.live or awaited.live
+            self._settle(awaited)
+
+    def _hear_of_cause(self, ref: Ref, found: diagnose.Pods, cause: Readiness | None) -> None:
+        """Act on what a look behind an object's own status has found."""
+        if not (awaited := self.pending.get(ref)) or awaited.state.failed:
             return
-        if not (awaited := self.pending.get(news.ref)) or awaited.state.failed:
-            return
-        if isinstance(news, Seen):
-            awaited.state, awaited.live = news.state, news.live or awaited.live
-        else:
-            outcome, cause = awaited.outcome, news.cause
-            awaited.cause = cause.detail if cause else ""
-            self.logs.follow(outcome, news.pods.all)
-            self._delete_stuck_pod(awaited, news.pods.all)
-            relapse = (
-                None if self._is_undo else self._run.stability.relapse(outcome, news.pods.current, time.monotonic())
-            )
-            if relapse:
-                awaited.state = status.failed(relapse)
-            elif cause and (cause.ready or (cause.failed and self._fails_fast(awaited, news.pods.current))):
-                awaited.state = cause
+        awaited.cause = cause.detail if cause else ""
+        self.logs.follow(awaited.outcome, found.all)
+        self._delete_stuck_pod(awaited, found.all)
+        if not self._is_undo and (
+            relapse := self._run.stability.relapse(awaited.outcome, found.current, time.monotonic())
+        ):
+            awaited.state = status.failed(relapse)
+        elif cause and (cause.ready or (cause.failed and self._fails_fast(awaited, found.current))):
+            awaited.state = cause
         self._settle(awaited)
 
     def _hear_of_ready(self, outcome: Outcome, found: Sequence[Body]) -> None:
-        """A relapse fails this wait, so that no further wave is written."""
+        """Judge the Pods of a workload that has yet to stay ready. A relapse fails the wait, and so later waves."""
         if relapse := self._run.stability.note_pods(outcome, found, time.monotonic()):
             live = outcome.after if outcome.after and kinds.of(outcome.ref).pod_template else found[0]
             self.pending[outcome.ref] = _Awaited(outcome, live, status.failed(relapse))
@@ -265,14 +249,14 @@ class _Wait:
                 target, live = awaited.outcome.target, awaited.live
                 found = diagnose.pods_of(self._cluster, live)
                 cause = diagnose.cause(self._cluster, target, live, found, self._run.secret_versions)
-                self._news.put(_Looked(ref, found, cause))
+                self._news.put(partial(self._hear_of_cause, ref, found, cause))
 
     def _look_at_unproven(self) -> None:
         for _, outcome in self._in_turns(self._run.stability.unproven):
             found: list[Body] = []
             with suppress(KapplyxError):  # the verdict looks again, and says what it cannot check
                 found = diagnose.pods_now(self._cluster, outcome)
-            self._news.put(_StillReady(outcome, found))
+            self._news.put(partial(self._hear_of_ready, outcome, found))
 
     def _in_turns(self, objects: dict[Ref, T]) -> Iterator[tuple[Ref, T]]:
         """Again and again until the wait ends. A few at a time, so that a large release does not flood the server."""
