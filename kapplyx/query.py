@@ -12,8 +12,8 @@ from kapplyx.cluster.watch import follow
 from kapplyx.core.errors import ApiError, Failure, InputError
 from kapplyx.core.events import Emit, Note, Warn
 from kapplyx.core.model import PART_OF, Body, Collection, GroupKind, Listing, Resource, Target, WatchEvent
-from kapplyx.rules import kinds, sorting
-from kapplyx.rules.columns import FieldPath
+from kapplyx.rules import kinds
+from kapplyx.rules.columns import FieldPath, order
 from kapplyx.rules.fields.managed_fields import owns_membership
 from kapplyx.rules.masking.redact import masked
 from kapplyx.selectors import Selector
@@ -27,10 +27,6 @@ class Membership(NamedTuple):
     id: str
     kinds: frozenset[GroupKind] = frozenset()
     namespaces: frozenset[str] = frozenset()
-
-    @property
-    def selector(self) -> Selector:
-        return Selector.of(match_label=[f"{PART_OF}={self.id}"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +45,7 @@ class Query:
 
     @property
     def labels(self) -> Selector:
-        return self.selector & self.members.selector if self.members else self.selector
+        return self.selector & Selector.of(match_label=[f"{PART_OF}={self.members.id}"] if self.members else [])
 
     @property
     def parameters(self) -> dict[str, object]:
@@ -96,7 +92,7 @@ def tables(cluster: Cluster, query: Query, emit: Emit, *, metadata: bool, show_s
     bodies = [[_visible(row["object"] | _type(each.resource), show_secrets) for row in each.rows] for each in found]
     _warn_if_nowhere(query.sort_by, [body for each in bodies for body in each], emit)
     return [
-        each._replace(rows=[each.rows[index] for index in sorting.order(own, query.sort_by)])
+        each._replace(rows=[each.rows[index] for index in order(own, query.sort_by)])
         for each, own in zip(found, bodies, strict=True)
     ]
 
@@ -119,7 +115,7 @@ def objects(
         bodies = [each.rows[0] for each in single]
         _warn_if_nowhere(query.sort_by, bodies, emit)
         empty = [each for each in found if not each.rows]
-        found = _joined(single[index] for index in sorting.order(bodies, query.sort_by)) + empty
+        found = _joined(single[index] for index in order(bodies, query.sort_by)) + empty
     for listing in () if managed_fields else found:
         for item in listing.rows:
             item["metadata"].pop("managedFields", None)  # as kubectl does

@@ -1,8 +1,7 @@
 import pytest
 
 from kapplyx.core.errors import InputError
-from kapplyx.rules.columns import FieldPath
-from kapplyx.rules.sorting import order
+from kapplyx.rules.columns import FieldPath, order
 
 BODY = {"a": {"b.c/d": 1, "none": None}, "items": [{"x": 1}, {}, {"x": 3}]}
 
