@@ -4,9 +4,65 @@ A kind is known by its group and its name together, because anybody may define a
 of their own. `table.py` has the built-in kinds, `addons.py` those of operators, and `defaults.py` the server defaults.
 """
 
-from kapplyx.rules.kinds.lookup import *  # noqa: F403
+from typing import Any
+
+from kapplyx.core.model import Body, GroupKind, Ref, Resource, group_kind
+from kapplyx.core.paths import dig
+from kapplyx.rules.kinds import addons
 from kapplyx.rules.kinds.names import *  # noqa: F403
+from kapplyx.rules.kinds.names import BUILT_IN_GROUPS
 from kapplyx.rules.kinds.row import Enforcer as Enforcer
 from kapplyx.rules.kinds.row import Kind as Kind
 from kapplyx.rules.kinds.row import Stage as Stage
 from kapplyx.rules.kinds.table import TABLE as TABLE
+from kapplyx.rules.kinds.table import TEMPLATE
+from kapplyx.rules.readiness.operators import is_managed_or_composite
+
+ADD_ONS: dict[GroupKind, Kind] = {
+    (group, kind): Kind(readiness=rule)
+    for group, rows in addons.READINESS.items()
+    for names, rule in rows.items()
+    for kind in names.split()
+}
+
+_ANY_BUILT_IN = Kind()
+_ANY_CUSTOM = Kind(readiness=addons.any_other)
+
+
+def of(thing: Body | Ref | Resource) -> Kind:
+    """The row of an object's kind."""
+    key = group_kind(thing) if isinstance(thing, dict) else thing.group_kind
+    return TABLE.get(key) or ADD_ONS.get(key) or (_ANY_CUSTOM if is_custom(key[0]) else _ANY_BUILT_IN)
+
+
+def has_row(thing: Body | Ref | Resource) -> bool:
+    """Whether a rule was written for this kind. Only a body can show that it is one of Crossplane's."""
+    row = of(thing)
+    if row is _ANY_CUSTOM:
+        return isinstance(thing, dict) and is_managed_or_composite(thing)
+    return row is not _ANY_BUILT_IN
+
+
+def is_custom(group: str) -> bool:
+    """Whether the group can only be an add-on's, as `gateway.networking.k8s.io` is and `networking.k8s.io` is not."""
+    return "." in group and group not in BUILT_IN_GROUPS
+
+
+def is_list(document: Any) -> bool:
+    """Whether a document is a List of other objects. A custom `AllowList` may have `items` too, but it has a name."""
+    kind = dig(document, "kind")
+    if not (isinstance(kind, str) and kind.endswith("List") and isinstance(document.get("items") or [], list)):
+        return False
+    if kind == "List" and not is_custom(str(document.get("apiVersion")).rpartition("/")[0]):
+        return True
+    return "items" in document and not (dig(document, "metadata", "name") or dig(document, "metadata", "generateName"))
+
+
+def pod_spec(body: Body) -> Body | None:
+    """Return a workload's Pod spec, or None. A custom workload is taken to keep it where a built-in one does."""
+    path = of(body).pod_template
+    if path is not None:
+        spec = dig(body, *path, "spec")
+    else:
+        spec = dig(body, *TEMPLATE, "spec") or dig(body, "spec", "jobTemplate", *TEMPLATE, "spec")
+    return spec if isinstance(spec, dict) else None

@@ -13,7 +13,6 @@ from kapplyx.rules.fields.managed_fields import last_write
 from kapplyx.rules.readiness import status
 from kapplyx.rules.readiness.conditions import condition, holds
 from kapplyx.rules.readiness.dispatch import readiness_of
-from kapplyx.rules.readiness.images import outdated_container
 
 STATUS_LAG = 10.0
 """Seconds that a workload's status is given to show that one of its Pods is not ready."""
@@ -37,7 +36,7 @@ def new_pods_since(applied: Outcome) -> str | None:
 def is_brought(pod: Body, applied: Outcome) -> bool:
     """Whether the Pod has come of the run's write. One that was in back-off before may recover at its next try."""
     since = _brought_since(applied)
-    return since is not None and pod["metadata"]["creationTimestamp"] >= since and not outdated_container(pod)
+    return since is not None and pod["metadata"]["creationTimestamp"] >= since and not status.outdated_container(pod)
 
 
 def is_only_scaled(applied: Outcome, live: Body) -> bool:
