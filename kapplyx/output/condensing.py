@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from kapplyx.core.model import PART_OF, Action, FieldChange, Path, Result
 from kapplyx.core.paths import edited_at, format_path
@@ -27,7 +27,7 @@ class Diffs:
         self._two_sided = two_sided
         labels = [each for result in results if not whole for each in result.changes if _is_label(result, each)]
         counts, examples = Counter(map(_identity, labels)), {_identity(each): each for each in labels}
-        self._shared = {key: _Shared(examples[key], count) for key, count in counts.items() if count >= MANY}
+        self._shared = {key: (examples[key], count) for key, count in counts.items() if count >= MANY}
 
     def shared(self) -> Iterator[Line]:
         for change, count in self._shared.values():
@@ -55,11 +55,6 @@ class Diffs:
         for path, count in Counter(each.path[: len(_SCHEMA)] for each in changes if _is_in_schema(each.path)).items():
             yield ((f"  ~ {format_path(path)}: {count} change{'s' * (count > 1)} (-v shows them)", "yellow"),)
         yield from (((f"  - loses {each}", "red"),) for each in losses(result))
-
-
-class _Shared(NamedTuple):
-    change: FieldChange
-    objects: int
 
 
 def losses(result: Result) -> list[str]:

@@ -73,7 +73,7 @@ def print_status(terminal: Terminal, status: SetStatus, *, as_json: bool) -> Non
             **_head(status),
             "ready": status.ready,
             "members": [
-                {**ref._asdict(), "namespace": ref.namespace or None, **_readiness(state)}
+                {**ref._asdict(), "namespace": ref.namespace or None, **state._asdict()}
                 for ref, state in status.members.items()
             ],
         }
@@ -95,10 +95,6 @@ def print_status(terminal: Terminal, status: SetStatus, *, as_json: bool) -> Non
 def _as_json(revision: Revision) -> Body:
     keys = ("revision", "status", "time", "user", "note", "summary", "command", "rollback")
     return {**{key: getattr(revision, key) for key in keys}, "restorable": bool(revision.secrets)}
-
-
-def _readiness(state: Readiness) -> Body:
-    return {"ready": state.ready, "failed": state.failed, "detail": state.detail}
 
 
 def _verdict(ref: Ref, state: Readiness) -> str:

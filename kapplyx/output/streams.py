@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 
 from kapplyx.core.errors import KapplyxError
 from kapplyx.core.events import Error, Event, Finished, errors_of
 from kapplyx.core.model import Action, Ref, Result, WatchEvent
 from kapplyx.core.paths import format_path, without
-from kapplyx.core.text import abridged
+from kapplyx.core.text import abridged, timestamp
 from kapplyx.output import results
 from kapplyx.output.terminal import Terminal
 from kapplyx.rules.masking.redact import masked
@@ -51,7 +50,7 @@ def print_actions(terminal: Terminal, event: Event, *, as_json: bool) -> None:
         _print_error(terminal, event)
     finished = event.report.results if isinstance(event, Finished) else ()
     for result in (each for each in finished if each.action != Action.UNCHANGED):
-        now = _now()
+        now = timestamp()
         if as_json:
             terminal.out.json({"time": now, **results.as_json(result)})
             continue
@@ -77,9 +76,5 @@ def _print_error(terminal: Terminal, error: Error) -> None:
     """Print an error as a failed result with no object, so that every line has the same keys."""
     nothing = Ref("", "", "", "")
     result = Result(action=Action.FAILED, ref=nothing, api_version="", source=error.source, error=error.text)
-    line = {"time": _now(), **results.as_json(result), "apiVersion": None, "kind": None, "name": None}
+    line = {"time": timestamp(), **results.as_json(result), "apiVersion": None, "kind": None, "name": None}
     terminal.out.json(line)
-
-
-def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -11,7 +11,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.conflicts import retry_on_conflict
@@ -30,6 +29,7 @@ from kapplyx.core.errors import (
 from kapplyx.core.events import Emit, Note
 from kapplyx.core.model import Body
 from kapplyx.core.paths import dig, with_value, without
+from kapplyx.core.text import timestamp
 from kapplyx.release.sets.applyset import ApplySet
 from kapplyx.rules.formats.lease import LOCK, Holder
 
@@ -38,10 +38,6 @@ LEASE = 30.0
 write in the second half of them, which leaves that half for requests in flight."""
 
 Edit = Callable[[Body], Body]
-
-
-def timestamp(timespec: str = "seconds") -> str:
-    return datetime.now(UTC).isoformat(timespec=timespec).replace("+00:00", "Z")
 
 
 def wait_until_free(cluster: Cluster, applyset: ApplySet, emit: Emit) -> tuple[Body | None, bool]:

@@ -12,11 +12,11 @@ from kapplyx.core.model import Action, Body, Ref
 from kapplyx.core.outcome import Outcomes
 from kapplyx.core.plan import Plan, Step
 from kapplyx.core.pool import Background, BackgroundGroup
+from kapplyx.core.text import timestamp
 from kapplyx.core.values import same
 from kapplyx.release.sets import revision_store
 from kapplyx.release.sets.applyset import ApplySet
 from kapplyx.release.sets.history import History
-from kapplyx.release.sets.lock import timestamp
 from kapplyx.rules import kinds
 from kapplyx.rules.formats import revisions, stored_input
 from kapplyx.rules.formats.generated_names import lineage_of
