@@ -25,8 +25,7 @@ from kapplyx.sync.backoff import Expectations, Fights
 from kapplyx.sync.cache import Informer
 from kapplyx.sync.files import FollowedInput
 from kapplyx.sync.once import RunOnce
-from kapplyx.sync.peers import fingerprint
-from kapplyx.sync.replica import HeldOff, Replica, StartOver
+from kapplyx.sync.replica import HeldOff, Replica, StartOver, fingerprint
 from kapplyx.sync.state import SyncState
 
 FILE_POLL = 0.4

@@ -1,23 +1,28 @@
 """How one `sync` process shares a set with other runs, and with other replicas."""
 
+import hashlib
+import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.events import Emit, Note
-from kapplyx.core.model import PAUSED, Body, Report
+from kapplyx.core.model import PAUSED, Body, Manifest, Report
 from kapplyx.core.options import Options, Recording
 from kapplyx.core.paths import is_paused
 from kapplyx.release.sets.session import Session, Sessions, SetSession
 from kapplyx.rules.formats import revisions
 from kapplyx.rules.formats.record import last_run
 from kapplyx.rules.formats.revisions import Revision, Status
-from kapplyx.sync.peers import Fingerprint, Peers
 from kapplyx.sync.state import SyncState
 
 CATCH_UP = 180.0
 """Seconds for this replica's files to catch up with another's. A ConfigMap volume can lag by over a minute."""
+
+Fingerprint = frozenset[bytes]
+"""An input's content, whatever its files are called."""
+_Key = tuple[int, str, tuple[str, ...]]
 
 
 class HeldOff(Exception):
@@ -26,6 +31,46 @@ class HeldOff(Exception):
 
 class StartOver(Exception):
     """What this process knew no longer holds, so a pass must look at every object. Nothing was written."""
+
+
+def fingerprint(manifests: Iterable[Manifest]) -> Fingerprint:
+    return frozenset(hashlib.sha256(json.dumps(each.body, sort_keys=True).encode()).digest() for each in manifests)
+
+
+class Peers:
+    """What other `sync` processes have applied since this one's last pass, as far as the set's history tells."""
+
+    def __init__(self) -> None:
+        self._seen: set[_Key] = set()
+        self._inputs: dict[_Key, Fingerprint] = {}
+
+    def caught_up(self, listed: Iterable[Revision]) -> None:
+        self._seen = set(map(_key, listed))
+        self._inputs.clear()
+
+    def unseen(self, session: SetSession) -> list[Revision]:
+        """The revisions that another `sync` has written since our last pass, oldest first."""
+        return [each for each in session.history.readable if each.command == "sync" and _key(each) not in self._seen]
+
+    def input_of(self, session: SetSession, revision: Revision) -> Fingerprint | None:
+        """What a revision applied, or None if that cannot be read."""
+        if _key(revision) not in self._inputs and (stored := session.history.input_if_readable(revision)):
+            self._inputs[_key(revision)] = fingerprint(stored.manifests)
+        return self._inputs.get(_key(revision))
+
+    def have_applied(self, session: SetSession, manifest: Manifest) -> bool:
+        """Whether a manifest is in another replica's revision that succeeded, and in every later one."""
+        for revision in reversed(self.unseen(session)):
+            if not fingerprint([manifest]) <= (self.input_of(session, revision) or set()):
+                return False
+            if revision.status == Status.SUCCEEDED:
+                return True
+        return False
+
+
+def _key(revision: Revision) -> _Key:
+    """What identifies a revision. Numbers start again when a record is deleted, but the Secrets' names are random."""
+    return revision.revision, revision.time, tuple(revision.secrets)
 
 
 class Replica:
