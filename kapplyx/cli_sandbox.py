@@ -30,10 +30,11 @@ def up(common: Common, kube_version: KubeVersion = None, nodes: Nodes = 0) -> in
     Example:
       eval "$(kapplyx sandbox up)"
     """
-    from kapplyx.sandbox import lifecycle
+    from kapplyx.sandbox import binaries, lifecycle
 
     as_json = common.wants_json()
-    kubeconfig = str(lifecycle.up(kube_version, nodes or 0, common.terminal.emit))
+    with lifecycle.started(binaries.locate(kube_version, common.terminal.emit), nodes=nodes or 0, detach=True) as path:
+        kubeconfig = str(path)
     if as_json:
         common.terminal.out.json({"kubeconfig": kubeconfig})
     else:

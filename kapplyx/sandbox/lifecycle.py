@@ -43,11 +43,6 @@ def started(binaries: Path, *, nodes: int = 0, detach: bool = False) -> Iterator
             supervisor.returncode = 0  # so that leaving the block does not wait for it
 
 
-def up(version: str | None, nodes: int, emit: Emit) -> Path:
-    with started(locate(version, emit), nodes=nodes, detach=True) as kubeconfig:
-        return kubeconfig
-
-
 def down(kubeconfig: str | None, *, every: bool) -> list[Path]:
     """Stop the sandbox of `kubeconfig`, or else of KUBECONFIG, or else the only one. Returns those stopped."""
     names = [kubeconfig] if kubeconfig else os.environ.get("KUBECONFIG", "").split(os.pathsep)

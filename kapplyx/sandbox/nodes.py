@@ -1,6 +1,6 @@
 """Stand in for the scheduler, the kubelets, a volume provisioner and a load balancer. The real controllers do the rest.
 
-No Node gets an address, so the API server has nothing to dial.
+No container runs. No Node or Pod gets an address, so the API server has nothing to dial.
 """
 
 import zlib
@@ -14,14 +14,15 @@ from kapplyx.cluster.watch import follow, in_background
 from kapplyx.core.errors import ApiError, ClusterError
 from kapplyx.core.events import ignore
 from kapplyx.core.model import Body, Collection, Resource, Target, WatchEvent
-from kapplyx.core.paths import dig, is_terminating, without
+from kapplyx.core.paths import annotation, dig, is_terminating, without
 from kapplyx.core.values import is_subset
 from kapplyx.rules import kinds
+from kapplyx.rules.annotations import SIMULATE
 from kapplyx.rules.readiness import status
-from kapplyx.sandbox import pods
 
 MANAGER = "simulated-node"
 _VOLUME_PREFIX = "simulated-"
+_RESTARTS = 6  # as many as a Job allows by default
 
 
 class Nodes:
@@ -62,11 +63,11 @@ class Nodes:
         path, node = resource_path(*target), pod["spec"].get("nodeName")
         uid = pod["metadata"]["uid"]
         if not node:
-            node = pods.required_node(pod) or self._names[zlib.crc32(uid.encode()) % len(self._names)]
+            node = required_node(pod) or self._names[zlib.crc32(uid.encode()) % len(self._names)]
             self._send("POST", f"{path}/binding", {"metadata": {"name": target.name}, "target": {"name": node}})
         elif node not in self._names:
             return
-        elif not status.has_finished(pod) and not _is_reported(wanted := pods.status_of(pod), pod):
+        elif not status.has_finished(pod) and not _is_reported(wanted := status_of(pod), pod):
             self._send("PUT", f"{path}/status", {**pod, "status": {**pod["status"], **wanted}})
         elif is_terminating(pod):
             self._send("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})
@@ -109,3 +110,63 @@ def _is_reported(wanted: Body, pod: Body) -> bool:
     """Return whether a Pod has this status already, ignoring `observedGeneration` if the server drops that field."""
     known = "observedGeneration" in pod["status"]
     return is_subset(wanted if known else without(wanted, ("observedGeneration",)), pod["status"])
+
+
+def status_of(pod: Body) -> Body:
+    """Return a Pod's status. It depends only on the Pod, times included, so an up-to-date Pod needs no write."""
+    spec, born = pod["spec"], pod["metadata"]["creationTimestamp"]
+    crashes, restarts = annotation(pod, SIMULATE) == "crash", spec.get("restartPolicy")
+    if crashes and restarts != "Never" and not is_terminating(pod):
+        phase, state = "Running", {"waiting": {"reason": "CrashLoopBackOff", "message": "a simulated crash"}}
+    elif crashes:
+        phase, state = "Failed", _ended(1, born)
+    elif restarts == "Always" and not is_terminating(pod):
+        phase, state = "Running", {"running": {"startedAt": born}}
+    else:
+        phase, state = "Succeeded", _ended(0, born)
+    ready, looping = "running" in state, "waiting" in state
+
+    def container(stated: Body, state: Body, ready: bool, looping: bool = False) -> Body:
+        status = {"name": stated["name"], "image": stated["image"], "imageID": "", "state": state, "ready": ready}
+        status["started"] = "running" in state
+        return status | {"restartCount": _RESTARTS * looping, "lastState": _ended(1, born) if looping else {}}
+
+    status = {
+        "phase": phase,
+        "startTime": born,
+        "conditions": _conditions(pod, phase, ready),
+        "containerStatuses": [container(each, state, ready, looping) for each in spec["containers"]],
+    }
+    if spec.get("initContainers"):
+        status["initContainerStatuses"] = [container(each, _ended(0, born), True) for each in spec["initContainers"]]
+    if generation := pod["metadata"].get("generation"):
+        status["observedGeneration"] = generation
+    return status
+
+
+def required_node(pod: Body) -> str | None:
+    """Return the node that a DaemonSet made this Pod for, if any."""
+    required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    fields = [field for term in dig(required, "nodeSelectorTerms") or [] for field in term.get("matchFields") or []]
+    return next((field["values"][0] for field in fields if field["operator"] == "In"), None)
+
+
+def _conditions(pod: Body, phase: str, ready: bool) -> list[Body]:
+    unready = {"Succeeded": "PodCompleted", "Failed": "PodFailed"}.get(phase, "ContainersNotReady")
+    rows = [
+        ("PodScheduled", True, None),
+        ("PodReadyToStartContainers", phase == "Running", None),
+        ("Initialized", True, "PodCompleted" if phase == "Succeeded" else None),
+        *((name, ready, None if ready else unready) for name in ("ContainersReady", "Ready")),
+        *((gate["conditionType"], ready, None) for gate in pod["spec"].get("readinessGates") or []),
+    ]
+    since = pod["metadata"]["creationTimestamp"]
+    return [
+        {"type": name, "status": str(holds), "lastTransitionTime": since} | ({"reason": reason} if reason else {})
+        for name, holds, reason in rows
+    ]
+
+
+def _ended(code: int, time: str) -> Body:
+    reason = "Error" if code else "Completed"
+    return {"terminated": {"exitCode": code, "reason": reason, "startedAt": time, "finishedAt": time}}

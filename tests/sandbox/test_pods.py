@@ -2,7 +2,7 @@
 
 import pytest
 
-from kapplyx.sandbox.pods import status_of
+from kapplyx.sandbox.nodes import status_of
 from tests.support import objects as o
 from tests.support.recording import recorded
 
