@@ -11,7 +11,7 @@ import pytest
 import typer
 
 from kapplyx import cli
-from kapplyx.commandline.help import HEADINGS
+from kapplyx.commandline.flags import HEADINGS
 from kapplyx.core.events import Finished
 from tests.support import objects as o
 from tests.support.running import PROGRAM
