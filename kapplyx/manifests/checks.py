@@ -9,6 +9,8 @@ from kapplyx.core.model import Body, Manifest, Path, Ref, group_kind
 from kapplyx.core.paths import dig, format_path, with_value, without
 from kapplyx.core.values import same
 from kapplyx.rules import kinds
+from kapplyx.rules.annotations import Finding
+from kapplyx.rules.unchecked import mapping
 from kapplyx.yamlio.documents import UNRENDERED
 
 NOT_AN_OBJECT = "this document is not a Kubernetes object: expected a mapping with apiVersion and kind"
@@ -18,7 +20,6 @@ _NAMESPACE = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
 _DATA = (("data",), ("stringData",), ("binaryData",))
 _SELECTORS = (("spec", "selector"), ("spec", "selector", "matchLabels"), ("spec", "podSelector", "matchLabels"))
 
-Finding = tuple[Path, str]
 
 ENCRYPTED = "this is encrypted with SOPS; decrypt it and pipe it in: sops --decrypt FILE | kapplyx apply -f -"
 
@@ -58,8 +59,7 @@ def encrypted_at(document: Any) -> Path | None:
         return ("sops",)
     # A template or a patch may have carried the values here without the `sops` block.
     for section in ("data", "stringData"):
-        values = dig(document, section)
-        for key, value in values.items() if isinstance(values, dict) else ():
+        for key, value in mapping(document, section).items():
             if isinstance(value, str) and _CIPHERTEXT.fullmatch(value):
                 return section, key
     return None
@@ -80,9 +80,8 @@ def with_blanks_filled(body: Body) -> tuple[Body, list[Finding]]:
 
 def _blank_entries(body: Body, paths: Iterable[tuple[str, ...]]) -> Iterator[tuple[str, ...]]:
     for path in paths:
-        if isinstance(entries := dig(body, *path), dict):
-            blank = (key for key, value in entries.items() if value is None)
-            yield from ((*path, key) for key in blank if key not in ("matchLabels", "matchExpressions"))
+        blank = (key for key, value in mapping(body, *path).items() if value is None)
+        yield from ((*path, key) for key in blank if key not in ("matchLabels", "matchExpressions"))
 
 
 def _labels_and_annotations(kind: kinds.Kind) -> Iterator[tuple[str, ...]]:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.model import Manifest, Path
-from kapplyx.core.paths import dig, with_value
+from kapplyx.core.paths import with_value
 from kapplyx.manifests import checks
 from kapplyx.manifests.sources import EXTENSIONS, Input, contents
 from kapplyx.rules import annotations, kinds
+from kapplyx.rules.unchecked import mapping
 from kapplyx.yamlio.documents import Document, Reader
 
 MAX_PROBLEMS = 1000
@@ -74,8 +75,7 @@ def load_objects(
 
 def _is_local_config(document: Any) -> bool:
     """Return whether an object is annotated as local config. As in kustomize, any value but "false" counts."""
-    annotations = dig(document, "metadata", "annotations")
-    return isinstance(annotations, dict) and annotations.get(LOCAL_CONFIG, "false") not in ("false", False)
+    return mapping(document, "metadata", "annotations").get(LOCAL_CONFIG, "false") not in ("false", False)
 
 
 def _is_helm_preamble(value: Any) -> bool:
@@ -104,7 +104,7 @@ def _manifests(
             continue
         found = checks.findings(body)
         own = None if found else body["metadata"].get("namespace")
-        doubts: list[checks.Finding] = []
+        doubts: list[annotations.Finding] = []
         if not found:
             found, doubts = annotations.findings(body)
         # Charts often give a cluster-scoped object a namespace. It means nothing, so it cannot contradict -n.

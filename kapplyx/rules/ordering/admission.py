@@ -9,14 +9,14 @@ from kapplyx.core.paths import dig
 from kapplyx.core.plan import Step
 from kapplyx.rules import kinds
 from kapplyx.rules.kinds import Stage
+from kapplyx.rules.unchecked import mappings
 
 _CALL_FAILED = re.compile(r'failed calling webhook "([^"]+)"')
 _FILTERS = ("namespaceSelector", "objectSelector", "matchConditions")
 
 
 def webhooks_of(step: Step) -> list[Body]:
-    found = step.body.get("webhooks") if kinds.of(step.ref).stage == Stage.WEBHOOKS else None
-    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+    return mappings(step.body, "webhooks") if kinds.of(step.ref).stage == Stage.WEBHOOKS else []
 
 
 def is_starting(error: Failure | None, steps: Iterable[Step]) -> bool:

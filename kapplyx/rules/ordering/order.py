@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from kapplyx.core.model import Body, GroupKind, Ref, Target
-from kapplyx.core.paths import dig, find
+from kapplyx.core.paths import find
 from kapplyx.rules import kinds
+from kapplyx.rules.unchecked import mappings
 
 T = TypeVar("T")
 
@@ -71,8 +72,7 @@ def dependencies(target: Target, body: Body, *, optional: bool = False) -> list[
             kind, fields = _POD_REFERENCES[key]
             if optional or not reference.get("optional"):
                 named += [(kind, namespace, reference.get(field)) for field in fields]
-        pull_secrets = pod.get("imagePullSecrets") if optional else None
-        for reference in pull_secrets if isinstance(pull_secrets, list) else ():
-            named.append((kinds.SECRET, namespace, dig(reference, "name")))
+        if optional:
+            named += [(kinds.SECRET, namespace, each.get("name")) for each in mappings(pod, "imagePullSecrets")]
     refs = [Ref(*kind, place, name) for kind, place, name in named if name and type(place) is type(name) is str]
     return containers(target) + refs
