@@ -59,22 +59,14 @@ __all__ = [
 ]
 
 # The command line imports this file too, and should not wait for code that its command does not run.
-_MODULES = {
-    "api": "Cluster apply connect create_or_replace delete diff list_objects load_manifests watch",
-    "core.errors": "ClusterError InputError KapplyxError Problem Source",
-    "core.model": "Action FieldChange KeptField Manifest Ref Report Result WatchEvent",
-    "query": "Predicates",
-    "rules.readiness.dispatch": "readiness_of",
-    "rules.readiness.status": "Readiness",
-    "selectors": "Selector",
-}
+_MODULES = ("core.errors", "core.model", "selectors", "rules.readiness.dispatch", "api")
 
 if not TYPE_CHECKING:  # or a type checker would accept any name
 
     def __getattr__(name):
-        for module, names in _MODULES.items():
-            if name in names.split():
-                return globals().setdefault(name, getattr(import_module(f"kapplyx.{module}"), name))
+        for module in _MODULES if name in __all__ else ():
+            if found := getattr(import_module(f"kapplyx.{module}"), name, None):
+                return globals().setdefault(name, found)
         raise AttributeError(f"module 'kapplyx' has no attribute {name!r}")
 
     def __dir__():
