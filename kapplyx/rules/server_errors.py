@@ -22,7 +22,7 @@ _IMMUTABLE = re.compile(
     re.IGNORECASE,
 )
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
-_SUBJECT = re.compile(rf"^\S+ {_QUOTED.pattern} is forbidden: ")
+_SUBJECT = re.compile(rf"^\S+ {_QUOTED.pattern} is (?:forbidden|invalid): ")
 _NO_PATH = "<nil>"  # the field of a CRD's rule about the whole object
 
 
@@ -31,7 +31,7 @@ def shorten(message: str) -> str:
     return message if len(message) <= LONGEST else f"{message[: LONGEST - 200]} ... {message[-200:]}"
 
 
-def without_subject(refusal: Forbidden) -> str:
+def without_subject(refusal: ApiError) -> str:
     """Return the message without the object's name, so that it is the same for all that lack one right."""
     return _SUBJECT.sub("", str(refusal))
 

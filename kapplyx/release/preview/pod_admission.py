@@ -47,7 +47,9 @@ class Admission:
         if pod_refusals.is_unauthorized(answer):
             self._context.forbidden.add(f"create {kinds.PODS}")
         else:
-            self._context.unchecked.add(f"try a Pod in the namespace {namespace}: {pod_refusals.reason(answer)}")
+            self._context.unchecked.add(
+                f"try a Pod in the namespace {namespace}: {server_errors.without_subject(answer)}"
+            )
         return None
 
     def _send(self, pod: Body) -> Body | ApiError:
@@ -71,7 +73,7 @@ class Admission:
 
     def findings(self, step: Step, answer: Body | ApiError | None) -> Iterator[Finding]:
         if isinstance(answer, ApiError) and pod_refusals.will_stand(answer, self._pending_for(step)):
-            yield Finding(pod_refusals.reason(answer))
+            yield Finding(server_errors.without_subject(answer))
             return
         # The server has not seen the policies that this run writes.
         admitted = answer if isinstance(answer, dict) else None

@@ -9,8 +9,8 @@ from kapplyx.core.errors import ApiError, Denied, Forbidden, Invalid
 from kapplyx.rules import server_errors
 from kapplyx.rules.fields import quantities
 from kapplyx.rules.preflight.pod_policies import quota_name
+from kapplyx.rules.server_errors import without_subject
 
-_SUBJECT = re.compile(r'^\S+ "[^"]*" is (?:forbidden|invalid): ')
 _NO_RIGHT = re.compile(r'User ".*" cannot create resource ')
 _NO_ACCOUNT = re.compile(r"error looking up service account ")
 _QUOTA = re.compile(r"(?:failed|exceeded) quota: ([^:,]+)")
@@ -34,15 +34,10 @@ class Pending:
     """Whether the Pods that use up a quota now may have gone when these are needed."""
 
 
-def reason(refusal: ApiError) -> str:
-    """Return the server's message without the name of the dry-run Pod, which will never exist."""
-    return _SUBJECT.sub("", str(refusal))
-
-
 def is_unauthorized(refusal: ApiError) -> bool:
     """Whether the user may not create Pods. RBAC says so; other authorizers, unlike admission, do not name the Pod."""
     return isinstance(refusal, Forbidden) and (
-        bool(_NO_RIGHT.match(reason(refusal))) or not _SUBJECT.match(str(refusal))
+        bool(_NO_RIGHT.match(without_subject(refusal))) or without_subject(refusal) == str(refusal)
     )
 
 
@@ -53,11 +48,11 @@ def is_verdict(refusal: ApiError) -> bool:
 
 
 def lacks_account(refusal: ApiError) -> bool:
-    return bool(_NO_ACCOUNT.match(reason(refusal))) and not server_errors.is_early(refusal)
+    return bool(_NO_ACCOUNT.match(without_subject(refusal))) and not server_errors.is_early(refusal)
 
 
 def will_stand(refusal: ApiError, pending: Pending) -> bool:
-    text = reason(refusal)
+    text = without_subject(refusal)
     if isinstance(refusal, Denied):
         return not (pending.webhooks or pending.limit_ranges)
     if text.startswith("violates PodSecurity"):
