@@ -91,7 +91,7 @@ def test_quick_commands_skip_slow_imports_and_put_no_colour_in_a_pipe(args):
 
 def test_apply_imports_nothing_that_only_other_commands_and_flags_need(kube, kx):
     out, imported = run_and_list_imports("apply", "--set=shop", "--prune", "-f", kx.write(o.config_map()))
-    ours = {"api", "query", "sync", "sandbox", "output.tables", "output.report_formats"}
+    ours = {"api", "query", "sync", "sandbox", "output.tables", "output.markdown"}
     ours |= {f"release.{name}" for name in ("status", "review", "rollback", "preview.pod_checks", "preview.local")}
     assert "created" in out and "kubernetes.client.rest" in imported
     imported -= {"pydantic"} if TYPER_NEEDS_PYDANTIC else set()

@@ -11,7 +11,6 @@ from kapplyx.core.model import Action, Body, Manifest, Ref, Report
 from kapplyx.core.options import Hooks, Mode, Options
 from kapplyx.core.outcome import Outcome, Outcomes, State, Stop
 from kapplyx.core.plan import DeleteTarget, Plan, Step
-from kapplyx.core.pool import gather
 from kapplyx.release.orphan import orphan_members
 from kapplyx.release.plan import build_plan
 from kapplyx.release.preview.hooks import preview_hooks
@@ -50,7 +49,7 @@ def delete_manifests(cluster: Cluster, manifests: Sequence[Manifest], options: O
 
     run, done = Run(Session(cluster), plan, emit), Outcomes()
     with run.results.close_set_and_report(done):
-        found = gather(find, plan.steps, cluster.concurrency, cluster.deadline)
+        found = cluster.gather(find, plan.steps)
         targets = [target for each in found if isinstance(each, list) for target in each]
         done.add(_between_hooks(run, done, targets, None))
         done.add(each for each in found if isinstance(each, Outcome))

@@ -10,7 +10,6 @@ from kapplyx.core.model import PART_OF, Action, Target
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Outcome, Outcomes
 from kapplyx.core.paths import label, without
-from kapplyx.core.pool import gather
 from kapplyx.release.run import Run
 from kapplyx.release.sets.members import list_members
 from kapplyx.release.sets.session import SetSession
@@ -24,12 +23,7 @@ def orphan_members(run: Run, session: SetSession, done: Outcomes) -> Iterator[Ou
     targets = [Target.of(*member) for member in found.members] + found.restored
     try:
         session.acquire()
-        yield from gather(
-            lambda each: _unlabel(cluster, each, session.set.id, dry_run),
-            targets,
-            cluster.concurrency,
-            cluster.deadline,
-        )
+        yield from cluster.gather(lambda each: _unlabel(cluster, each, session.set.id, dry_run), targets)
         yield from found.failures
         if done.ok:
             cluster.deadline.check()

@@ -26,7 +26,6 @@ from kapplyx.core.model import INCARNATION, Body, Collection, Manifest, Ref, Res
 from kapplyx.core.options import Hooks, Mode, Options
 from kapplyx.core.paths import dig, with_value, without
 from kapplyx.core.plan import Plan, Policy, Step, Unplanned
-from kapplyx.core.pool import gather
 from kapplyx.manifests.checks import distinct
 from kapplyx.release.sets.applyset import ApplySet
 from kapplyx.release.sets.session import Session, SetSession
@@ -118,7 +117,7 @@ def _missing_namespaces(
     used |= {applyset.home.name} if applyset else set()
     defined = {step.ref.name for step in steps if step.ref.group_kind == NAMESPACE}
     assumed = [Target(NAMESPACES, "", name) for name in sorted(used - defined - {""})]
-    missing = compress(assumed, gather(is_missing, assumed, cluster.concurrency, cluster.deadline))
+    missing = compress(assumed, cluster.gather(is_missing, assumed))
     made = (_step(Manifest(each.stub(), Source("<--create-namespace>")), NAMESPACES, options) for each in missing)
     return [replace(step, is_assumed=True) for step in made]
 
@@ -158,7 +157,7 @@ def look_up_kinds(cluster: Cluster, manifests: Sequence[Manifest], known: Sequen
             errors[api_version] = error
             return {}
 
-    for found in gather(look_up, sorted({version for version, _ in needed}), cluster.concurrency, cluster.deadline):
+    for found in cluster.gather(look_up, sorted({version for version, _ in needed})):
         resources = {(resource.api_version, kind): resource for kind, resource in found.items()} | resources
     return Served(resources, errors)
 
@@ -243,7 +242,7 @@ def _named(
             return [] if isinstance(error, NotFound) else error  # its CRD may be in this very input
 
     collections = list(dict.fromkeys(each.target.collection for each in steps if each.prefix))
-    listed = dict(zip(collections, gather(read, collections, cluster.concurrency, cluster.deadline), strict=True))
+    listed = dict(zip(collections, cluster.gather(read, collections), strict=True))
     named, failed = [], []
     for each in steps:
         items = listed[each.target.collection] if each.prefix else None

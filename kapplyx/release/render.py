@@ -115,7 +115,7 @@ def _overwritten_values(session: Session, manifests: Sequence[Manifest]) -> int:
         return 0
 
     cluster, secrets = session.cluster, [each for each in manifests if each.ref.group_kind == SECRET]
-    return sum(gather(count, secrets, cluster.concurrency, cluster.deadline))
+    return sum(cluster.gather(count, secrets))
 
 
 def _ask_the_cluster(session: SetSession) -> tuple[Release, list[Resource]]:

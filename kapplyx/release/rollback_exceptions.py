@@ -12,7 +12,6 @@ from kapplyx.core.model import PART_OF, Body, Collection, Ref, group_kind
 from kapplyx.core.options import Mode, ReadAhead, Validation
 from kapplyx.core.paths import dig, is_terminating, label, with_value, without
 from kapplyx.core.plan import Check, DeleteTarget, Plan, Step
-from kapplyx.core.pool import gather
 from kapplyx.core.values import is_subset
 from kapplyx.release.reads.read_ahead import read_ahead
 from kapplyx.release.sets.session import SetSession
@@ -42,7 +41,7 @@ def with_exceptions(session: SetSession, plan: Plan, target: Revision) -> Plan:
         except Forbidden:  # the dry run will say so
             return None
 
-    found = gather(read, unread, cluster.concurrency, cluster.deadline)
+    found = cluster.gather(read, unread)
     live |= {step.ref: body for step, body in zip(unread, found, strict=True) if body}
     exceptions = _Exceptions(session, plan, target, live)
     return replace(plan.with_steps(exceptions.fitted), sparing=exceptions.sparing)

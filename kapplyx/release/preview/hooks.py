@@ -12,7 +12,6 @@ from kapplyx.core.options import Mode
 from kapplyx.core.outcome import CheckedBy, Outcome, Outcomes
 from kapplyx.core.paths import dig, label
 from kapplyx.core.plan import Step
-from kapplyx.core.pool import gather
 from kapplyx.release.preview.predict import predict
 from kapplyx.release.run import Run
 from kapplyx.release.steps.hooks import why_replaced_in_place
@@ -39,14 +38,14 @@ def due_event(run: Run, trial: Outcomes) -> str | None:
         or unfinished_hooks(record)
         or any(each.writes for each in trial)
         or (run.set_session and run.set_session.history.has_other_hooks(StoredInput.of(run.plan)))
-        or any(gather(lambda check: check(), unrecorded, run.cluster.concurrency, run.cluster.deadline))
+        or any(run.cluster.gather(lambda check: check(), unrecorded))
     )
     return event if is_due else None
 
 
 def preview_hooks(run: Run, due: Sequence[Step]) -> list[Outcome]:
     """What running each of these hooks would do to its object."""
-    return gather(partial(_preview, run), due, run.cluster.concurrency, run.cluster.deadline)
+    return run.cluster.gather(partial(_preview, run), due)
 
 
 def _preview(run: Run, step: Step) -> Outcome:

@@ -1,7 +1,6 @@
 """Run both checks of `--preflight`: the objects that a workload's Pods require, and their admission."""
 
 from collections.abc import Callable, Sequence, Set
-from typing import TypeVar
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.events import Emit, Note
@@ -9,15 +8,12 @@ from kapplyx.core.model import Ref, Target
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Outcomes
 from kapplyx.core.plan import Plan
-from kapplyx.core.pool import gather
+from kapplyx.core.pool import R, T
 from kapplyx.release.preview.pod_admission import Admission
 from kapplyx.release.preview.pod_context import Finding, PodContext
 from kapplyx.release.preview.pod_requirements import RequiredObjects
 from kapplyx.rules import kinds
 from kapplyx.rules.preflight import pod_template
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def check_pods(
@@ -56,7 +52,7 @@ def check_pods(
 
 
 def _each(cluster: Cluster, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    answers = gather(work, items, cluster.concurrency, cluster.deadline)
+    answers = cluster.gather(work, items)
     if items:
         cluster.deadline.check()
     return answers

@@ -10,7 +10,6 @@ from kapplyx.core.model import PART_OF, Body, Collection, Ref
 from kapplyx.core.options import Mode
 from kapplyx.core.paths import annotation, label, owner_uids
 from kapplyx.core.plan import DeleteTarget
-from kapplyx.core.pool import gather
 from kapplyx.core.text import abridged
 from kapplyx.rules import kinds
 from kapplyx.rules.kinds import CRD, NAMESPACE
@@ -94,7 +93,7 @@ def _other_objects(
                 return []
             raise
 
-    lists = gather(read, collections, cluster.concurrency, cluster.deadline)
+    lists = cluster.gather(read, collections)
     going = {target.uid for target in targets}
     refs = {target.ref for target in targets}
     remaining = [item for items in lists for item in items]

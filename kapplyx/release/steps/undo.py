@@ -17,7 +17,7 @@ from kapplyx.core.model import Action, Body, Ref
 from kapplyx.core.outcome import Outcome, Outcomes, State
 from kapplyx.core.paths import dig
 from kapplyx.core.plan import DeleteTarget
-from kapplyx.core.pool import as_finished, gather
+from kapplyx.core.pool import as_finished
 from kapplyx.release.run import Run
 from kapplyx.release.steps import restore
 from kapplyx.release.steps.contents import why_occupied
@@ -70,7 +70,7 @@ def _await_restored(run: Run, cluster: Cluster, affected: list[Outcome]) -> Iter
     yield from (replace(each, is_unawaited=True) for each in affected if each.ref not in due)
     hurry = Deadline(TIME_WHEN_INTERRUPTED if run.cluster.deadline.reason == INTERRUPTED else None, cluster.deadline)
     try:
-        found = gather(lambda each: cluster.get(each.target), due.values(), cluster.concurrency, hurry)
+        found = cluster.within(hurry).gather(lambda each: cluster.get(each.target), due.values())
         restored = [
             replace(each, state=State.DONE, error=None, change=None, before=each.after, after=live)
             for each, live in zip(due.values(), found, strict=True)
