@@ -90,3 +90,11 @@ def test_a_new_item_with_fewer_fields_does_not_take_an_old_ones_place(default):
     general, specific = {"operator": "Exists", "seconds": 10}, {"key": "a", "operator": "Exists", "seconds": 10}
     taken = _taken([general, specific], [specific | default | {"seconds": 777}], (("*", "seconds"),))
     assert [each["seconds"] for each in taken] == [10, 777]
+
+
+def test_an_item_that_is_ignored_by_name_keeps_its_value_when_another_takes_its_port():
+    def ports(*items):
+        return {"ports": [{"name": name, "port": port, "targetPort": target} for name, port, target in items]}
+
+    wanted, live = ports(("http", 81, 1), ("admin", 80, 2)), ports(("http", 80, 9), ("admin", 81, 8))
+    assert _taken(wanted, live, (("ports", Named("http"), "targetPort"),)) == ports(("http", 81, 9), ("admin", 80, 2))

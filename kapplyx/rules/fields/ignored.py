@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from kapplyx.core.items import identify, identifying_part, partners
 from kapplyx.core.model import PART_OF, Body, FieldChange, Ref, Resource
-from kapplyx.core.paths import Pattern, children, dig, matches, parse_pattern, values_at, with_value
+from kapplyx.core.paths import Named, Pattern, children, dig, matches, parse_pattern, values_at, with_value
 from kapplyx.core.plan import Step
 from kapplyx.rules import kinds
 from kapplyx.rules.fields.normalize import without_server_fields
@@ -133,7 +133,8 @@ def _taken_items(wanted: list[Any], live: list[Any], ignore: Sequence[Pattern], 
         rests = ((item, _below(ignore, step)) for step, item in children(items, field))
         return [identifying_part(item, field) if () in below else stripped(item, below) for item, below in rests]
 
-    paired = partners(unignored(wanted), unignored(live), field)
+    is_by_name = any(isinstance(pattern[0], Named) for pattern in ignore)  # another item may take its port or path
+    paired = partners(unignored(wanted), unignored(live), None if is_by_name else field)
     runs: dict[int, list[Any]] = {-1: []}  # each stated item, and the ignored ones that follow it in the live list
     for step, item in zip(identify(wanted, field), wanted, strict=True):
         below = _below(ignore, step)
