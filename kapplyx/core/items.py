@@ -109,8 +109,9 @@ def partners(stated: Sequence[Any], live: Sequence[Any], field: object = None) -
             del free[place]
 
     def pair_all(indexes: Sequence[int], fits: Callable[[Any, Any], bool]) -> None:
+        alike = Counter(str(stated[index]) for index in indexes)  # equal items go by their order, not their places
         for index in (index for index in indexes if index not in found and index in free):
-            pair(index, index if fits(stated[index], live[index]) else None)
+            pair(index, index if alike[str(stated[index])] == 1 and fits(stated[index], live[index]) else None)
         for index in (index for index in indexes if index not in found):
             pair(index, next((place for place in free if fits(stated[index], live[place])), None))
 
@@ -128,7 +129,8 @@ def partners(stated: Sequence[Any], live: Sequence[Any], field: object = None) -
     for _, alike in groupby(sorted(rest, key=size, reverse=True), size):
         pair_all(list(alike), is_subset)
     for index in range(len(stated)) if len(stated) == len(live) else ():
-        pair(index, index if ours[index].name == theirs[index].name else None)
+        mine, other = ours[index], theirs[index]
+        pair(index, index if mine.name == other.name and (mine.name is None or mine.key == other.key) else None)
     return found
 
 

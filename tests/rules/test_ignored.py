@@ -98,3 +98,16 @@ def test_an_item_that_is_ignored_by_name_keeps_its_value_when_another_takes_its_
 
     wanted, live = ports(("http", 81, 1), ("admin", 80, 2)), ports(("http", 80, 9), ("admin", 81, 8))
     assert _taken(wanted, live, (("ports", Named("http"), "targetPort"),)) == ports(("http", 81, 9), ("admin", 80, 2))
+
+
+def test_items_that_differ_only_in_an_ignored_value_keep_their_order():
+    live = [{"name": "a", "value": "1"}, {"name": "a", "value": "2"}]
+    assert _taken([{"name": "b"}, *live], live, ((Named("a"), "value"),)) == [{"name": "b"}, *live]
+
+
+def test_a_new_mount_does_not_get_the_value_of_the_one_whose_place_it_takes():
+    def mounts(**paths):
+        return {"volumeMounts": [{"name": "v", "mountPath": path, "subPath": sub} for path, sub in paths.items()]}
+
+    ignore = (("volumeMounts", "*", "subPath"),)
+    assert _taken(mounts(c="new", b="new"), mounts(a="1", b="2"), ignore) == mounts(c="new", b="2")
