@@ -4,9 +4,11 @@
 hooks judge it before their first write.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Protocol
 
-from kapplyx.core.errors import Failure
+from kapplyx.core.errors import Denied, DeniedUnquoted, Failure
 from kapplyx.core.model import Action
 from kapplyx.core.options import Mode, Preflight
 from kapplyx.core.outcome import ChangeSet, Outcome, Outcomes, State, Stop
@@ -17,6 +19,7 @@ from kapplyx.release.preview.hooks import due_event, preview_hooks
 from kapplyx.release.run import Run
 from kapplyx.release.steps.explain import skip_the_rest
 from kapplyx.release.steps.prune import Prune
+from kapplyx.rules.kinds import ADMISSION
 from kapplyx.rules.ordering import hooks
 
 
@@ -36,6 +39,7 @@ def change_set(run: Run, found: Outcomes) -> ChangeSet:
         found.add(skip_the_rest(run, found, reason))
     if found.ok:
         found.add(prune.after(found))
+        found.add(_deletes_that_admission_may_yet_allow(found))
     pruned = {each.ref for each in found if each.action == Action.PRUNED}
     found.add(preflight.check(run, found, pruned))
     if not found.ok:
@@ -44,6 +48,14 @@ def change_set(run: Run, found: Outcomes) -> ChangeSet:
     due = hooks.for_run(run.plan.runnable_hooks, event)
     found.add(preview_hooks(run, due))
     return ChangeSet(found, event, due, prune.warnings)
+
+
+def _deletes_that_admission_may_yet_allow(found: Outcomes) -> Iterator[Outcome]:
+    """Take a denied delete for accepted, if the run changes or prunes a policy or webhook before it."""
+    changed = next((each.ref for each in found if each.writes and each.ref.group == ADMISSION), None)
+    for each in (each for each in found if changed and isinstance(each.error, Denied | DeniedUnquoted)):
+        warning = f"its delete is denied as things stand, but this run changes {changed} first"
+        yield replace(each, state=State.DONE, action=Action.PRUNED, error=None).warned(warning)
 
 
 def is_needed_first(plan: Plan) -> bool:

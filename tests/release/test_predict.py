@@ -79,3 +79,19 @@ def test_a_terminating_namespace_is_waited_out_by_diff_and_atomic_too(kube, kx, 
     ran = process.finish()
     assert foretold.actions == ran.actions and ran.json["summary"] == {"created": 3}
     assert kx.delete("--set", "shop", "-n", home, "--dry-run").json["summary"] == {"deleted": 3}
+
+
+def test_a_delete_that_the_same_run_allows_does_not_stop_atomic(kube, kx, unique):
+    def policy(allowed):
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["secrets"]}
+        where = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": unique}}}
+        spec = {"matchConstraints": {"resourceRules": [rule], **where}, "validations": [{"expression": allowed}]}
+        bound, version = {"policyName": unique, "validationActions": ["Deny"]}, "admissionregistration.k8s.io/v1"
+        return (
+            o.make(version, "ValidatingAdmissionPolicy", unique, spec=spec),
+            o.make(version, "ValidatingAdmissionPolicyBinding", unique, spec=bound),
+        )
+
+    kx.apply(*policy("false"), o.secret(), *PRUNE)
+    eventually(lambda: kx.diff(*policy("false"), *PRUNE, code=None).code == 3)
+    assert "denied as things stand" in kx.apply(*policy("true"), *PRUNE, "--atomic", "--dry-run").err
