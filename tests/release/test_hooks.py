@@ -248,3 +248,13 @@ def test_a_failed_test_does_not_run_the_install_hooks_again(kube, proxy, kx):
     writes(proxy)
     kx.apply(*given)
     assert writes(proxy) == "+t"
+
+
+def test_nothing_is_written_if_an_earlier_hook_may_not_be_deleted(kube, proxy, kx):
+    late = hook(o.make("v1", "ServiceAccount", "late"), "post-install,post-upgrade")
+    kx.apply(app(), late, *SET)
+    proxy.always(lambda each: each.method == "DELETE", 403)
+    proxy.log.clear()
+    for command in (kx.diff, kx.apply):
+        assert command(app(2), late, *SET, code=3).actions["ServiceAccount/late"] == "failed"
+    assert not proxy.writes()

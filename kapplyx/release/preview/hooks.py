@@ -7,15 +7,15 @@ from functools import partial
 
 from kapplyx.cluster.preview import ServerPreview
 from kapplyx.core.errors import ApiError, Denied, Failure, Forbidden
-from kapplyx.core.model import PART_OF
+from kapplyx.core.model import PART_OF, Body
 from kapplyx.core.options import Mode
-from kapplyx.core.outcome import CheckedBy, Outcome, Outcomes
+from kapplyx.core.outcome import Change, Outcome, Outcomes
 from kapplyx.core.paths import dig, label
 from kapplyx.core.plan import Step
 from kapplyx.release.preview.predict import predict
 from kapplyx.release.run import Run
-from kapplyx.release.steps.hooks import why_replaced_in_place
-from kapplyx.replace import creation, decide
+from kapplyx.release.steps.hooks import as_successor, why_replaced_in_place
+from kapplyx.replace import decide
 from kapplyx.rules import kinds
 from kapplyx.rules.formats.record import NOT_INSTALLED, is_installed, unfinished_hooks
 from kapplyx.rules.formats.stored_input import StoredInput
@@ -49,22 +49,33 @@ def preview_hooks(run: Run, due: Sequence[Step]) -> list[Outcome]:
 
 
 def _preview(run: Run, step: Step) -> Outcome:
-    """Of the server's refusals only an invalid body counts. Any other may end with what comes before the hook."""
-    live, outcome = None, Outcome.from_change(creation(step, CheckedBy.NOBODY))
+    live = None
+    with suppress(ApiError):
+        live = run.cluster.get(step.target)
+    server = None if run.options.mode == Mode.LOCAL_PREVIEW else ServerPreview(run.cluster, [])
     try:
-        with suppress(ApiError):
-            live = run.cluster.get(step.target)
-        if live and why_replaced_in_place(run, step, live):
-            outcome = Outcome.from_change(predict(step, live))
-            if run.options.mode != Mode.LOCAL_PREVIEW and not kinds.is_custom(step.ref.group):
-                return Outcome.from_change(decide(step, live, ServerPreview(run.cluster, [])))
-        elif run.options.mode != Mode.LOCAL_PREVIEW and not kinds.is_custom(step.ref.group):
-            ServerPreview(run.cluster, []).validate_as_new(step, step.body)
+        stays = live and why_replaced_in_place(run, step, live)
+        if live and not stays:
+            step = as_successor(step, live)
+            if server:
+                server.delete(step, live)
+        change = _checked(step, live if stays else None, server)
     except Failure as error:
-        is_invalid = isinstance(error, ApiError) and error.status in (400, 422) and not isinstance(error, Denied)
-        if (is_invalid and "allocated" not in str(error)) or not isinstance(error, ApiError):
-            return replace(Outcome.failure(step, error), before=live)
-    return outcome
+        return replace(Outcome.failure(step, error), before=live)
+    return Outcome.from_change(change)
+
+
+def _checked(step: Step, live: Body | None, server: ServerPreview | None) -> Change:
+    """Of the server's refusals only an invalid body counts. Any other may end with what comes before the hook."""
+    try:
+        if server and not kinds.is_custom(step.ref.group):
+            if live:
+                return decide(step, live, server)
+            server.validate_as_new(step, step.body)
+    except ApiError as error:
+        if error.status in (400, 422) and not isinstance(error, Denied) and "allocated" not in str(error):
+            raise
+    return predict(step, live)
 
 
 def _shows_an_install(run: Run, outcome: Outcome) -> bool:

@@ -85,11 +85,14 @@ def _run_one(run: Run, step: Step, done: Outcomes) -> Iterator[Outcome]:
     except Failure as error:
         yield Outcome.failure(step, error)
         return
-    if earlier and not kinds.of(step.ref).runs_to_completion:  # a Job is a new run, with the manifest's image
-        step = ignored.fitted(step, earlier)
-    yield from commit(run, [Write(step)], done)
+    yield from commit(run, [Write(as_successor(step, earlier) if earlier and not stays else step)], done)
     if done[step.target].ok and kinds.of(step.ref).runs_to_completion:
         yield from wait_until_ready(run, [done[step.target]])
+
+
+def as_successor(step: Step, earlier: Body) -> Step:
+    """The hook with the ignored fields of the one whose place it takes. A Job or Pod is a new run of its manifest."""
+    return step if kinds.of(step.ref).runs_to_completion else ignored.fitted(step, earlier)
 
 
 def _make_way(run: Run, step: Step) -> tuple[Body | None, bool]:
