@@ -9,13 +9,13 @@ from kapplyx.core.errors import InputError
 from kapplyx.core.events import Emit, Finished, Note
 from kapplyx.core.model import Action, Body, Manifest, Ref, Report, Result
 from kapplyx.core.options import Hooks, Options
-from kapplyx.core.paths import with_value, without
+from kapplyx.core.paths import PatternStep, with_value, without
 from kapplyx.release.diff import preview
 from kapplyx.release.plan import build_plan, flagged_rules
 from kapplyx.release.sets.history import History
 from kapplyx.release.sets.session import Sessions, SetSession
 from kapplyx.rules import annotations, kinds
-from kapplyx.rules.fields.ignored import Rule, as_sent
+from kapplyx.rules.fields.ignored import Rule
 from kapplyx.rules.fields.normalize import fold_string_data
 from kapplyx.rules.formats.revisions import Revision, key
 from kapplyx.rules.formats.stored_input import StoredInput
@@ -106,7 +106,7 @@ def _with_ignore_annotations(cluster: Cluster, stored: StoredInput) -> list[Mani
         flagged.setdefault(ref, []).append(rule)
 
     def annotated(body: Body, rules: Sequence[Rule]) -> Body:
-        paths = [rule.path for rule in rules if rule.kind or as_sent(rule.pattern, Ref.of(body))[0] in ("*", *body)]
+        paths = [rule.path for rule in rules if rule.kind or _may_have(body, rule.pattern[0])]
         text = "\n".join(dict.fromkeys((*annotations.ignored_paths(body), *paths)))
         return with_value(body, ("metadata", "annotations", annotations.IGNORE), text) if paths else body
 
@@ -114,6 +114,11 @@ def _with_ignore_annotations(cluster: Cluster, stored: StoredInput) -> list[Mani
         each if each.generated else replace(each, body=annotated(each.body, flagged.get(placed.ref, ())))
         for each, placed in zip(_readable(stored), stored.placed, strict=True)
     ]
+
+
+def _may_have(body: Body, key: PatternStep) -> bool:
+    """Whether the live object may have this top-level field. A kind has either a `spec` or fields such as `data`."""
+    return key in ("*", *body) or (key != "spec" and "spec" not in body)
 
 
 def _readable(stored: StoredInput) -> list[Manifest]:
