@@ -72,7 +72,9 @@ def _plan_rollback(
     if options.hooks == Hooks.LEAVE and (unrun := hooks.left_out(stored.manifests, hooks.ROLLBACK)):
         emit(Note(unrun))
     successes = sum(each.status == Status.SUCCEEDED for each in listed)
-    latest = history.input_if_readable(history.latest)
+    latest = next(filter(None, map(history.input_if_readable, reversed(history.lasting))), None)
+    if history.latest and not history.input_if_readable(history.latest):
+        emit(Warn(f"the input of revision {history.latest.revision} cannot be read, so its --ignore flags are unknown"))
     options = replace(
         options,
         ignore=tuple(_ignored_since(stored, latest)) if latest else (),

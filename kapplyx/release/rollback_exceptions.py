@@ -44,7 +44,14 @@ def with_exceptions(session: SetSession, plan: Plan, target: Revision) -> Plan:
     found = cluster.gather(read, unread)
     live |= {step.ref: body for step, body in zip(unread, found, strict=True) if body}
     exceptions = _Exceptions(session, plan, target, live)
-    return replace(plan.with_steps(exceptions.fitted), sparing=exceptions.sparing)
+    # The rollback may remove an annotation that ignores a field, so its revision has to store that as a flag.
+    annotated = (
+        ignored.rule_for(step.lineage, path)
+        for step in plan.steps
+        for path in annotations.ignored_paths(live.get(step.ref, {})).keys() - annotations.ignored_paths(step.body)
+    )
+    options = replace(plan.options, ignore=tuple(dict.fromkeys((*plan.options.ignore, *sorted(annotated)))))
+    return replace(plan.with_steps(exceptions.fitted), options=options, sparing=exceptions.sparing)
 
 
 class _Exceptions:

@@ -308,9 +308,29 @@ def test_a_rollback_tells_namesakes_in_two_namespaces_apart(kube, kx, unique):
     assert kube.get(twin)["data"]["leader"] == "nobody"
 
 
-def test_what_show_prints_goes_on_ignoring(kube, kx):
-    kx.apply(settings(1), o.service(), *SET, "--ignore", "data.leader")
-    kube.patch(settings(1), {"data": {"leader": "me"}})
+@pytest.mark.parametrize("manifest", [settings(1), o.edited(settings(1), {"data": None})], ids=["stated", "unstated"])
+def test_what_show_prints_goes_on_ignoring(kube, kx, manifest):
+    kx.apply(manifest, o.service(), *SET, "--ignore", "data.leader")
+    kube.patch(settings(1), {"data": {"leader": "me"}}, by="kubectl-edit")
     (shown := kx.folder / "shown.yaml").write_text(kx("show", *SET).out)
     assert kx.apply("-f", shown, *SET).actions["Service/web"] == "unchanged"
     assert kube.get(settings(1))["data"]["leader"] == "me"
+
+
+def test_a_rollback_remembers_an_annotation_that_only_the_live_object_has(kube, kx):
+    kx.apply(settings(1), *SET)
+    kx.apply(o.annotated(settings(2), {"kapplyx/ignore": "data.leader"}), *SET)
+    kx.apply(o.secret(), *SET)
+    kube.patch(settings(1), {"data": {"leader": "me"}})
+    for _ in range(2):
+        kx("rollback", *SET, "--to", 1)
+        assert kube.get(settings(1))["data"] == {"leader": "me", "version": "1"}
+
+
+def test_a_rollback_goes_by_the_newest_input_that_it_can_read(kube, kx):
+    for version, flags in ((1, ()), (2, LEADER), (3, LEADER)):
+        kx.apply(settings(version), *SET, *flags)
+    kube.patch(settings(1), {"data": {"leader": "me"}})
+    kube.delete(o.secret(kube.list(o.secret())[-1]["metadata"]["name"]))
+    assert "revision 3 cannot be read" in kx("rollback", *SET, "--to", 1).err
+    assert kube.get(settings(1))["data"] == {"leader": "me", "version": "1"}
