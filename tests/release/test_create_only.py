@@ -92,3 +92,11 @@ def test_create_only_by_the_manifest_or_on_the_live_object(kube, proxy, kx):
     assert kx.apply(*again, *PRUNE, "--exact").json["summary"] == {"unchanged": 2} and not proxy.writes()
     assert {kube.get(each)["data"]["password"] for each in again} == {"Zmlyc3QtcGFzc3dvcmQ="}
     assert kx.delete(*PRUNE[:2]).json["summary"] == {"deleted": 2}
+
+
+def test_diff_leaves_a_create_only_object_as_apply_does_when_its_crd_gains_a_version(kube, kx, unique):
+    kx.apply(o.crd(unique), first := o.widget(unique, annotations=CREATE_ONLY), *PRUNE)
+    given = o.crd(unique, versions=("v1", "v2")), o.widget(unique, "one", "v2", {"size": 2}, annotations=CREATE_ONLY)
+    foretold, ran = kx.diff(*given, *PRUNE), kx.apply(*given, *PRUNE)
+    assert foretold.actions == ran.actions and ran.actions["Widget/one"] == "unchanged"
+    assert foretold.results[1]["changes"] == [] and kube.get(first)["spec"] == {"size": 1}

@@ -258,3 +258,24 @@ def test_nothing_is_written_if_an_earlier_hook_may_not_be_deleted(kube, proxy, k
     for command in (kx.diff, kx.apply):
         assert command(app(2), late, *SET, code=3).actions["ServiceAccount/late"] == "failed"
     assert not proxy.writes()
+
+
+@pytest.mark.parametrize(
+    ("mark", "value", "action"),
+    [
+        ({"helm.sh/hook-delete-policy": "hook-failed"}, "2", "replaced"),
+        ({"helm.sh/hook-delete-policy": "hook-failed"}, "1", "unchanged"),
+        ({"helm.sh/resource-policy": "keep"}, "2", "replaced"),
+        ({"kapplyx/create-only": "true"}, "2", "unchanged"),
+    ],
+)
+def test_diff_shows_a_hook_that_is_not_deleted_first_as_apply_treats_it(kube, kx, mark, value, action):
+    first, second = (o.annotated(hook(o.config_map("h", {"v": each}), BOTH), mark) for each in ("1", value))
+    kx.apply(app(), first, *SET)
+    uid = kube.get(first)["metadata"]["uid"]
+    foretold, ran = (
+        next((each["action"], each["changes"]) for each in command(app(2), second, *SET).results if each["hook"])
+        for command in (kx.diff, kx.apply)
+    )
+    assert foretold == ran and ran[0] == action
+    assert kube.get(first)["metadata"]["uid"] == uid

@@ -275,3 +275,19 @@ def test_a_member_stays_one_when_its_crd_drops_the_version_that_it_was_written_u
     eventually(lambda: kube.request("GET", kube.path(o.widget(unique, version="v2")))[0] == 404)
     kx.apply(o.crd(unique), o.widget(unique, spec={"size": 2}), *PRUNE)
     assert kx.apply(o.crd(unique), *PRUNE).actions["Widget/one"] == "pruned"
+
+
+@pytest.mark.parametrize("rule", ["--atomic", "a release with hooks", "--plan"])
+def test_an_all_or_nothing_run_writes_nothing_if_a_delete_is_forbidden(kube, kx, rule):
+    kx.apply(o.config_map(), o.service(), *PRUNE)
+    given, plan = (o.config_map(data={"a": "2"}), *PRUNE), kx.folder / "plan.json"
+    kx.diff(*given, "--save-plan", plan)
+    hook = o.config_map("hook", annotations={"helm.sh/hook": "pre-upgrade"})
+    more = {"--atomic": [rule], "a release with hooks": [hook], "--plan": [rule, plan]}[rule]
+    kube.grant("deployer", ["get", "list", "watch", "create", "update", "patch"])
+    before = kube.list(o.config_map()), kube.list(o.secret())
+
+    ran = kx.apply(*given, *more, "--as", "deployer", code=3)
+    assert (kube.list(o.config_map()), kube.list(o.secret())) == before and kube.alive(o.service())
+    assert (ran.actions["ConfigMap/settings"], ran.actions["Service/web"]) == ("skipped", "failed")
+    assert 'cannot delete resource "services"' in ran.err and f"{rule} writes nothing" in ran.out
