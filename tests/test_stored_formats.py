@@ -1,12 +1,19 @@
-"""What kapplyx writes into clusters. Released values are never edited: a new format gets a new test."""
+"""What kapplyx writes into clusters and plan files. Released values are never edited: a new format gets a new test."""
 
 import base64
 import gzip
+import hashlib
 import json
 import re
 import socket
+from types import SimpleNamespace
+
+import pytest
 
 from kapplyx import load_manifests
+from kapplyx.core.model import Ref
+from kapplyx.rules.fields import restart
+from kapplyx.rules.formats import saved_plan
 from tests.support import objects as o
 from tests.support.kube import eventually
 from tests.support.running import ROOT
@@ -120,3 +127,73 @@ def test_format_3_is_written_and_read(kube, proxy, kx):
         "Service/web": "unchanged",
         "ConfigMap/left": "pruned",
     }
+
+
+def test_the_restart_stamp_is_stored_data():
+    """Another value would roll every annotated workload on an upgrade of kapplyx."""
+
+    def version(body):
+        ref = Ref("", body["kind"], "shop", body["metadata"]["name"])
+        return restart.version_of(SimpleNamespace(ref=ref, body=body, policy=SimpleNamespace(ignore=())), body, "a-uid")
+
+    settings, login = o.config_map(), o.make("v1", "Secret", "login", data={"password": "eA=="})
+    assert restart.stamp_of([version(settings), version(login)]) == "621815aab9dff03b"
+
+
+PLANS = ROOT / "fixtures/plans"
+PLAN_SET = ("--set", "shop", "-n", "golden-plan")
+PLANNED = ("-f", PLANS / "after.yaml", *PLAN_SET, "--prune")
+
+
+@pytest.fixture
+def golden_plan(kube, kx):
+    """Applies `before.yaml`. Returns a function that copies a version's plan, with the uids of this cluster in it."""
+    home = kube.get(o.namespace("golden-plan")) or kube.create(o.namespace("golden-plan"))
+    results = kx.apply("-f", PLANS / "before.yaml", *PLAN_SET).results
+    uids = {(each["kind"].lower(), each["name"]): each["uid"] for each in results}
+
+    def copy(version):
+        plan = json.loads((PLANS / f"version-{version}.json").read_text())
+        for name, intent in plan["intents"].items():
+            if uid := uids.get(re.match(r"(\w+).*/(\S+)", name).groups()):
+                intent["uid"] = hashlib.sha256(f"{plan['salt']}{uid}".encode()).hexdigest()[:32]
+        (file := kx.folder / "golden.json").write_text(json.dumps(plan | {"namespace_uid": home["metadata"]["uid"]}))
+        return file
+
+    yield copy
+    kx.delete(*PLAN_SET)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_plan_is_applied(kube, kx, golden_plan, version):
+    ran = kx.apply(*PLANNED, "--plan", golden_plan(version))
+    assert ran.json["summary"] == {"replaced": 3, "created": 1, "pruned": 1}
+    live = kube.get(o.make("apps/v1", "Deployment", "dns", namespace="golden-plan"))
+    (app,) = live["spec"]["template"]["spec"]["containers"]
+    assert [each.get("subPath") for each in app["volumeMounts"]] == ["zones-2", "keys-2", None]
+    assert [each["containerPort"] for each in app["ports"]] == [53, 5353]
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "value"),
+    [
+        # Version 1 has one path for both of these mounts, and holds the change of the second alone.
+        ("deployment/dns", "/spec/template/spec/containers/0/volumeMounts/0/subPath", "by-hand"),
+        ("deployment/dns", "/spec/template/spec/containers/0/volumeMounts/1/subPath", "by-hand"),
+        ("deployment/dns", "/spec/template/spec/containers/0/ports/0/containerPort", 54),
+        ("service/dns", "/spec/ports/1/targetPort", 54),
+        ("secret/login", "/data/password", "YnktaGFuZA=="),
+    ],
+)
+def test_a_plan_of_version_1_is_refused_after_an_edit(kube, kx, golden_plan, name, path, value):
+    patch = json.dumps([{"op": "replace", "path": path, "value": value}])
+    kube.kubectl("patch", name, "-n", "golden-plan", "--type=json", "-p", patch)
+    ran = kx.apply(*PLANNED, "--plan", golden_plan(1), code=3)
+    assert "make a new plan" in ran.err and set(ran.actions.values()) <= {"failed", "skipped"}
+
+
+def test_a_plan_is_written_in_version_2(kube, kx, golden_plan, monkeypatch):
+    expected = json.loads(golden_plan(2).read_text())
+    monkeypatch.setattr(saved_plan, "new_salt", lambda: expected["salt"])
+    kx.diff(*PLANNED, "--save-plan", file := kx.folder / "plan.json")
+    assert json.loads(file.read_text()) == expected | {"server": kube.server}

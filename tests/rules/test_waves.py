@@ -1,6 +1,3 @@
-from dataclasses import replace
-from types import SimpleNamespace
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,7 +5,6 @@ from hypothesis import strategies as st
 from kapplyx import InputError
 from kapplyx.core.model import Resource, Target
 from kapplyx.core.plan import Step
-from kapplyx.rules.fields import restart
 from kapplyx.rules.ordering import order
 from kapplyx.rules.ordering.waves import in_phases
 from tests.support import objects as o
@@ -42,11 +38,3 @@ def test_nothing_comes_before_what_it_needs_and_stated_waves_hold(waves, wait):
     assert all(position[need] < position[each.ref] for each in placed for need in each.needs if need in position)
     assert all(each.wave == stated[each.ref] for each in placed if each.ref in stated)
     assert sum(phase.awaited for phase in phases) == len({each.wave for each in placed}) - (not wait)
-
-
-def test_the_restart_stamp_is_stored_data():
-    """Another value would roll every annotated workload on an upgrade of kapplyx."""
-    settings, login = o.config_map(), o.make("v1", "Secret", "login", data={"password": "eA=="})
-    policy = SimpleNamespace(ignore=())
-    versions = [restart.version_of(replace(step(each), policy=policy), each, "a-uid") for each in (settings, login)]
-    assert restart.stamp_of(versions) == "621815aab9dff03b"
