@@ -36,7 +36,7 @@ def save(file: str, run: Run, changes: ChangeSet) -> None:
     cluster, options, manifests = run.cluster, run.options, run.plan.manifests
     salt, namespace = saved_plan.new_salt(), options.set_namespace or cluster.namespace
     hashes, secrets = saved_plan.hash_input(manifests, salt)
-    results = _results(run, changes, manifests, saved_plan.VERSION)
+    results = _results(run, changes, manifests)
     intents = saved_plan.intents_of(results, manifests, salt, saved_plan.VERSION)
     unseen = [each for each in changes.outcomes if each.state == State.UNSEEN]
     unknown = {name: each.known_at_apply for name, each in saved_plan.by_name(manifests) if each.known_at_apply}
@@ -86,7 +86,7 @@ class PlanFile:
         if saved.read_only and changes.outcomes.ok:  # made as the review's was, or the two differ with nothing changed
             options = replace(run.options, mode=Mode.LOCAL_PREVIEW, preflight=Preflight.OFF)
             changes = change_set(Run(run.session, replace(run.plan, options=options), ignore), Outcomes())
-        results = _results(run, changes, manifests, saved.version)
+        results = _results(run, changes, manifests, saved)
         stale = _stale_objects(changes, results, manifests, saved) if changes.outcomes.ok else {}
         shown = {name_of(each.ref) for each in changes.outcomes}
         causes += [f"{name}: {cause}" for name, cause in stale.items() if name not in shown]
@@ -103,18 +103,29 @@ class PlanFile:
             )
 
 
-def _results(run: Run, changes: ChangeSet, manifests: Sequence[Manifest], version: int) -> list[Result]:
-    """The change set as a review shows it, with Secrets masked. Of a hook, a plan says only that it runs."""
+def _results(
+    run: Run, changes: ChangeSet, manifests: Sequence[Manifest], saved: SavedPlan | None = None
+) -> list[Result]:
+    """The change set as a review shows it, with Secrets masked. With `saved`, as that review could have shown it."""
     options = replace(run.options, mode=Mode.SERVER_DRY_RUN, show_secrets=False)
     masking = RunResults(run.session, replace(run.plan, manifests=manifests, options=options), ignore)
     hooks = {step.target for step in changes.hooks}
     outcomes = [each for each in changes.outcomes if each.target not in hooks]
-    for index, each in enumerate(outcomes) if version == 1 else ():
+    for index, each in enumerate(outcomes) if saved and saved.version == 1 else ():
         if each.change and each.before:
             change = replace(each.change, changes=plan_v1.paired_by_name(each.change.changes, each.before))
             outcomes[index] = replace(each, change=change)
-    due = (step for when in ("pre", "post") for step in for_event(changes.hooks, f"{when}-{changes.hook_event}"))
-    return [masking.result_of(each) for each in (*outcomes, *(Outcome.done(step, Action.CREATED) for step in due))]
+    due = [step for when in ("pre", "post") for step in for_event(changes.hooks, f"{when}-{changes.hook_event}")]
+    for step, each in zip(due, changes.outcomes.of(due), strict=True):
+        is_in_place = each.before and not (saved and _says_only_that_it_runs(saved, step.ref))
+        outcomes.append(each if is_in_place else Outcome.done(step, Action.CREATED))
+    return [masking.result_of(each) for each in outcomes]
+
+
+def _says_only_that_it_runs(saved: SavedPlan, hook: Ref) -> bool:
+    """Version 1 has every hook as created. So has a read-only review any hook that it had no right to read."""
+    intent = saved.intents.get(name_of(hook))
+    return saved.version == 1 or bool(saved.read_only and intent and intent.action == Action.CREATED)
 
 
 def _other_premises(cluster: Cluster, manifests: Sequence[Manifest], options: Options, saved: SavedPlan) -> list[str]:
@@ -142,8 +153,9 @@ def _stale_objects(
     live = {name_of(each.ref): each.before for each in changes.outcomes}
     # What follows from a change to an unread Secret, or to a value known at apply, could not be reviewed either.
     is_partial = saved.unread or saved.known_at_apply
-    hooks = [name for name, each in saved_plan.by_name(manifests) if hook_of(each.body)]
-    unreviewed = {*saved.unread, *([*hooks, *(name_of(step.ref) for step in changes.hooks)] if is_partial else ())}
+    hooks = {name for name, each in saved_plan.by_name(manifests) if hook_of(each.body)}
+    hooks |= {name_of(step.ref) for step in changes.hooks}
+    unreviewed = {*saved.unread, *(hooks - (saved.intents.keys() & actual.keys()) if is_partial else ())}
     ignoring = [f"[{json.dumps(CONFIG_VERSION)}]"] if is_partial else []
     stale = {}
     for name in (name for name in {**actual, **saved.intents} if name not in unreviewed):

@@ -142,3 +142,58 @@ def test_a_plan_is_refused_when_the_fresh_diff_fails(kube, proxy, kx):
     assert ran.actions == {"ConfigMap/settings": "skipped", "Service/web": "failed"}
     proxy.heal()
     assert kx.apply(*given, "--plan", plan).actions["ConfigMap/settings"] == "replaced"
+
+
+@pytest.mark.parametrize("edited", ["/etc/app", "/var/app"])
+def test_an_edit_of_either_mount_of_one_volume_makes_it_stale(kube, kx, edited):
+    def web(folder):
+        mounts = [{"name": "files", "mountPath": path, "subPath": folder} for path in ("/etc/app", "/var/app")]
+        volumes = [{"name": "files", "emptyDir": {}}]
+        return o.deployment(spec={"replicas": 0}, container={"volumeMounts": mounts}, volumes=volumes)
+
+    kx.apply(web("old"), *SET)
+    kx.diff(web("new"), *SET, "--save-plan", file := kx.folder / "plan.json")
+    app = {"name": "app", "volumeMounts": [{"mountPath": edited, "subPath": "by-hand"}]}
+    patch = {"spec": {"template": {"spec": {"containers": [app]}}}}
+    live = kube.patch(web("old"), patch, by="kubectl-edit", strategic=True)
+    error = kx.apply(web("new"), *SET, "--plan", file, code=3).result["error"]
+    assert f"volumeMounts[mountPath={edited}].subPath differs from what was reviewed" in error
+    assert kube.get(web("old"))["spec"] == live["spec"]
+
+
+IN_PLACE = {"helm.sh/hook": "pre-install,pre-upgrade", "helm.sh/resource-policy": "keep"}
+
+
+@pytest.mark.parametrize("read_only", [(), ("--read-only",)])
+@pytest.mark.parametrize(
+    ("hook", "value"),
+    [(o.config_map("hook"), "1"), (o.config_map("hook"), "2"), (o.make("v1", "Secret", "hook"), "Mg==")],
+    ids=["unchanged", "changed", "masked"],
+)
+def test_an_edit_of_a_hook_that_is_replaced_in_place_makes_it_stale(kube, kx, hook, value, read_only):
+    first = o.annotated({**hook, "data": hook.get("data", {"a": "MQ=="})}, IN_PLACE)
+    kx.apply(o.config_map(), first, *SET)
+    given = (o.config_map(data={"a": "2"}), {**first, "data": {"a": value}}, *SET)
+    kx.diff(*given, *read_only, "--save-plan", file := kx.folder / "plan.json")
+    kube.patch(hook, {"data": {"a": "Mw=="}}, by="kubectl-edit")
+    assert "make a new plan" in kx.apply(*given, "--plan", file, code=3).err
+    assert kube.get(hook)["data"] == {"a": "Mw=="}
+    kx.diff(*given, *read_only, "--save-plan", file)
+    kx.apply(*given, "--plan", file)
+
+
+def test_a_review_with_no_right_to_secrets_still_covers_a_hook_that_it_showed(kube, kx):
+    kx.apply(o.secret(), hook := o.config_map("hook", annotations=IN_PLACE), o.config_map())
+    given = o.secret(), {**hook, "data": {"a": "2"}}, o.config_map(data={"a": "2"})
+    kube.grant("viewer", ["get", "list"], ["configmaps"])
+    kx.diff(*given, "--read-only", "--as", "viewer", "--save-plan", file := kx.folder / "plan.json")
+    kube.patch(hook, {"data": {"a": "3"}}, by="kubectl-edit")
+    assert "configmap/hook: not as reviewed" in kx.apply(*given, "--plan", file, code=3).err
+
+
+def test_a_hook_that_the_review_could_not_read_does_not_make_it_stale(kube, kx):
+    kx.apply(o.config_map(), o.secret(annotations=IN_PLACE))
+    given = o.config_map(data={"a": "2"}), o.secret(value="second-password", annotations=IN_PLACE)
+    kube.grant("viewer", ["get", "list"], ["configmaps"])
+    kx.diff(*given, "--read-only", "--as", "viewer", "--save-plan", file := kx.folder / "plan.json")
+    assert kx.apply(*given, "--plan", file).actions["Secret/login"] == "replaced"
