@@ -19,6 +19,7 @@ from kapplyx.release.run import Run
 from kapplyx.release.sets.members import list_members
 from kapplyx.release.sets.session import Session, Sessions, SetSession
 from kapplyx.release.steps.delete import MemberChecks, delete_in_order
+from kapplyx.release.steps.explain import warn_of_members
 from kapplyx.release.steps.hooks import run_hooks
 from kapplyx.release.steps.prune import doubtful_warning
 from kapplyx.rules.formats.record import as_not_installed, was_deleted
@@ -52,6 +53,7 @@ def delete_manifests(cluster: Cluster, manifests: Sequence[Manifest], options: O
         found = cluster.gather(find, plan.steps)
         targets = [target for each in found if isinstance(each, list) for target in each]
         done.add(_between_hooks(run, done, targets, None))
+        done.add(warn_of_members(done))
         done.add(each for each in found if isinstance(each, Outcome))
         for each in plan.unplanned:
             # A kind that is served nowhere has no objects: an earlier run may have deleted its CRD.

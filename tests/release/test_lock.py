@@ -114,18 +114,31 @@ def test_lost_replies_about_the_record_change_nothing(kube, proxy, kx):
     assert "lock" not in kube.get(RECORD)["data"] and len(kube.list(o.secret())) == 1
 
 
-def test_delete_needs_no_right_to_update_the_record(kube, kx):
-    kx.apply(o.config_map(), *SET)
-    kube.grant("cleaner", ["get", "list", "delete"], ["configmaps"], [""])
-    assert "no lock" in kx.delete(*SET, "--as", "cleaner").err
-    assert kube.get(RECORD) is None and not names(kube)
+def test_whoever_cannot_lock_the_set_writes_and_deletes_nothing(kube, kx):
+    kx.apply(o.secret(), *SET)
+    kube.grant("partial", ["get", "list", "create", "delete"], ["configmaps"], [""])
+    kube.create(o.make(o.RBAC, "Role", "more", rules=[{"apiGroups": [""], "resources": ["secrets"], "verbs": ["*"]}]))
+    kube.kubectl("create", "rolebinding", "more", "--role=more", "--user=partial")
+    before = kube.get(o.secret())
+    eventually(lambda: kx.apply(o.secret(), *SET, "--as", "partial", code=None).code == 0)
+    ran = kx.apply(o.secret(value="second"), *SET, "--as", "partial", code=3)
+    assert "the set shop cannot be locked" in ran.result["error"] and ran.json["revision"] is None
+    assert "cannot be locked" in kx.delete(*SET, "--as", "partial", code=3).err
+    assert kube.get(o.secret()) == before
 
 
 def test_whoever_may_only_create_the_record_leaves_no_lock_on_it(kube, kx):
     kube.grant("maker", ["get", "create"])
     for _ in range(2):
-        assert kx.apply(o.config_map(), *SET, "--as", "maker", "--timeout", "10s").err.count("warning") == 1
-    assert "lock" not in (kube.get(RECORD).get("data") or {})
+        assert "cannot be locked" in kx.apply(o.config_map(), *SET, "--as", "maker", "--timeout", "10s", code=3).err
+    assert "lock" not in kube.get(RECORD)["data"] and not kube.get(o.config_map())
+
+
+def test_a_run_without_the_set_says_that_it_has_no_lock(kube, kx):
+    kx.apply(o.config_map(), *SET)
+    assert not kx.apply(o.config_map()).result["warnings"]
+    assert "no lock" in kx.apply(o.config_map(data={"a": "2"})).result["warnings"][0]
+    assert "no lock" in kx.delete(o.config_map()).result["warnings"][0]
 
 
 def test_whoever_may_not_update_the_record_adds_no_kind_to_the_set(kube, kx):

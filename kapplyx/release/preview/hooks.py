@@ -32,13 +32,12 @@ def due_event(run: Run, trial: Outcomes) -> str | None:
     is_upgrade = bool(is_installed(record) or run.plan.left or any(_shows_an_install(run, each) for each in outcomes))
     event = unfinished_hooks(record) or (hooks.UPGRADE if is_upgrade else hooks.INSTALL)
     steps = [step for step in run.plan.runnable_hooks if hooks.runs_for(step.body, event)]
-    unrecorded = [partial(_cannot_record, run), *(partial(_has_not_succeeded, run, step) for step in steps)]
     is_due = steps and (
         not is_upgrade
         or unfinished_hooks(record)
         or any(each.writes for each in trial)
         or (run.set_session and run.set_session.history.has_other_hooks(StoredInput.of(run.plan)))
-        or any(run.cluster.gather(lambda check: check(), unrecorded))
+        or any(run.cluster.gather(partial(_has_not_succeeded, run), steps))
     )
     return event if is_due else None
 
@@ -85,17 +84,6 @@ def _shows_an_install(run: Run, outcome: Outcome) -> bool:
         session and dig(session.record, *NOT_INSTALLED) and label(outcome.before or {}, PART_OF) == session.set.id
     )
     return bool(outcome.uid and kinds.of(outcome.ref).stage != Stage.DEFINITIONS and not was_spared)
-
-
-def _cannot_record(run: Run) -> bool:
-    """Whether the user may not update the set's record. Nothing then tells if an earlier run got to its hooks."""
-    session = run.set_session
-    if session and session.record and run.options.mode != Mode.LOCAL_PREVIEW:
-        try:
-            run.cluster.update(session.set.record, session.record, dry_run=True)
-        except ApiError as error:
-            return isinstance(error, Forbidden)
-    return False
 
 
 def _has_not_succeeded(run: Run, step: Step) -> bool:

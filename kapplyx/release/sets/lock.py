@@ -75,8 +75,6 @@ class Lock:
         self._set = applyset
         self.record = record
         self.held = False
-        self.is_waived = False
-        """Whether the run goes on without it, because the user may not update the record."""
         self.record_may_go = False
         """Set before deleting the record, or its Namespace, so that its absence is no loss."""
         self._holder: Holder | None = None
@@ -110,7 +108,7 @@ class Lock:
 
     def ensure_fresh(self, deadline: Deadline) -> None:
         """Returns only while it is safe to start a write."""
-        assert self.held or self.is_waived or not self.record, "a write was started before acquire()"
+        assert self.held or not self.record, "a write was started before acquire()"
         try:
             while not self.is_fresh():
                 self.update(deadline, lambda record: record)

@@ -12,7 +12,7 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.deletion import delete_object
 from kapplyx.cluster.discovery import whoami
 from kapplyx.core.deadline import INTERRUPTED, Deadline
-from kapplyx.core.errors import ApiError, Cancelled, Conflict, Failure, Forbidden, KapplyxError, LockLost, SetChanged
+from kapplyx.core.errors import ApiError, Cancelled, Conflict, Failure, KapplyxError, LockLost, SetChanged
 from kapplyx.core.events import Emit, Warn
 from kapplyx.core.model import Body
 from kapplyx.core.options import Mode, Options, Recording
@@ -115,7 +115,8 @@ class SetSession(Session):
     @property
     def revision(self) -> int | None:
         """The number under which this run is in the history."""
-        return self._writer.revision.revision if self.record and self._writer and self._writer.revision else None
+        revision = self._writer.revision if self._writer and self.is_acquired and self.record else None
+        return revision.revision if revision else None
 
     def open(self) -> bool:
         try:
@@ -166,7 +167,7 @@ class SetSession(Session):
             if not self.is_acquired and self._options.mode == Mode.WRITE:
                 self._lock_and_begin(records=self._options.recording == Recording.ALWAYS)
         except ApiError as error:
-            raise Failure(f"the set {self.set.name} cannot be recorded: {error}") from None
+            raise Failure(f"the set {self.set.name} cannot be locked: {error}") from None
 
     def close(self, ending: Ending) -> None:
         """Mark the revision and unlock. Raises Failure if another run has the set by now, or a new scope is refused."""
@@ -187,7 +188,8 @@ class SetSession(Session):
         except LockLost:
             raise
         except KapplyxError as error:
-            self._emit(Warn(f"the end of this run is not on the record of the set, whose lock will lapse: {error}"))
+            lapse = ", whose lock will lapse" * self.is_acquired
+            self._emit(Warn(f"the end of this run is not on the record of the set{lapse}: {error}"))
 
     def unlock(self) -> None:
         self.lock.release(self._closing_time(), self._edited)
@@ -213,7 +215,7 @@ class SetSession(Session):
         if not writer or writer.revision or not self._options.history or recording == Recording.NEVER:
             return False
         if self.is_acquired:
-            return recording == Recording.ON_SUCCESS and self.lock.held
+            return recording == Recording.ON_SUCCESS
         return writer.would_mislead(ending.outcomes)
 
     def _lock_and_begin(self, *, records: bool) -> None:
@@ -229,7 +231,7 @@ class SetSession(Session):
         else:
             self._take_lock()
         self.is_acquired = True
-        if writer and self.record and self.lock.held:
+        if writer and self.record:
             writer.start_storing_input(self.cluster, self.record, self.background)
 
     def _start_asking(self, *, records: bool) -> RevisionWriter | None:
@@ -252,13 +254,6 @@ class SetSession(Session):
             lost = LockLost(f"another run has changed the set {self.set.name} while this one waited")
             self.cluster.deadline.cancel(str(lost))
             raise lost from None
-        except Forbidden as error:
-            if self._changes_scope():  # members that the record does not cover would be lost
-                raise
-            self.lock.is_waived = True
-            if self._writer:
-                self._writer.revision = None
-            self._emit(Warn(f"going on with no lock and no history: {error}"))
 
     def _changes_scope(self) -> bool:
         return bool(self.record and self.set.scope(self._edited(self.record)) != self.set.scope(self.record))

@@ -10,10 +10,10 @@ from kapplyx.cluster import discovery
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import Failure, Unanswered
 from kapplyx.core.events import Advanced
-from kapplyx.core.model import Body, Ref
+from kapplyx.core.model import PART_OF, Body, Ref
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Change, Outcome, Outcomes
-from kapplyx.core.paths import dig, without
+from kapplyx.core.paths import dig, label, without
 from kapplyx.core.plan import Step
 from kapplyx.core.pool import as_finished
 from kapplyx.core.values import is_subset
@@ -58,10 +58,11 @@ def commit(run: Run, writes: Sequence[Write], done: Outcomes) -> Iterator[Outcom
 
 
 def _is_needed_later(outcome: Outcome) -> bool:
-    """To mask a Secret, to tell what a workload's Pods read, to name a Helm release, or to record a rewrite."""
+    """To mask a Secret, to tell what a workload's Pods read, to name its owner, or to record a rewrite."""
     kind, before, change = kinds.of(outcome.ref), outcome.before, outcome.change
     is_rewritten = change and not is_subset(change.step.body, outcome.after)
-    return bool(kind.secret or is_rewritten or (before and (kind.pod_template or helm_release(before))))
+    is_foreign = before and change and label(before, PART_OF) != label(change.step.body, PART_OF)
+    return bool(kind.secret or is_rewritten or (before and (kind.pod_template or helm_release(before) or is_foreign)))
 
 
 def concurrently(run: Run, writes: Sequence[Write], work: Callable[[Write], Outcome]) -> Iterator[Outcome]:

@@ -37,6 +37,14 @@ def explain(run: Run, done: Outcomes) -> Iterator[Outcome]:
         for outcome in done:
             if isinstance(outcome.error, OtherSet):
                 yield outcome.failed(OtherSet(name(outcome.error.set_id, outcome.ref.namespace)))
+    else:
+        yield from warn_of_members(done)
+
+
+def warn_of_members(done: Outcomes) -> Iterator[Outcome]:
+    """Say of each object that a run without --set has changed, if it is in a set."""
+    for each in (each for each in done if each.writes and each.before and label(each.before, PART_OF)):
+        yield each.warned("it is in a set, but without --set this run has no lock and is in no history")
 
 
 def _warn_of_unjudged(run: Run, done: Outcomes) -> Iterator[Outcome]:

@@ -69,8 +69,7 @@ def run_hooks(run: Run, done: Outcomes, event: str) -> Iterator[Outcome]:
         yield from _run_one(run, step, done)
         if not done[step.target].ok:
             if not run.cluster.deadline.reason:
-                is_only_trace = run.set_session and run.set_session.lock.is_waived  # of the failure, for the next run
-                yield from () if is_only_trace else _clean_up(run, [step], hooks.FAILED, done)
+                yield from _clean_up(run, [step], hooks.FAILED, done)
                 yield from _clean_up(run, steps[:count], hooks.SUCCEEDED, done)
             reason = f"the hook {step.ref} failed"
             raise Stop(reason, (Outcome.skipped(later, reason) for later in steps[count + 1 :]))
