@@ -47,6 +47,10 @@ class Ref(NamedTuple):
     def group_kind(self) -> GroupKind:
         return self.group, self.kind
 
+    @property
+    def in_full(self) -> str:
+        return f"{self} (namespace {self.namespace})" if self.namespace else str(self)
+
     def __str__(self) -> str:
         return f"{self.kind.lower()}{'.' if self.group else ''}{self.group}/{self.name}"
 
@@ -72,6 +76,11 @@ class Resource(NamedTuple):
     @property
     def group_kind(self) -> GroupKind:
         return self.group, self.kind
+
+    def is_called(self, word: str) -> bool:
+        """Whether a word that a user typed names this kind, as `deploy`, `Deployment` and `deployments.apps` do."""
+        words = (self.kind.lower(), self.plural, *self.aliases)
+        return word.lower() in (*words, *(f"{each}.{self.group}" for each in words))
 
     def __str__(self) -> str:
         return f"{self.plural}.{self.group}" if self.group else self.plural

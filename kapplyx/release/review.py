@@ -24,7 +24,7 @@ from kapplyx.release.sets.session import Session
 from kapplyx.rules.annotations import CONFIG_VERSION
 from kapplyx.rules.fields import managed_fields
 from kapplyx.rules.formats import plan_v1, rewrites, saved_plan
-from kapplyx.rules.formats.saved_plan import SavedPlan, name_of
+from kapplyx.rules.formats.saved_plan import SavedPlan
 from kapplyx.rules.kinds import NAMESPACES
 from kapplyx.rules.ordering.hooks import for_event, hook_of
 
@@ -50,7 +50,7 @@ def save(file: str, run: Run, changes: ChangeSet) -> None:
         input=hashes,
         secrets=secrets,
         intents=intents,
-        unread=[name_of(each.ref) for each in unseen if each.source],
+        unread=[each.ref.in_full for each in unseen if each.source],
         overwritten=_hash_live(changes, saved_plan.masked_paths(results, intents), salt),
         unlisted=[str(each.ref) for each in unseen if not each.source],
         known_at_apply=unknown,
@@ -88,7 +88,7 @@ class PlanFile:
             changes = change_set(Run(run.session, replace(run.plan, options=options), ignore), Outcomes())
         results = _results(run, changes, manifests, saved)
         stale = _stale_objects(changes, results, manifests, saved) if changes.outcomes.ok else {}
-        shown = {name_of(each.ref) for each in changes.outcomes}
+        shown = {each.ref.in_full for each in changes.outcomes}
         causes += [f"{name}: {cause}" for name, cause in stale.items() if name not in shown]
         causes += _edited_secrets(changes, results, saved, stale) if changes.outcomes.ok else []
         if causes or stale or not changes.outcomes.ok:
@@ -124,7 +124,7 @@ def _results(
 
 def _says_only_that_it_runs(saved: SavedPlan, hook: Ref) -> bool:
     """Version 1 has every hook as created. So has a read-only review any hook that it had no right to read."""
-    intent = saved.intents.get(name_of(hook))
+    intent = saved.intents.get(hook.in_full)
     return saved.version == 1 or bool(saved.read_only and intent and intent.action == Action.CREATED)
 
 
@@ -150,11 +150,11 @@ def _stale_objects(
 ) -> dict[str, str]:
     """For each object that would not be treated as was reviewed: what differs."""
     actual = saved_plan.intents_of(results, manifests, saved.salt, saved.version)
-    live = {name_of(each.ref): each.before for each in changes.outcomes}
+    live = {each.ref.in_full: each.before for each in changes.outcomes}
     # What follows from a change to an unread Secret, or to a value known at apply, could not be reviewed either.
     is_partial = saved.unread or saved.known_at_apply
     hooks = {name for name, each in saved_plan.by_name(manifests) if hook_of(each.body)}
-    hooks |= {name_of(step.ref) for step in changes.hooks}
+    hooks |= {step.ref.in_full for step in changes.hooks}
     unreviewed = {*saved.unread, *(hooks - (saved.intents.keys() & actual.keys()) if is_partial else ())}
     ignoring = [f"[{json.dumps(CONFIG_VERSION)}]"] if is_partial else []
     stale = {}
@@ -172,10 +172,10 @@ def _unseen_prunes(results: Sequence[Result], saved: SavedPlan) -> dict[str, str
     """The prunes that no new plan would show either. They may not be deleted first: the live release may use them."""
     causes = {}
     for ref in (each.ref for each in results if each.action == Action.PRUNED):
-        if str(ref._replace(name=WHOLE_KIND)) in saved.unlisted and name_of(ref) not in saved.intents:
+        if str(ref._replace(name=WHOLE_KIND)) in saved.unlisted and ref.in_full not in saved.intents:
             where = ["-n", ref.namespace] if ref.namespace else []
             command = shlex.join(["kubectl", "label", *where, str(ref), f"{PART_OF}-"])
-            causes[name_of(ref)] = (
+            causes[ref.in_full] = (
                 f"it would be pruned, and the review could not list its kind. Take it out of the set with `{command}`, "
                 "apply the plan again, and delete it once the release works"
             )
@@ -187,7 +187,7 @@ def _edited_secrets(
 ) -> list[str]:
     """An edit of a Secret's value does not show in a masked change, so it is found by a hash."""
     masked = saved_plan.masked_paths(results, saved.intents)
-    if not saved.overwritten or any(name_of(ref) in stale for ref in masked):
+    if not saved.overwritten or any(ref.in_full in stale for ref in masked):
         return []
     if _hash_live(changes, masked, saved.salt) in (None, saved.overwritten):
         return []
@@ -210,7 +210,7 @@ def _refusal(changes: ChangeSet, causes: list[str], stale: dict[str, str]) -> St
     reason = "; ".join(["nothing is written, because the plan no longer holds", *causes])
 
     def refused(outcome: Outcome) -> Outcome:
-        if cause := stale.get(name_of(outcome.ref)):
+        if cause := stale.get(outcome.ref.in_full):
             return outcome.failed(Failure("; ".join([f"not as reviewed: {cause}", *causes])))
         return Outcome(outcome.target, outcome.source, State.SKIPPED, outcome.uid, reason=reason)
 

@@ -37,11 +37,10 @@ class Rule(NamedTuple):
         found = _RULE.fullmatch(text)
         assert found
         kind, name, path = found.group("kind", "name", "path")
-        return cls(text, kind and kind.lower(), name, path, parse_pattern(path))
+        return cls(text, kind, name, path, parse_pattern(path))
 
     def applies_to(self, resource: Resource, ref: Ref) -> bool:
-        words = (resource.kind.lower(), resource.plural, *resource.aliases)
-        is_of_kind = self.kind in (None, *words, *(f"{word}.{resource.group}" for word in words))
+        is_of_kind = self.kind is None or resource.is_called(self.kind)
         namespace, _, name = (self.name or ref.name).rpartition("/")
         return is_of_kind and name == ref.name and (namespace in ("", ref.namespace) or not resource.namespaced)
 

@@ -69,16 +69,12 @@ class SavedPlan:
     """If there are any such fields, one slow hash of the chart's values."""
 
 
-def name_of(ref: Ref) -> str:
-    return f"{ref} (namespace {ref.namespace})" if ref.namespace else str(ref)
-
-
 def by_name(manifests: Sequence[Manifest]) -> list[tuple[str, Manifest]]:
     """An object whose name is known only at apply goes by its place among such."""
     places = count(1)
     return [
         (
-            name_of(each.ref._replace(name=f"{UNKNOWN} {next(places)}") if NAME in each.known_at_apply else each.ref),
+            (each.ref._replace(name=f"{UNKNOWN} {next(places)}") if NAME in each.known_at_apply else each.ref).in_full,
             each,
         )
         for each in manifests
@@ -122,7 +118,7 @@ def masked_paths(results: Iterable[Result], intents: Mapping[str, Intent]) -> di
     found = {
         result.ref: sorted(list(map(str, each.path)) for each in result.changes if MASK in json.dumps(each.old))
         for result in results
-        if kinds.of(result.ref).secret and name_of(result.ref) in intents
+        if kinds.of(result.ref).secret and result.ref.in_full in intents
     }
     return {ref: paths for ref, paths in found.items() if paths}
 
@@ -137,7 +133,7 @@ def intents_of(results: Iterable[Result], manifests: Sequence[Manifest], salt: s
         ref = next((p for p in prefixes if p[:3] == result.ref[:3] and result.ref.name.startswith(p.name)), result.ref)
         uid = result.uid and hashlib.sha256(f"{salt}{result.uid}".encode()).hexdigest()[:32]
         if (changes := _edits(result, version)) or not (result.action == Action.REPLACED and result.changes):
-            found[(result.source and renamed.get(result.source)) or name_of(ref)] = Intent(
+            found[(result.source and renamed.get(result.source)) or ref.in_full] = Intent(
                 str(result.action), uid, changes
             )
     return found
