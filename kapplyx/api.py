@@ -113,6 +113,7 @@ def apply(
     stable_for: float | None = None,
     ignore: Iterable[str] = (),
     adopt: bool = False,
+    allow_loss: Iterable[str] = (),
 ) -> Report:
     """Apply objects as `kapplyx apply` does. An object that fails is in the report; bad input raises InputError."""
     options = Options(
@@ -130,6 +131,7 @@ def apply(
         keep=patterns(*texts(keep)),
         ignore=texts(ignore),
         adopt=adopt,
+        allow_loss=texts(allow_loss),
         note=note,
         timeout=timeout,
         details=True,
@@ -152,6 +154,7 @@ def diff(
     timeout: float | None = 300,
     ignore: Iterable[str] = (),
     adopt: bool = False,
+    allow_loss: Iterable[str] = (),
 ) -> Report:
     """Report what `apply` would do, and write nothing."""
     options = Options(
@@ -165,6 +168,7 @@ def diff(
         keep=patterns(*texts(keep)),
         ignore=texts(ignore),
         adopt=adopt,
+        allow_loss=texts(allow_loss),
         timeout=timeout,
         details=True,
     )

@@ -29,7 +29,7 @@ INPUT = f"-f=* -R -k= --exclude=* --default-namespace= --allow-empty {LABELS}"
 CHART = "--chart= --chart-version= --values=* --set-value=* --helm-arg=*"
 WRITING = (
     "--exact --keep=* --ignore=* --validate=strict --read-ahead=auto --concurrency=16 --create-namespace --recreate "
-    "--set= --prune --max-prune= --adopt --keep-incarnations= --timeout=5m"
+    "--set= --prune --max-prune= --adopt --allow-loss=* --keep-incarnations= --timeout=5m"
 )
 ROLLOUT = "--history= --note= --dry-run --diff --wait --atomic --stable-for= --logs=failed --report="
 WHERE = f"-A --field-selector=* {LABELS}"
@@ -69,11 +69,11 @@ SIGNATURES = {
     "apply": (
         "cluster manifests * namespace=None set_name=None prune=False max_prune=None allow_empty=False wait=False "
         "atomic=False dry_run=False recreate=False exact=False keep=() note=None timeout=300 stable_for=None "
-        "ignore=() adopt=False"
+        "ignore=() adopt=False allow_loss=()"
     ),
     "diff": (
         "cluster manifests * namespace=None set_name=None prune=False allow_empty=False read_only=False "
-        "recreate=False exact=False keep=() timeout=300 ignore=() adopt=False"
+        "recreate=False exact=False keep=() timeout=300 ignore=() adopt=False allow_loss=()"
     ),
     "delete": "cluster manifests=None * namespace=None set_name=None wait=False dry_run=False timeout=300",
     "list_objects": WHICH,

@@ -35,7 +35,8 @@ HEADINGS = {
     "Label filters": "--has-label --no-label --match-label --selector",
     "Set and history": "--set --revision --from --to --prune --max-prune --adopt --orphan "
     "--keep-incarnations --history --note",
-    "Writing": "--exact --keep --ignore --validate --read-ahead --concurrency --create-namespace --recreate --rerun",
+    "Writing": "--exact --keep --ignore --validate --read-ahead --concurrency --create-namespace --recreate --rerun "
+    "--allow-loss",
     "Waiting": "--wait --atomic --test --hooks --fail-fast --stable-for --logs --timeout",
     "Review": "--dry-run --diff --preflight --read-only --save-plan --plan",
     "Sandbox": "--sandbox --kube-version --nodes",
@@ -306,6 +307,9 @@ class ApplyFlags:
     max_prune: Annotated[
         int | None, Option(metavar="N", min=0, help="Write nothing if more than N objects would be pruned.")
     ] = None
+    allow_loss: Annotated[
+        Texts, Option(metavar="KIND/NAME", help="Consent to losing this object, or its data (repeatable).")
+    ] = None
     adopt: Annotated[bool, Option("--adopt", help="Take over objects that belong to another set.")] = False
     create_namespace: Annotated[
         bool, Option("--create-namespace", help="Create the namespaces that the input assumes.")
@@ -321,6 +325,7 @@ class ApplyFlags:
         values: dict[str, Any] = vars(self) | {
             "keep": patterns(*self.keep or ()),
             "ignore": tuple(self.ignore or ()),
+            "allow_loss": tuple(self.allow_loss or ()),
             "timeout": parse_duration(self.timeout),
         }
         del values["concurrency"]  # it configures the connection; every other flag is a field of Options

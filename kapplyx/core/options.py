@@ -17,6 +17,8 @@ LONGEST_NOTE = 250
 
 _SET_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
+_KIND_AND_NAME = re.compile(r"[A-Za-z][\w.-]*(/[^/\s,]+){1,2}")
+
 
 class Mode(Enum):
     """Whether a run writes, and if not, who works out what it would write."""
@@ -100,6 +102,7 @@ class Options:
     """Where the set's record lives, if not in the context's namespace."""
     prune: bool = False
     max_prune: int | None = None
+    allow_loss: tuple[str, ...] = ()
     incomplete: IncompleteInput = IncompleteInput()  # noqa: RUF009 (it is immutable)
     adopt: bool = False
     wait: bool = False
@@ -145,6 +148,8 @@ class Options:
                 raise InputError(f"{flag} needs --set NAME")
         if self.max_prune is not None and not self.prune:
             raise InputError("--max-prune needs --prune")
+        for text in (text for text in self.allow_loss if not _KIND_AND_NAME.fullmatch(text)):
+            raise InputError(f"--allow-loss takes KIND/NAME, such as pvc/data or 'pvc/data-*', and not {text!r}")
         if self.fail_fast and not self.wait:
             raise InputError("--fail-fast needs --wait or --atomic")
         if not 0 <= self.history <= MOST_HISTORY:
