@@ -35,8 +35,9 @@ from kapplyx.core.paths import annotation, dig, is_paused, is_terminating, label
 from kapplyx.core.plan import DeleteTarget, Step
 from kapplyx.core.values import is_subset
 from kapplyx.rules import kinds, owners, server_errors
-from kapplyx.rules.fields import clashes, dropped, ignored, managed_fields, marks, merge, recreate
+from kapplyx.rules.fields import clashes, dropped, managed_fields, marks, merge, recreate
 from kapplyx.rules.fields.authors import attributed
+from kapplyx.rules.fields.kept import fitted
 from kapplyx.rules.formats import rewrites
 
 STILL_BEING_DELETED = "it is being deleted, and will be created once it has gone"
@@ -73,10 +74,10 @@ def decide(step: Step, live: Body | None, preview: Preview) -> Change:
             raise objection
         warning = f"left as it is, because it is now in {owners.helm_release(live) or 'another set'}"
         return Change(step, Action.SKIPPED, CheckedBy.NOBODY, live, warnings=(warning,), is_unused=True)
-    wanted = ignored.fitted(rewrites.as_ignored(step, live), live)
+    wanted = fitted(rewrites.as_ignored(step, live), live)
     if marks.is_create_only(step, live):
         return replace(_left_as_it_is(wanted, live, preview), step=step)
-    return replace(plainly_unchanged(wanted, live) or _replacement(wanted, live, preview), step=step)
+    return replace(_plainly_unchanged(wanted, live) or _replacement(wanted, live, preview), step=step)
 
 
 def _replacement(step: Step, live: Body, preview: Preview) -> Change:
@@ -110,27 +111,27 @@ def creation(step: Step, checked_by: CheckedBy) -> Change:
 
 
 def plainly_unchanged(step: Step, live: Body) -> Change | None:
-    """Tell without a request that `live` needs no write. None means only that the server has to be asked.
+    """Tell without a dry run that `live` needs no write. None means only that the server has to be asked."""
+    change = _plainly_unchanged(fitted(step, live), live)
+    return change and replace(change, step=step)
 
-    The digest shows that the manifest dropped no field, the subset that it changed none, and the
-    managers that no person added one.
+
+def _plainly_unchanged(step: Step, live: Body) -> Change | None:
+    """The digest shows that the manifest dropped no field, the subset that it changed none, and the managers that no
+    person added one.
     """
     settled = (
         not step.policy.exact
         and annotation(live, DIGEST) == annotation(step.body, DIGEST)
         and not is_terminating(live)
-        and is_subset(ignored.fitted(step, live).body, live)
+        and is_subset(step.body, live)
         and managed_fields.only_deployer(live)
         and not managed_fields.joins_set(step.body, live)
         and not (step.policy.recreate and recreate.frozen_fields(step, live))
     )
     if not settled:
         return None
-    kept: list[KeptField] = []
-    if step.policy.details:
-        _, kept = merge.merge(
-            step.body, live, managed_fields.claims(live, step.body, step.policy.ignore), keep=step.policy.keep
-        )
+    kept = replacement_body(step, live)[1] if step.policy.details else []
     warnings = recreate.sticky_warnings(step, live)
     return Change(step, Action.UNCHANGED, CheckedBy.DIGEST, live, kept=tuple(kept), warnings=warnings)
 
@@ -146,8 +147,11 @@ def replacement_body(
     live = marks.without_ended(step, dropped.reclaimed(step, live))
     claims, exact = managed_fields.claims(live, step.body, step.policy.ignore), exact or step.policy.exact
     body, kept = merge.merge(step.body, live, claims, keep=step.policy.keep, exact=exact, unowned=unowned)
+    if theirs := step.policy.theirs:
+        writers = managed_fields.Owners(live).writers
+        kept += [KeptField(path, min(writers(path), default=None)) for path in theirs]
     if fold:
-        body = with_value(body, ("metadata", "managedFields"), managed_fields.folded(live, step.body, claims))
+        body = with_value(body, ("metadata", "managedFields"), managed_fields.folded(live, step.body, claims, theirs))
     return _onto(live, body), kept
 
 
@@ -168,7 +172,8 @@ def _left_as_it_is(step: Step, live: Body, preview: Preview) -> Change:
     if (ours := label(step.body, PART_OF)) and not (
         ours == label(live, PART_OF) and managed_fields.owns_membership(live)
     ):
-        managers = managed_fields.folded(live, step.body, managed_fields.claims(live, step.body, step.policy.ignore))
+        claims = managed_fields.claims(live, step.body, step.policy.ignore)
+        managers = managed_fields.folded(live, step.body, claims, step.policy.theirs)
         body = with_value(
             with_value(body, ("metadata", "labels", PART_OF), ours), ("metadata", "managedFields"), managers
         )

@@ -23,6 +23,9 @@ class Policy(NamedTuple):
     details: bool
     ignore: tuple[Pattern, ...] = ()
     """These are in `keep` too, so that the digest changes when one of them ends."""
+    theirs: tuple[tuple[str, ...], ...] = ()
+    """Those of `ignore` that `kept.fitted` has added. They must not become ours, or the next run would remove them."""
+    is_autoscaled: Callable[["Step", Body], bool] = lambda step, live: False
     rewritten: Sequence[str] = ()
     """The record's hashes of what admission rewrote, if the run takes those values for no difference."""
     set: tuple[str, str] | None = None

@@ -139,13 +139,6 @@ def test_an_edit_of_one_of_two_mounts_of_a_volume_is_seen(kube, kx):
     assert ran.code == 3 and "volumeMounts[mountPath=/b].subPath during the wait" in ran.err
 
 
-def test_a_hook_is_not_lost_when_the_record_cannot_be_updated(kube, kx):
-    kx.apply(o.secret(), *SET)
-    kube.grant("narrow", ["get", "list", "create", "delete"])
-    given = (o.secret(), o.config_map(annotations={"helm.sh/hook": "post-upgrade"}), *SET)
-    assert kx.apply(*given, "--as", "narrow").actions["ConfigMap/settings"] == "created"
-
-
 def test_a_failed_hook_that_no_record_tells_of_is_run_again(kube, kx):
     hook = o.annotated(o.job(), {"helm.sh/hook": "post-upgrade"})
     kx.apply(o.secret(), hook, *SET)

@@ -246,9 +246,12 @@ def test_takeover_removes_what_was_deployed_or_hand_added_now_and_later(kube, kx
 
 
 @pytest.mark.parametrize("deploy", FIRST_DEPLOYERS.values(), ids=FIRST_DEPLOYERS)
-def test_takeover_of_a_secret_removes_its_old_keys(kube, kx, deploy):
+def test_takeover_of_a_secret_keeps_the_keys_that_no_manifest_had(kube, kx, deploy):
     deploy(kube, o.make("v1", "Secret", "login", stringData={"password": "a", "old": "b"}))
-    kx.apply(o.secret())
+    for value in ("first", "second"):
+        kx.apply(o.secret(value=value))
+    assert list(kube.get(o.secret())["data"]) == ["old", "password"]
+    kx.apply(o.secret(), "--exact")
     assert list(kube.get(o.secret())["data"]) == ["password"]
 
 

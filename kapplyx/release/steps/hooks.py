@@ -13,7 +13,7 @@ from kapplyx.release.run import Run
 from kapplyx.release.steps.commit import Write, commit
 from kapplyx.release.waiting.wait import wait_until_ready
 from kapplyx.rules import annotations, kinds
-from kapplyx.rules.fields import ignored
+from kapplyx.rules.fields import kept
 from kapplyx.rules.fields.managed_fields import owns_membership
 from kapplyx.rules.formats.record import NOT_INSTALLED, UNFINISHED_HOOKS
 from kapplyx.rules.kinds import CRD, Stage
@@ -91,7 +91,7 @@ def _run_one(run: Run, step: Step, done: Outcomes) -> Iterator[Outcome]:
 
 def as_successor(step: Step, earlier: Body) -> Step:
     """The hook with the ignored fields of the one whose place it takes. A Job or Pod is a new run of its manifest."""
-    return step if kinds.of(step.ref).runs_to_completion else ignored.fitted(step, earlier)
+    return step if kinds.of(step.ref).runs_to_completion else kept.fitted(step, earlier)
 
 
 def _make_way(run: Run, step: Step) -> tuple[Body | None, bool]:
@@ -166,8 +166,8 @@ def _clean_up(run: Run, steps: Sequence[Step], policy: str, done: Outcomes) -> I
         if not (step.hook and policy in step.hook.policies and outcome.after):
             continue
         # One that was there before is judged as it was then.
-        kept = _why_kept(outcome.before) if outcome.before else step.ref.group_kind == CRD
-        if not (kept or _is_create_only(step.body)):
+        stays = _why_kept(outcome.before) if outcome.before else step.ref.group_kind == CRD
+        if not (stays or _is_create_only(step.body)):
             try:
                 _delete(run, DeleteTarget(step.target, outcome.after), why_marked)
             except Failure as error:

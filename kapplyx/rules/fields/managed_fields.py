@@ -98,10 +98,11 @@ def under_own_version(live: Body) -> Body | None:
     return None if moved == entries else with_value(live, ("metadata", "managedFields"), moved)
 
 
-def folded(live: Body, manifest: Body, found: list[Claim]) -> list[Body]:
+def folded(live: Body, manifest: Body, found: list[Claim], theirs: Sequence[Path] = ()) -> list[Body]:
     """Return `managedFields` with all deployers' entries merged into kapplyx's, so their fields can be removed later.
 
-    Paths mean something only under their own apiVersion, so we get one entry for each.
+    Paths mean something only under their own apiVersion, so we get one entry for each. The fields in `theirs` are
+    left with no owner.
     """
     entries = _entries(live)
     # The server tracks an object that has no entries only once it is handed one.
@@ -115,6 +116,8 @@ def folded(live: Body, manifest: Body, found: list[Claim]) -> list[Body]:
             ours[entry["apiVersion"]] = _union(ours.get(entry["apiVersion"]) or None, fields)
         else:
             others.append(entry)
+    for path in theirs:
+        ours = {version: without(own, tuple(f"f:{key}" for key in path)) for version, own in ours.items()}
     entry = {"manager": MANAGER, "operation": "Update", "fieldsType": "FieldsV1"}
     return others + [{**entry, "apiVersion": version, "fieldsV1": own} for version, own in ours.items() if own]
 

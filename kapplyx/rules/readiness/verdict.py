@@ -39,6 +39,7 @@ def _edit_of_our_version(applied: Outcome, live: Body) -> str | None:
         if (
             has_path(change.step.body, edit.path)
             and edit.op != "add"
+            and not (kinds.of(live).secret and edit.old == "")  # a placeholder is there to be filled in
             and not (awaited and all(map(matches, awaited, edit.path)))
         ):
             writers = managed_fields.writers(live, edit.path) if edit.op == "change" else set()
