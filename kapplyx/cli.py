@@ -30,8 +30,9 @@ from kapplyx.commandline.flags import (
 from kapplyx.core.errors import InputError
 from kapplyx.core.model import Manifest, Report
 from kapplyx.core.options import HISTORY, Hooks, Logs, Mode, Options, Preflight
+from kapplyx.manifests.incomplete import with_incomplete_input
 from kapplyx.manifests.loading import Loaded, load_sources
-from kapplyx.manifests.sources import Input, with_incomplete_input
+from kapplyx.manifests.sources import Input
 from kapplyx.output.terminal import Terminal
 from kapplyx.output.view import Observer, View
 
@@ -486,8 +487,8 @@ def _load_to_apply(
     given: Input, options: Options, terminal: Terminal, *, with_chart: bool
 ) -> tuple[list[Manifest], Options]:
     """The files' objects, of which a chart needs none, and the options with what pruning has to know of those files."""
-    manifests, occupied = _load(given._replace(allow_empty=True) if with_chart else given, terminal)
-    return manifests, with_incomplete_input(options, given, occupied)
+    loaded = _load(given._replace(allow_empty=True) if with_chart else given, terminal)
+    return loaded.manifests, with_incomplete_input(options, given, loaded)
 
 
 def _open_ahead(cluster: Cluster, manifests: list[Manifest]) -> None:

@@ -1,11 +1,13 @@
 """How a run behaves. The command line, `sync` and the Python API all go through the checks here."""
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
-from kapplyx.core.errors import InputError, Problem, Source
+from kapplyx.core.errors import InputError, Source
+from kapplyx.core.model import Ref
 from kapplyx.core.paths import Pattern
 
 HISTORY = 10
@@ -81,9 +83,9 @@ class IncompleteInput(NamedTuple):
     """Where the input may be incomplete."""
 
     empty: tuple[Source, ...] = ()
-    """Each `-f` or `-k` that gave no object. Nothing is pruned while there is one."""
-    doubts: tuple[Problem, ...] = ()
-    """Lesser signs, which are warnings if something is pruned."""
+    """Each `-f` or `-k` that gave no object, and each blank file. Nothing is pruned while there is one."""
+    unread: Callable[[], Mapping[Ref, Source]] | None = None
+    """Finds the objects in the subfolders that only `-R` would read. None of them is pruned."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -144,9 +144,6 @@ class DeleteTarget(NamedTuple):
 Check = Callable[[DeleteTarget], str | None]
 """Says why an object must stay, or returns None."""
 
-Sparing = Callable[[Sequence[DeleteTarget], Sequence[DeleteTarget]], list[Check]]
-"""Makes a command's own checks of a prune, from the members that would go and the objects that stay as they are."""
-
 
 class Restores(NamedTuple):
     """The earlier revision that an input comes from."""
@@ -176,7 +173,8 @@ class Plan:
     left_uids: frozenset[str | None] = frozenset()
     kept: frozenset[Ref] = frozenset()
     """Members outside the input that are not pruned either."""
-    sparing: Sparing | None = None
+    spares: Sequence[Check] = ()
+    """A command's own reasons not to prune a member."""
     is_all_or_nothing: bool = False
     """Whether it writes nothing unless the server accepts its whole change set, whatever the options say."""
     restores: Restores | None = None

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from kapplyx.core.errors import InputError, Problem, Source
-from kapplyx.core.model import Manifest, Path
+from kapplyx.core.model import Manifest, Path, Ref
 from kapplyx.core.paths import with_value
 from kapplyx.manifests import checks
 from kapplyx.manifests.sources import EXTENSIONS, Input, contents
@@ -16,12 +16,15 @@ from kapplyx.yamlio.documents import Document, Reader
 
 MAX_PROBLEMS = 1000
 LOCAL_CONFIG = "config.kubernetes.io/local-config"
+_BLANK = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"  # white space and byte order marks, in UTF-8 or UTF-16
 
 
 class Loaded(NamedTuple):
     manifests: list[Manifest]
     occupied: set[str]
     """The sources that hold any object, even if only one that is local configuration, a copy, or not selected."""
+    blank: set[str]
+    """The sources that hold nothing at all, as a failed `>` leaves a file."""
 
 
 def load(given: Input, warn: Callable[[Problem], None]) -> list[Manifest]:
@@ -41,7 +44,9 @@ def load_sources(given: Input, warn: Callable[[Problem], None], rendered: Sequen
     reader = Reader(fail, warn)
     manifests: list[Manifest] = []
     occupied: set[str] = set()
+    blank: set[str] = set()
     for name, data in chain(contents(given, lambda: reader.budget.bytes, fail), rendered):
+        blank |= set() if data.strip(_BLANK) else {name}
         for document in reader.read(data, name):
             if not _is_helm_preamble(document.value) and (objects := list(_objects(document.value, ()))):
                 occupied.add(name)
@@ -54,7 +59,20 @@ def load_sources(given: Input, warn: Callable[[Problem], None], rendered: Sequen
     chosen = [each for each in manifests if given.selector.matches(each.body["metadata"].get("labels"))]
     if not chosen and not given.allow_empty:
         raise InputError(f"{_why_empty(given, manifests, occupied)}; pass --allow-empty if that is intended")
-    return Loaded(chosen, occupied)
+    return Loaded(chosen, occupied, blank)
+
+
+def objects_named_in(given: Input) -> dict[Ref, Source]:
+    """Which objects some files hold, as far as they can be understood. What is wrong with them does not matter."""
+    reader = Reader(lambda _: None, lambda _: None)
+    sources = contents(given, lambda: reader.budget.bytes, lambda _: None)
+    return {
+        Ref.of(body): document.source_of(path)
+        for name, data in sources
+        for document in reader.read(data, name)
+        for path, body in _objects(document.value, ())
+        if not checks.findings(body)
+    }
 
 
 def load_objects(

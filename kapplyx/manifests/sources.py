@@ -1,17 +1,15 @@
-"""Where input comes from: files, folders, stdin and kustomize, and which of their files are left out or unread."""
+"""Where input comes from: files, folders, stdin and kustomize, and which of their files are left out."""
 
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from kapplyx.core.errors import Problem, Source
-from kapplyx.core.options import IncompleteInput, Options
 from kapplyx.selectors import Selector
 
 EXTENSIONS = (".yaml", ".yml", ".json")
@@ -119,32 +117,3 @@ def _kustomize_error(stderr: bytes) -> str:
     lines = stderr.decode(errors="replace").strip().splitlines() or ["no message"]
     line = next((line for line in lines if line.lower().startswith("error")), lines[0])
     return line.partition("map[")[0].partition("{")[0].strip()
-
-
-def with_incomplete_input(options: Options, given: Input, occupied: Set[str]) -> Options:
-    """Note empty files and unread subfolders, which would make `--prune` delete objects by mistake.
-
-    `occupied` names the sources that held an object.
-    """
-    return replace(options, incomplete=_incomplete(given, occupied)) if options.prune else options
-
-
-def _incomplete(given: Input, occupied: Set[str]) -> IncompleteInput:
-    empty, doubts = [], []
-    for name in given.files:
-        files = _files(given._replace(files=(name,)))
-        if occupied.isdisjoint(files):
-            empty.append(Source(STDIN if name == "-" else name))
-        else:
-            doubts += [Problem("it holds no object", Source(file)) for file in files if file not in occupied]
-    if given.kustomize and (built := f"<kustomize {given.kustomize}>") not in occupied:
-        empty.append(Source(built))
-    if unread := set(_files(given._replace(recursive=True))).difference(_files(given)):
-        folders = sorted({str(Path(file).parent) for file in unread})
-        more = f", nor are {len(folders) - 1} more subfolders" if folders[1:] else ""
-        doubts.append(Problem(f"it is not read without -R{more}", Source(folders[0])))
-    return IncompleteInput(() if given.allow_empty else tuple(empty), tuple(doubts))
-
-
-def _files(given: Input) -> list[str]:
-    return [STDIN if name == "-" else name for name in file_names(given, lambda _: None)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.errors import ClusterError, Failure
+from kapplyx.core.errors import ClusterError, Failure, InputError
 from kapplyx.core.events import Emit, Note, Started
 from kapplyx.core.model import Manifest, Report
 from kapplyx.core.options import Mode, Options
@@ -67,7 +67,8 @@ def roll_out(session: Session, plan: Plan, emit: Emit, review: Review | None = N
     A step yields outcomes as it works, so `done.add(step(...))` runs the step and keeps what came of each object.
     """
     run = Run(session, plan, emit)
-    prune.check_limits(run)
+    if problems := prune.objections(run):
+        raise InputError(problems)
     done, changes = run.first_outcomes(), ChangeSet(Outcomes())
     with run.results.close_set_and_report(done):
         try:

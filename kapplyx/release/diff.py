@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from kapplyx.core.errors import Forbidden
+from kapplyx.core.errors import Forbidden, InputError
 from kapplyx.core.events import Emit, Note, Warn
 from kapplyx.core.model import Action, Report
 from kapplyx.core.options import Mode
@@ -23,7 +23,8 @@ Save = Callable[[Run, ChangeSet], None]
 def preview(session: Session, plan: Plan, emit: Emit, review: Review | None = None, save: Save | None = None) -> Report:
     """Report what `roll_out` would do with a plan. If all of that is accepted, hand it to `save` too."""
     run = Run(session, plan, emit)
-    prune.check_limits(run)
+    if problems := prune.objections(run):
+        raise InputError(problems)
     done = run.first_outcomes()
     with run.results.close_set_and_report(done):
         changes = change_set(run, done)

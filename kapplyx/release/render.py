@@ -92,7 +92,7 @@ class ChartInput:
 
     def _load(self, text: bytes, emit: Emit) -> list[Manifest]:
         chart = self._helm.chart
-        manifests, occupied = load_sources(self._given, lambda each: emit(Warn(str(each))), [(chart.source, text)])
+        manifests, occupied, _ = load_sources(self._given, lambda each: emit(Warn(str(each))), [(chart.source, text)])
         if not (occupied or self._may_be_empty):
             raise InputError(
                 [Problem("it renders no object; pass --allow-empty if that is intended", Source(chart.source))]

@@ -1,31 +1,26 @@
-"""What a rollback does not take back: data, CRDs, autoscaled replicas, create-only content and keep marks."""
+"""What a rollback does not take back: data, CRDs, create-only content and keep marks."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 from kapplyx.cluster import discovery
-from kapplyx.cluster.deletion import why_spared
 from kapplyx.cluster.preview import ServerPreview
 from kapplyx.core.errors import ApiError, Denied, Forbidden
-from kapplyx.core.model import PART_OF, Body, Collection, Ref, group_kind
+from kapplyx.core.model import Body, Ref
 from kapplyx.core.options import Mode, ReadAhead, Validation
-from kapplyx.core.paths import dig, is_terminating, label, with_value, without
-from kapplyx.core.plan import Check, DeleteTarget, Plan, Step
+from kapplyx.core.paths import dig, is_terminating, without
+from kapplyx.core.plan import DeleteTarget, Plan, Step
 from kapplyx.core.values import is_subset
+from kapplyx.release.losses.claims import Claims
 from kapplyx.release.reads.read_ahead import read_ahead
 from kapplyx.release.sets.session import SetSession
-from kapplyx.release.steps.data import DataCheck
 from kapplyx.rules import annotations, kinds
 from kapplyx.rules.fields import ignored
+from kapplyx.rules.fields.kept import REPLICAS
 from kapplyx.rules.fields.normalize import with_new_digest
 from kapplyx.rules.formats.generated_names import lineage_of
 from kapplyx.rules.formats.revisions import Revision, key
 from kapplyx.rules.ordering import order
-from kapplyx.rules.ordering.hooks import hook_of
-from kapplyx.rules.protection import keep_marks, why_protected
-
-_REPLICAS = ("spec", "replicas")
+from kapplyx.rules.protection import keep_marks
 
 
 def with_exceptions(session: SetSession, plan: Plan, target: Revision) -> Plan:
@@ -51,7 +46,7 @@ def with_exceptions(session: SetSession, plan: Plan, target: Revision) -> Plan:
         for path in annotations.ignored_paths(live.get(step.ref, {})).keys() - annotations.ignored_paths(step.body)
     )
     options = replace(plan.options, ignore=tuple(dict.fromkeys((*plan.options.ignore, *sorted(annotated)))))
-    return replace(plan.with_steps(exceptions.fitted), options=options, sparing=exceptions.sparing)
+    return replace(plan.with_steps(exceptions.fitted), options=options, spares=[exceptions.why_spared])
 
 
 class _Exceptions:
@@ -62,23 +57,13 @@ class _Exceptions:
         self._created_since = session.history.created_since(target)
         self._unused = set(target.unused)
         self._live = live
-        self._data = DataCheck(session.cluster)
-        self._autoscalers = cache(lambda namespace: session.cluster.items(Collection(kinds.AUTOSCALERS, namespace)))
+        self._claims = Claims(session.cluster)
 
-    def sparing(self, unwanted: Sequence[DeleteTarget], staying: Sequence[DeleteTarget]) -> list[Check]:
-        """The reasons for which a rollback does not prune a member. What stays keeps what it needs."""
-        own: list[Check] = [
-            lambda each: self._why_older(each.live),
-            lambda each: self._data.why_holds_data(each.live),
-            lambda each: "it is create-only" if self._session.history.calls_create_only(each.live) else None,
-        ]
-        spared = [each for each in unwanted if why_spared(each, own) or why_protected(each.live) or hook_of(each.live)]
-        users = {
-            need: each.ref
-            for each in (*staying, *spared)
-            for need in order.dependencies(each.target, each.live, optional=True)
-        }
-        return [*own, lambda each: f"{users[each.ref]} stays, and needs it" if each.ref in users else None]
+    def why_spared(self, member: DeleteTarget) -> str | None:
+        """Why a rollback does not prune a member that `apply` would."""
+        live = member.live
+        reason = self._why_older(live) or _why_vital(live)
+        return reason or ("it is create-only" if self._session.history.calls_create_only(live) else None)
 
     def _why_older(self, member: Body) -> str | None:
         """That the target does not list an object is no evidence that the object came later."""
@@ -96,21 +81,20 @@ class _Exceptions:
         if not live or is_terminating(live):
             warning = "it is created from content that was never live, since that revision's run left the object alone"
             return replace(step, warnings=(warning,)) if key(step.lineage) in self._unused else step
-        body, warnings = step.body, []
-        for path in keep_marks(live).keys() - keep_marks(body).keys():
-            body = with_value(body, path, dig(live, *path))
-        if kinds.of(live).holds_data and kinds.of(live).stage != kinds.Stage.DEFINITIONS:
-            if not is_subset(body.get("spec"), live["spec"]):
-                body = {**body, "spec": live["spec"]}
-                warnings.append("its spec is not rolled back, because it holds data")
-        elif dig(body, *_REPLICAS) not in (None, dig(live, *_REPLICAS)) and type(dig(live, *_REPLICAS)) is int:
-            stays, warnings = self._replicas(step, live)
-            body = without(body, _REPLICAS) if stays else body
+        body, warnings, kind = step.body, [], kinds.of(live)
+        now, then = dig(live, *REPLICAS), dig(body, *REPLICAS)
+        if kind.holds_data and kind.stage != kinds.Stage.DEFINITIONS and not is_subset(body.get("spec"), live["spec"]):
+            body = {**body, "spec": live["spec"]}
+            warnings.append("its spec is not rolled back, because it holds data")
+        elif any(map(kind.scaling_deletes_claims, (live, body))) and isinstance(then, int) and then < now:
+            body = without(body, REPLICAS)
+            warnings.append(f"its {now} replicas stay, because scaling it down to {then} would delete claims")
         left = self._why_left(step, live)
-        ignore = tuple(ignored.as_sent(each, step.ref) for each in annotations.ignored_paths(live).values())
+        marks = tuple(path for path in keep_marks(live) if path not in keep_marks(body))
+        ignore = (*(ignored.as_sent(each, step.ref) for each in annotations.ignored_paths(live).values()), *marks)
         return replace(
             step,
-            body=body if body is step.body else with_new_digest(body, step.policy.keep),
+            body=with_new_digest(body, (*step.policy.keep, *marks)) if marks or body is not step.body else body,
             policy=step.policy._replace(
                 left_alone=left and f"not rolled back, because {left}",
                 ignore=(*step.policy.ignore, *ignore),
@@ -120,7 +104,7 @@ class _Exceptions:
         )
 
     def _why_not_recreated(self, live: Body) -> str | None:
-        reason = "it holds data" if kinds.of(live).holds_data else self._data.why_holds_data(live)
+        reason = "it holds data" if kinds.of(live).holds_data else _why_vital(live) or self._claims.why_holds_data(live)
         return reason and f"a rollback does not recreate it, because {reason}"
 
     def _why_left(self, step: Step, live: Body) -> str | None:
@@ -147,30 +131,8 @@ class _Exceptions:
                     return False
         return True
 
-    def _replicas(self, step: Step, live: Body) -> tuple[bool, list[str]]:
-        """Whether the live number stays, and what to warn of."""
-        now, then = dig(live, *_REPLICAS), dig(step.body, *_REPLICAS)
-        if isinstance(then, int) and then < now and any(map(kinds.of(live).scaling_deletes_claims, (live, step.body))):
-            return True, [f"its {now} replicas stay, because scaling it down to {then} would delete claims"]
-        if not now:  # an autoscaler leaves a workload alone while it is scaled to zero
-            return False, []
-        try:
-            scalers = [each for each in self._autoscalers(step.ref.namespace) if _scaled_by(each) == step.ref]
-        except ApiError as error:
-            was_scaled = any(each.get("subresource") == "scale" for each in live["metadata"].get("managedFields") or ())
-            warning = f"its {now} replicas stay, because it has been scaled and autoscalers cannot be listed: {error}"
-            return was_scaled, [warning] * was_scaled
-        restored = [each.body for each in self._plan.steps if each.ref.group_kind == kinds.AUTOSCALERS.group_kind]
-        if any(_scaled_by(each) == step.ref for each in restored) or not all(map(self._is_pruned, scalers)):
-            return True, []
-        return False, [f"its autoscaler is pruned, so its replicas go from {now} to {then}" for _ in scalers[:1]]
 
-    def _is_pruned(self, scaler: Body) -> bool:
-        is_wanted = Ref.of(scaler) in self._plan.lineages | self._plan.kept
-        is_unwanted = label(scaler, PART_OF) == self._session.set.id and not is_wanted
-        return self._plan.options.prune and is_unwanted and not (self._why_older(scaler) or why_protected(scaler))
-
-
-def _scaled_by(autoscaler: Body) -> Ref:
-    scaled = {"apiVersion": "", "kind": "", "name": "", **(dig(autoscaler, "spec", "scaleTargetRef") or {})}
-    return Ref(*group_kind(scaled), autoscaler["metadata"]["namespace"], scaled["name"])
+def _why_vital(live: Body) -> str | None:
+    if Ref.of(live).group_kind == kinds.CRD:
+        return "it is a CRD, and others' objects may depend on it"
+    return "it has a finalizer, and so may stand for a database or a bucket" if order.has_operator(live) else None

@@ -2,18 +2,23 @@
 
 from functools import cached_property
 
+from kapplyx.cluster.deletion import why_spared
+from kapplyx.core.errors import Source
 from kapplyx.core.events import Emit
-from kapplyx.core.model import WHOLE_KIND, Action, Body, Ref, Target
+from kapplyx.core.model import PART_OF, WHOLE_KIND, Action, Body, Ref, Resource, Target
 from kapplyx.core.options import Hooks
 from kapplyx.core.outcome import Outcome, Outcomes, Stop
-from kapplyx.core.plan import Plan, Step
+from kapplyx.core.paths import label
+from kapplyx.core.plan import DeleteTarget, Plan, Step
 from kapplyx.core.pool import CUT_SHORT
 from kapplyx.release.reads.live_objects import LiveObjects
 from kapplyx.release.results import RunResults
 from kapplyx.release.sets.applyset import Scope
 from kapplyx.release.sets.session import Session, SetSession
-from kapplyx.rules.formats import rewrites
+from kapplyx.rules.fields.managed_fields import owns_membership
+from kapplyx.rules.formats import claim_secrets, rewrites
 from kapplyx.rules.ordering import hooks
+from kapplyx.rules.protection import why_protected
 from kapplyx.rules.readiness.stability import Stability
 
 
@@ -50,6 +55,30 @@ class Run:
     @cached_property
     def rewrites(self) -> rewrites.Rewrites:
         return rewrites.listed_in(self.session.record)
+
+    @cached_property
+    def links(self) -> list[claim_secrets.Link]:
+        """Which Secrets the input's workloads read beside which claims."""
+        return [link for step in self.plan.wanted if (link := claim_secrets.link_of(step.target, step.body))]
+
+    @cached_property
+    def templated(self) -> set[Source]:
+        """Where the manifests are that Helm has rendered."""
+        return {each.source for each in self.plan.manifests if each.template}
+
+    def may_prune(self, live: Body) -> bool:
+        """Whether this run is to prune an object, as far as the object itself tells. It may yet be spared."""
+        plan, ref = self.plan, Ref.of(live)
+        if not (plan.options.prune and self.set_session and label(live, PART_OF) == self.set_session.set.id):
+            return False
+        if ref in self._wanted or why_protected(live) or not owns_membership(live):
+            return False
+        member = DeleteTarget.of(Resource(ref.group, "", ref.kind, "", bool(ref.namespace)), live)
+        return not why_spared(member, plan.spares)
+
+    @cached_property
+    def _wanted(self) -> set[Ref]:
+        return {step.ref for step in self.plan.wanted} | self.plan.kept
 
     def check_record(self) -> None:
         """Raises Stop if the set's record could not be read."""

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.events import Emit, Note, Warn, errors_of
+from kapplyx.core.model import Manifest
 from kapplyx.core.options import Options
+from kapplyx.manifests.incomplete import with_incomplete_input
 from kapplyx.manifests.loading import Loaded, load_sources
-from kapplyx.manifests.sources import Input, file_names, with_incomplete_input
+from kapplyx.manifests.sources import Input, file_names
 
 _Signature = list[tuple[str, int, int, int]]
 
@@ -22,8 +24,12 @@ class FollowedInput:
         self._given = given
         self._emit = emit
         self._loaded = self._last_seen = self._signature()
-        self.manifests, self._occupied = self._load()
+        self._good = self._load()
         self.broken = False
+
+    @property
+    def manifests(self) -> list[Manifest]:
+        return self._good.manifests
 
     def edited(self) -> bool:
         """Whether the files have changed, and then stood still from one call to the next."""
@@ -36,18 +42,17 @@ class FollowedInput:
         if "-" in self._given.files or signature != self._last_seen:
             return
         try:
-            manifests, occupied = self._load()
-            self._check_none_emptied(occupied)
+            loaded = self._load()
+            self._check_none_emptied(loaded.occupied)
         except InputError as error:
             self._loaded = signature
             self.reject(error)
             return
         if self._signature() == signature:
-            self._loaded, self.manifests, self.broken = signature, manifests, False
-            self._occupied = occupied
+            self._loaded, self._good, self.broken = signature, loaded, False
 
     def with_incomplete_input(self, options: Options) -> Options:
-        return with_incomplete_input(options, self._given, self._occupied)
+        return with_incomplete_input(options, self._given, self._good)
 
     def reject(self, error: InputError) -> None:
         self.broken = True

@@ -120,11 +120,3 @@ def test_a_hook_that_is_running_is_awaited(kube, kx, state, rights, stays):
     kube.grant("deployer", ["*"], [rights])
     ran = kx("apply", hook, "--timeout", "2s", "--as", "deployer", code=3)
     assert (kube.get(hook)["metadata"]["uid"] == uid) == ("of an earlier run is still running" in ran.err) == stays
-
-
-def test_a_prune_without_a_wait_warns_of_what_the_old_pods_read(kube, kx):
-    def release(name, *flags):
-        web = o.deployment(spec={"replicas": 0}, container={"envFrom": [{"configMapRef": {"name": name}}]})
-        return "being replaced still read it" in kx("apply", o.config_map(name), web, *PRUNE, *flags).err
-
-    assert [release("a"), release("b", "--dry-run"), release("b"), release("c", "--wait")] == [False, True, True, False]

@@ -100,7 +100,7 @@ class History(RuleBasedStateMachine):
         self.was_live = {}  # the same, as it was before the last run
         self.created_at = {}  # the step at which a run of the set created the object; a restore does not change it
         self.untracked = set()  # not written since a restore or the loss of the record, so a prune may miss them
-        self.restored_keep = set()  # the mark is the restoring tool's now, and stays like any controller's field
+        self.foreign_keep = set()  # the mark is a person's or the restoring tool's, and stays
         print(f"History {seed}")
 
     @rule()
@@ -112,7 +112,7 @@ class History(RuleBasedStateMachine):
         getattr(self, name if self.live else "apply")()
         self.live = self.world.look()
         self.created_at = {name: step for name, step in self.created_at.items() if name in self.live}
-        self.restored_keep &= {name for name, state in self.live.items() if state.keep}
+        self.foreign_keep &= {name for name, state in self.live.items() if state.keep}
         for name, state in self.live.items():
             self.ever_live[name].add(state.value)
 
@@ -284,6 +284,7 @@ class History(RuleBasedStateMachine):
         name, mark = self.random.choice(list(self.live)), self.random.choice([KEEP, CREATE_ONLY])
         self.say("mark by hand", name, mark)
         self.kube.patch(UNIVERSE[name][0], {"metadata": {"annotations": mark}}, by="kubectl-annotate")
+        self.foreign_keep |= {name} if mark == KEEP else set()
 
     def create_or_delete(self):
         name = self.random.choice(list(UNIVERSE))
@@ -311,7 +312,7 @@ class History(RuleBasedStateMachine):
         listed = self.readable_history()
         self.world.restore()
         self.untracked |= self.live.keys()
-        self.restored_keep = {name for name, state in self.live.items() if state.keep}
+        self.foreign_keep = {name for name, state in self.live.items() if state.keep}
         assert self.readable_history() == listed
 
     def readable_history(self):
@@ -340,10 +341,10 @@ class History(RuleBasedStateMachine):
             assert live.keep or not new.keep, f"the keep mark did not reach {name}"
             if name not in protected:
                 assert (live.value, live.create_only) == (new.value, new.create_only), f"{name} is not as its manifest"
-                assert live.keep == new.keep or name in self.restored_keep, f"{name} still has a keep mark"
+                assert live.keep == new.keep or name in self.foreign_keep, f"{name} still has a keep mark"
         for name, live in run.after.items():
             if prune and live.owner == self.us and name not in run.given:
-                assert live.keep or name in self.untracked, f"{name} was not pruned"
+                assert live.keep or name in self.untracked | {"claim"}, f"{name} was not pruned"
 
     def check_rollback_lost_nothing(self, run, target):
         for name in run.deleted:

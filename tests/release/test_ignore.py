@@ -178,7 +178,9 @@ def reading(name="settings", image="app:1"):
 def test_preflight_goes_by_the_value_that_will_be_live(kube, kx):
     flags = (*SET, "--prune", "--preflight=fail", "--ignore=spec.template.spec.containers[*].envFrom")
     kx.apply(o.config_map("old"), reading("old"), *flags)
-    assert "configmap/old" in kx.apply(o.config_map("new"), reading("new"), *flags, code=3).err
+    given = (o.config_map("new"), reading("new"), *flags)
+    assert kx.diff(*given).actions["ConfigMap/old"] == "skipped"
+    assert "configmap/old" in kx.apply(*given, "--allow-loss=cm/old", code=3).err
     kx.apply(o.config_map("old"), reading("absent", "app:2"), *flags)
 
 

@@ -133,7 +133,7 @@ def test_kept_fields_and_keys_count_and_dropped_keys_do_not(kube, kx):
 
 def test_what_is_about_to_be_pruned_is_missing(kube, kx):
     kx.apply(o.config_map(), reader("same"), "--set", "shop")
-    given = reader("same"), reader("new"), "--set", "shop"
+    given = reader("same"), reader("new"), "--set", "shop", "--allow-loss", "cm/settings"
     assert warnings(kx.diff(*given)) == {}
     assert list(warnings(kx.diff(*given, "--prune"))) == ["same", "new"]
     ran = kx.apply(*given, "--prune", *FAIL, code=3)

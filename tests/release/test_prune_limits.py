@@ -54,15 +54,6 @@ def test_max_prune_holds_when_the_first_looks_failed(kube, proxy, kx):
     assert kube.get(o.secret())
 
 
-def test_unread_subfolders_and_empty_files_are_named_when_something_is_pruned(kube, kx):
-    folder = kx.write(KEEPER, name="app/keeper.yaml").parent
-    kx.write(o.secret(), name="app/db/login.yaml")
-    kx.write(name="app/truncated.yaml")
-    assert "warning" not in kx.apply("-R", "-f", folder, *PRUNE).err
-    ran = kx.diff("-f", folder, *PRUNE)
-    assert "app/db: it is not read without -R" in ran.err and "truncated.yaml: it holds no object" in ran.err
-
-
 def test_a_member_that_was_restored_without_its_managers_is_named_on_every_run(kube, kx):
     kx.apply(KEEPER, o.secret(), *PRUNE)
     metadata = kube.get(o.secret())["metadata"]

@@ -94,7 +94,8 @@ def test_what_holds_data_stays_with_what_it_needs(kube, kx, roll_back, unique):
     assert {name for name, (action, _) in results.items() if action == "pruned"} == {"plain", "web"}
     assert "holds data" in results["data"][1] and "statefulset.apps/db stays, and needs it" in results["login"][1]
     assert "persistentvolumeclaim/deep would go" in results["indirect"][1]
-    assert kx.diff(app(1), *PRUNE).actions["PersistentVolumeClaim/data"] == "pruned", "it is still in the set"
+    named = kx.diff(app(1), *PRUNE, "--allow-loss", "pvc/data")
+    assert named.actions["PersistentVolumeClaim/data"] == "pruned", "it is still in the set"
 
 
 def test_without_the_right_to_list_claims_custom_objects_stay(kube, kx, roll_back, unique):

@@ -71,6 +71,11 @@ class LiveObjects:
         wanted = {step.ref for step in self._plan.wanted}
         return wanted.issuperset(found.doubtful) and all(Ref.of(body) in wanted for _, body in found.members)
 
+    def shows_something_to_prune(self) -> bool:
+        """Whether the set had members outside the input when the run began."""
+        found, wanted = self._listed_members(), {step.ref for step in self._plan.wanted}
+        return bool(found and any(Ref.of(body) not in wanted for _, body in found.members))
+
     def members(self, scope: Scope) -> set[Ref] | None:
         """Which objects the set has. None if that cannot be told, or not soon."""
         session, wanted, found = self._session, self._plan.wanted, self._listed_members()

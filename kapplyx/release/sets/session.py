@@ -144,6 +144,11 @@ class SetSession(Session):
         """The edit goes along with the record's next write, and has to be safe to repeat."""
         self._edits.append(edit)
 
+    def save_record(self) -> None:
+        """Write the edits so far now, under the lock, for a step that must not begin without them."""
+        if self.record and self._edited(self.record) != self.record:
+            self.lock.update(self.cluster.deadline, self._edited)
+
     def create_record(self, scope: Scope) -> None:
         """It is created unlocked, since whoever may create it may lack the right to update it, and so to unlock."""
         self.prepare_to_acquire()

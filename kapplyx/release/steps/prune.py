@@ -6,15 +6,18 @@ from functools import partial
 from typing import NamedTuple
 
 from kapplyx.cluster.client import METADATA
+from kapplyx.cluster.deletion import why_spared
 from kapplyx.cluster.request import JSON
-from kapplyx.core.errors import Failure, InputError, Problem
+from kapplyx.core.errors import Failure, Problem
 from kapplyx.core.events import Warn
-from kapplyx.core.model import PAUSED, Action, Ref, Target
+from kapplyx.core.model import PAUSED, Action, Body, Ref, Resource, Target
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Outcome, Outcomes, State
 from kapplyx.core.paths import is_paused, is_terminating
 from kapplyx.core.plan import Check, DeleteTarget, Plan
 from kapplyx.core.text import abridged
+from kapplyx.release.losses import old_pods
+from kapplyx.release.losses.spared import Spared
 from kapplyx.release.preview.predict import starts_afresh
 from kapplyx.release.run import Run
 from kapplyx.release.sets.applyset import Scope
@@ -22,8 +25,11 @@ from kapplyx.release.sets.members import Members, list_members
 from kapplyx.release.sets.session import SetSession
 from kapplyx.release.steps.delete import MemberChecks, delete_in_order
 from kapplyx.rules import kinds
+from kapplyx.rules.formats import claim_secrets
+from kapplyx.rules.formats.generated_names import lineage_of
 from kapplyx.rules.ordering import order
 from kapplyx.rules.ordering.hooks import hook_of
+from kapplyx.rules.protection import why_protected
 from kapplyx.rules.readiness import status
 
 NOTHING_PRUNED = "Nothing is pruned, because not everything was applied and ready."
@@ -37,15 +43,16 @@ class _Unwanted(NamedTuple):
     hooks: list[Ref]
     """Members that an earlier release made of what are now hooks of the input."""
     checks: MemberChecks | None = None
+    links: Sequence[claim_secrets.Link] = ()
 
 
-def check_limits(run: Run) -> None:
-    """Raise InputError, before any write, if the run would prune on broken input or more than it may."""
+def objections(run: Run) -> list[Problem]:
+    """Why the run must not start: it would prune on broken input, or more than it may."""
     options = run.options
-    if not run.plan.unplanned and (options.incomplete.empty or options.max_prune is not None):
+    if not run.plan.unplanned and (any(options.incomplete) or options.max_prune is not None):
         with suppress(Failure):  # the run will meet the same failure, and checks again before it prunes
-            if problems := _objections(run.plan, _find(run, [], options.mode).targets):
-                raise InputError(problems)
+            return _objections(run.plan, _find(run, Outcomes(), options.mode).targets)
+    return []
 
 
 def acquire_and_prune(run: Run, done: Outcomes) -> Iterator[Outcome]:
@@ -82,21 +89,24 @@ class Prune:
     def _members(self, session: SetSession, done: Outcomes) -> Iterator[Outcome]:
         """Afterwards the record lists only the kinds and namespaces of what is left."""
         run, plan, deleted = self._run, self._run.plan, Outcomes()
-        targets, spared, found, hooks, checks = _find(run, done.of(plan.steps), self._mode)
+        targets, spared, found, hooks, checks, links = _find(run, done, self._mode)
         if problems := _objections(plan, targets):
             raise Failure(str(problems[0]))
         wanted = {step.ref for step in plan.wanted} | plan.kept
         doubtful = [ref for ref in found.doubtful if ref not in wanted]
-        self.warnings += (
-            f"{doubt}, and what the input lacks is pruned" for doubt in plan.options.incomplete.doubts if targets
-        )
         self.warnings += map(doubtful_warning, doubtful)
-        yield from deleted.adding(self._delete(targets, checks))
-        spared += [each for each in deleted if each.state == State.SPARED]
-        yield from () if run.options.wait else _warn_of_readers(deleted, done)
+        held = Outcomes(old_pods.still_read(run, done, targets, self._mode))
+        if links and self._mode == Mode.WRITE:
+            session.edit_record(lambda record: claim_secrets.with_links(record, [*links, *run.links]))
+            session.acquire()
+            session.save_record()
+        yield from deleted.adding(self._delete([each for each in targets if each.target not in held], checks))
+        spared += [*held, *(each for each in deleted if each.state == State.SPARED)]
         yield from (*spared, *found.failures, *found.unseen)
         if self._mode == Mode.WRITE and deleted.ok and not found.failures:
-            session.set_scope(Scope.of([*wanted, *doubtful, *hooks, *(outcome.ref for outcome in spared)]))
+            left = {*wanted, *doubtful, *hooks, *(outcome.ref for outcome in spared)}
+            session.set_scope(Scope.of(left))
+            session.edit_record(lambda record: claim_secrets.only_for(record, left))
 
     def _incarnations(self) -> Iterator[Outcome]:
         """Delete those that `--keep-incarnations` has no room for, one by one, so that the oldest always go first."""
@@ -117,57 +127,54 @@ class Prune:
 def doubtful_warning(ref: Ref) -> str:
     """What to say of an object that looks like a member, and is not deleted because it may be none."""
     return (
-        f"{ref}{f' (namespace {ref.namespace})' if ref.namespace else ''} is not deleted: it has the set's label, but "
+        f"{ref.in_full} is not deleted: it has the set's label, but "
         "kapplyx did not write that, so it is a copy or was restored from a backup; delete it or remove the label"
     )
 
 
-def _find(run: Run, applied: Sequence[Outcome], mode: Mode) -> _Unwanted:
+def _find(run: Run, done: Outcomes, mode: Mode) -> _Unwanted:
     """Choose the members to delete, given what has become of the objects of the input."""
-    cluster, plan, session = run.cluster, run.plan, run.set_session
+    plan, session = run.plan, run.set_session
     if not (plan.options.prune and session) or run.live.shows_nothing_to_prune():
         return _Unwanted([], [], Members(), [])
-    steps = plan.wanted
-    found = list_members(
-        cluster,
-        session.set,
-        run.scope,
-        [step.target.resource for step in steps],
-        mode=mode,
-        accept=JSON if plan.sparing else METADATA,
+    resources = [step.target.resource for step in plan.wanted]
+    # Whole objects are needed only to judge those that may go.
+    for accept in (JSON,) if run.live.shows_something_to_prune() else (METADATA, JSON):
+        found = list_members(run.cluster, session.set, run.scope, resources, mode=mode, accept=accept)
+        hooks = {step.ref for step in plan.hooks} & {Ref.of(live) for _, live in found.members}
+        wanted = {step.ref for step in plan.wanted} | plan.kept | hooks
+        if not (unwanted := _outside_the_input(plan, found, wanted, done.of(plan.steps), mode)):
+            return _Unwanted([], [], found, sorted(hooks))
+    candidates = [each for each in unwanted if not is_terminating(each[1])]
+    own: list[Check] = [partial(_why_left_alone, plan), *plan.spares, lambda each: why_protected(each.live)]
+    kept = [DeleteTarget.of(*each) for each in found.members if Ref.of(each[1]) in plan.kept]
+    losses = Spared(
+        run, done, [DeleteTarget.of(*each) for each in candidates], kept, lambda each: why_spared(each, own)
     )
-    wanted = {step.ref for step in steps} | plan.kept
+    checks = MemberChecks(run, wanted | {session.set.record.ref}, [*own, losses.check])
+    targets, spared = checks.choose(candidates)
+    if any(order.may_be_operator(each.ref) for each in targets):  # an earlier run may have given up waiting for these
+        targets += [
+            DeleteTarget.of(kind, live) for kind, live in unwanted if is_terminating(live) and order.has_operator(live)
+        ]
+    return _Unwanted(targets, spared, found, sorted(hooks), checks, losses.links)
+
+
+def _outside_the_input(
+    plan: Plan, found: Members, wanted: set[Ref], applied: Sequence[Outcome], mode: Mode
+) -> list[tuple[Resource, Body]]:
     # By uid as well, since one object may be served under two groups.
     uids = {*plan.left_uids, *(outcome.uid for outcome in applied)}
-    uids.update(old["metadata"]["uid"] for step in steps for old in step.incarnations)
-    hooks = {step.ref for step in plan.hooks} & {Ref.of(live) for _, live in found.members}
-    wanted |= hooks
-    uids.update(old["metadata"]["uid"] for step in plan.hooks for old in step.incarnations)
+    uids.update(old["metadata"]["uid"] for step in (*plan.wanted, *plan.hooks) for old in step.incarnations)
     # A dry run still sees what a real one would have deleted along with its Namespace or CRD.
     emptied = {outcome.ref for outcome in applied if mode != Mode.WRITE and starts_afresh(outcome)}
-    unwanted = [
+    return [
         (resource, live)
         for resource, live in found.members
         if Ref.of(live) not in wanted
         and live["metadata"]["uid"] not in uids
         and emptied.isdisjoint(order.containers(Target.of(resource, live)))
     ]
-    more: list[Check] = [partial(_why_left_alone, plan)]
-    if plan.sparing:
-        staying = [DeleteTarget.of(*each) for each in found.members if Ref.of(each[1]) in plan.kept]
-        staying += [
-            DeleteTarget(each.target, each.before)
-            for each in applied
-            if each.before and each.change and each.change.is_unused
-        ]
-        more += plan.sparing([DeleteTarget.of(*each) for each in unwanted if not is_terminating(each[1])], staying)
-    checks = MemberChecks(run, wanted | {session.set.record.ref}, more)
-    targets, spared = checks.choose(each for each in unwanted if not is_terminating(each[1]))
-    if any(order.may_be_operator(each.ref) for each in targets):  # an earlier run may have given up waiting for these
-        targets += [
-            DeleteTarget.of(kind, live) for kind, live in unwanted if is_terminating(live) and order.has_operator(live)
-        ]
-    return _Unwanted(targets, spared, found, sorted(hooks), checks)
 
 
 def _why_left_alone(plan: Plan, member: DeleteTarget) -> str | None:
@@ -175,18 +182,6 @@ def _why_left_alone(plan: Plan, member: DeleteTarget) -> str | None:
         return f'it is annotated {PAUSED}: "true"'
     # A chart may render a hook only on install, or not at all with --no-hooks.
     return f"it is annotated {hook.annotation}" if (hook := hook_of(member.live)) else None
-
-
-def _warn_of_readers(pruned: Outcomes, done: Outcomes) -> Iterator[Outcome]:
-    """Without a wait, the Pods of a workload's old template are still running when what they read is pruned."""
-    for workload in done:
-        if workload.action == Action.REPLACED and workload.before and kinds.of(workload.ref).pod_template:
-            for need in order.dependencies(workload.target, workload.before):
-                if need.group_kind in (kinds.CONFIG_MAP, kinds.SECRET) and (gone := pruned.written(need)):
-                    yield gone.warned(
-                        f"the Pods of {workload.ref} that are being replaced still read it, and cannot restart without "
-                        "it; with --wait it is pruned only after they have gone"
-                    )
 
 
 def _objections(plan: Plan, targets: Sequence[DeleteTarget]) -> list[Problem]:
@@ -197,6 +192,11 @@ def _objections(plan: Plan, targets: Sequence[DeleteTarget]) -> list[Problem]:
         Problem(f"it gave no object, so {names} would be pruned; pass --allow-empty if that is intended", source)
         for source in plan.options.incomplete.empty
     ]
+    unread = plan.options.incomplete.unread() if plan.options.incomplete.unread else {}
+    for ref in (lineage_of(each.live) for each in targets):
+        if source := unread.get(ref) or unread.get(ref._replace(namespace="")):
+            advice = "pass -R to read subfolders, or --exclude to leave this one out"
+            problems.append(Problem(f"{ref} is here but was not read, and so would be pruned; {advice}", source))
     if (most := plan.options.max_prune) is not None and len(targets) > most:
         problems.append(Problem(f"{len(targets)} would be pruned, which is more than --max-prune {most}: {names}"))
     return problems

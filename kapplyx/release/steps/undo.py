@@ -18,11 +18,12 @@ from kapplyx.core.outcome import Outcome, Outcomes, State
 from kapplyx.core.paths import dig
 from kapplyx.core.plan import DeleteTarget
 from kapplyx.core.pool import as_finished
+from kapplyx.release.losses.claims import Claims
 from kapplyx.release.run import Run
 from kapplyx.release.steps import restore
 from kapplyx.release.steps.contents import why_occupied
 from kapplyx.release.waiting.wait import wait_until_ready
-from kapplyx.rules import annotations, kinds
+from kapplyx.rules import annotations, consent, kinds
 from kapplyx.rules.kinds import Stage
 from kapplyx.rules.ordering import order
 from kapplyx.rules.protection import why_protected
@@ -147,10 +148,17 @@ class _Undo:
         """What each of those needs, and so keeps."""
         self._seen: dict[Ref, Body | None] = {}
         """The live states that were found free of other people's edits."""
+        self._created: dict[Ref, str] = {}
+        """The uid of each object that is to be deleted."""
         self._restored_crds: dict[Ref, Body] = {}
 
     def all(self, touched: list[Outcome]) -> Iterator[Outcome]:
         yield from self._each(self._inspect, touched)
+        self._created = {
+            ref: each.uid or ""
+            for ref, each in self._pending.items()
+            if each.action == Action.CREATED and not why_protected(self._seen[ref] or {})
+        }
         for group in self._in_order():
             yield from self._each(self._undo, [self._pending.pop(ref) for ref in group if ref in self._pending])
 
@@ -224,6 +232,19 @@ class _Undo:
             restore.put_back(self._cluster, outcome, seen, self._restored_crds)
         return replace(outcome, rolled_back=True)
 
+    def _why_a_password(self, secret: DeleteTarget) -> str | None:
+        """A Secret of a workload that the run created stays, if a claim of that workload does."""
+        if consent.is_given(self._run.plan, secret.target):
+            return None
+        names = {(ref.namespace, str(ref)) for ref in self._created}
+        links = [
+            each
+            for each in self._run.links
+            if secret.ref in each.secret_refs and (each.namespace, each.workload) in names
+        ]
+        reasons = (Claims(self._cluster).why_holds_a_password(each, set(self._created.values())) for each in links)
+        return next(filter(None, reasons), None)
+
     def _delete(self, outcome: Outcome, created: DeleteTarget) -> str | None:
         """Returns why it is spared on purpose, and raises if it has to stay for another reason."""
 
@@ -233,6 +254,8 @@ class _Undo:
             if user := self._needed.get(now.ref):
                 return f"{user} stays, and needs it"
             restore.check_untouched(outcome, created.live, now.live)
+            if reason := self._why_a_password(now):
+                return reason
             if reason := why_occupied(self._cluster, now, self._deleted, self._staying):
                 raise Failure(reason)
             return None

@@ -7,6 +7,8 @@ from kapplyx.core.paths import dig
 from kapplyx.rules.readiness.conditions import condition, explain, generation, holds, is_current, is_stale, is_true
 from kapplyx.rules.unchecked import mapping, mappings, number, text
 
+_NEVER_ROLLED = ("ReplicaSet", "ReplicationController")
+
 
 class Readiness(NamedTuple):
     """Ready, failed for good, or neither yet. `detail` says what is awaited or what went wrong.
@@ -91,6 +93,13 @@ def pod_state(body: Body) -> str:
         return explain(scheduled, "not scheduled")
     phase = text(status, "phase") or "Pending"
     return f"{phase}: {explain(status, '')}" if status.get("reason") else phase
+
+
+def holds_old_pods(workload: Body) -> bool:
+    """Whether it leaves Pods on an old template by its user's own choice: a pause, `OnDelete` or a partition."""
+    strategy = dig(workload, "spec", "updateStrategy")
+    is_by_hand = dig(strategy, "type") == "OnDelete" or number(strategy, "rollingUpdate", "partition")
+    return bool(is_by_hand or dig(workload, "spec", "paused") or dig(workload, "kind") in _NEVER_ROLLED)
 
 
 def deployment(body: Body) -> Readiness:

@@ -1,40 +1,51 @@
-"""Whether deleting an object could cost data. A rollback deletes and recreates nothing of which that is so."""
+"""Which volume claims a delete would take along, and which outlive it."""
 
+from collections.abc import Set
 from functools import cache
 
 from kapplyx.cluster.client import METADATA, Cluster
 from kapplyx.core.errors import ApiError
 from kapplyx.core.model import Body, Collection, Ref, Resource
-from kapplyx.core.paths import owner_uids
+from kapplyx.core.paths import is_terminating, owner_uids
 from kapplyx.rules import kinds
-from kapplyx.rules.ordering import order
+from kapplyx.rules.formats.claim_secrets import Link
 
 
-class DataCheck:
+class Claims:
+    """It lists the claims of a namespace once, when first asked about it."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._listed = cache(self._list)
 
     def why_holds_data(self, live: Body) -> str | None:
-        """A Namespace is left to the check of its contents."""
+        """Why deleting an object could cost a claim or volume. A Namespace or CRD is judged by its contents."""
         ref, kind = Ref.of(live), kinds.of(live)
-        if ref.group_kind == kinds.CRD:
-            return "it is a CRD, and others' objects may depend on it"
         if kind.holds_data:
-            return None if ref.group_kind == kinds.NAMESPACE else "it holds data"
+            return None if kind.stage == kinds.Stage.DEFINITIONS else "it holds data"
         if setting := kind.deletes_claims(live):
             return f"with {setting}, its claims would go with it"
-        if order.has_operator(live):
-            return "it has a finalizer, and so may stand for a database or a bucket"
         if kind.scratch_claims:
             return None
         try:
-            owned = self._claims_of(live) if ref.namespace or kinds.is_custom(ref.group) else []
+            owned = self._owned_by(live) if ref.namespace or kinds.is_custom(ref.group) else []
         except ApiError as error:
             return f"the claims that it may own cannot be listed: {error}" if kinds.is_custom(ref.group) else None
         return f"{owned[0]} would go with it" if owned else None
 
-    def _claims_of(self, live: Body) -> list[Ref]:
+    def why_holds_a_password(self, link: Link, going: Set[str]) -> str | None:
+        """Why the Secrets of a link have to stay. `going` has the uids of all that is being deleted."""
+        try:
+            claims = self._items(kinds.CLAIMS, link.namespace)
+        except ApiError as error:
+            return f"it may hold the password of the data of {link.workload}, whose claims cannot be listed: {error}"
+        for claim in (each for each in claims if link.has_claim(each["metadata"]["name"])):
+            owners = owner_uids(claim)
+            if not (is_terminating(claim) or claim["metadata"]["uid"] in going or (owners and owners <= going)):
+                return f"{link.workload} read it, so it may hold the password of the data in {Ref.of(claim)}"
+        return None
+
+    def _owned_by(self, live: Body) -> list[Ref]:
         """Those that it owns, itself or through a StatefulSet."""
         ref, owners = Ref.of(live), {live["metadata"]["uid"]}
         claims = [each for each in self._items(kinds.CLAIMS, ref.namespace) if owner_uids(each)]
