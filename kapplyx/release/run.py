@@ -11,6 +11,7 @@ from kapplyx.core.outcome import Outcome, Outcomes, Stop
 from kapplyx.core.paths import label
 from kapplyx.core.plan import DeleteTarget, Plan, Step
 from kapplyx.core.pool import CUT_SHORT
+from kapplyx.release.losses.autoscalers import Autoscalers
 from kapplyx.release.reads.live_objects import LiveObjects
 from kapplyx.release.results import RunResults
 from kapplyx.release.sets.applyset import Scope
@@ -44,6 +45,7 @@ class Run:
         if self.set_session:
             self.scope = self.scope.plus(self.set_session.set.scope(session.record))
         self.live.start_listing_members(self.scope)
+        self.autoscalers = Autoscalers(session, plan, self.may_prune, self.results.warn)
 
     @property
     def subject(self) -> Target:

@@ -194,3 +194,13 @@ def test_later_stages_are_read_again_after_a_stage_that_had_to_wait(kube, proxy,
     proxy.once(lambda each: each.is_write and each.path.endswith("/settings"), meanwhile)
     ran = kx.apply(o.config_map(data={"a": "2"}), o.deployment(), *flags)
     assert ran.actions == {"ConfigMap/settings": "replaced", "Deployment/web": "created"}
+
+
+def test_autoscalers_are_listed_along_with_the_members(kube, proxy, kx):
+    given = [*APP[:-1], o.deployment(spec={"replicas": 2})]
+    kx.apply(*given, *PRUNE)
+    kube.kubectl("autoscale", "deploy/web", "--max=9")
+    kube.kubectl("scale", "deploy/web", "--replicas=5")
+    met = hold_until_all_have_come(proxy, FIRST_ROUND, [*MEMBERS, "GET horizontalpodautoscalers"])
+    assert kx.apply(*given, *PRUNE).json["summary"] == {"unchanged": 4}
+    assert met() and len(proxy.log) == len(FIRST_ROUND + MEMBERS) + 1

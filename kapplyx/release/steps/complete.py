@@ -1,7 +1,7 @@
 """Complete a phase's steps with what is known only when its turn comes.
 
 A workload that restarts on change gets the stamp of the ConfigMaps and Secrets that it reads. An object with a live
-mark that its manifest lacks gets its last stored manifest.
+mark that its manifest lacks gets its last stored manifest, and one with replicas a way to ask for its autoscaler.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,12 +23,15 @@ from kapplyx.rules.fields.known_at_apply import UNKNOWN
 def completed(run: Run, steps: Sequence[Step], done: Outcomes) -> list[Step | Outcome]:
     """Each step, or a failure if something that it reads cannot be read."""
     get = cache(run.cluster.get)
-    steps = [_with_previous(run, step) for step in steps]
+    steps = [with_what_stays(run, step) for step in steps]
     return [_stamped(run, step, done, get) if step.reads else step for step in steps]
 
 
-def _with_previous(run: Run, step: Step) -> Step:
+def with_what_stays(run: Run, step: Step) -> Step:
+    """The step, with what it takes to tell which of its live object's replicas and marks stay."""
     live, session = run.live.cached(step), run.set_session
+    if dig(step.body, "spec", "replicas"):
+        step = replace(step, policy=step.policy._replace(is_autoscaled=run.autoscalers.manage))
     if not (live and session and marks.may_end(step, live)):
         return step
     return replace(step, previous=session.history.last_applied(step.lineage))
