@@ -178,6 +178,8 @@ class Plan:
     is_all_or_nothing: bool = False
     """Whether it writes nothing unless the server accepts its whole change set, whatever the options say."""
     restores: Restores | None = None
+    rendered_twice: Callable[[], Sequence[Manifest]] | None = None
+    """Gives the chart's manifests with their `known_at_apply`. That may cost a second render."""
 
     @property
     def steps(self) -> list[Step]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.errors import ClusterError, Failure, InputError
+from kapplyx.core.errors import ClusterError, Failure
 from kapplyx.core.events import Emit, Note, Started
 from kapplyx.core.model import Manifest, Report
 from kapplyx.core.options import Mode, Options
@@ -12,6 +12,7 @@ from kapplyx.core.outcome import ChangeSet, Outcomes, Stop
 from kapplyx.core.plan import Plan
 from kapplyx.release.change_set import Review, change_set, is_needed_first, refuse_if_failed
 from kapplyx.release.diff import Save, preview
+from kapplyx.release.losses.judge import judge
 from kapplyx.release.plan import build_plan, start_discovery, warn_of_idle_rules
 from kapplyx.release.results import not_opened
 from kapplyx.release.run import Run
@@ -67,11 +68,12 @@ def roll_out(session: Session, plan: Plan, emit: Emit, review: Review | None = N
     A step yields outcomes as it works, so `done.add(step(...))` runs the step and keeps what came of each object.
     """
     run = Run(session, plan, emit)
-    if problems := prune.objections(run):
-        raise InputError(problems)
+    unsafe = judge(run)
     done, changes = run.first_outcomes(), ChangeSet(Outcomes())
     with run.results.close_set_and_report(done):
         try:
+            if unsafe:
+                raise Stop(f"nothing is written, because {unsafe[0].ref} cannot be", unsafe)
             if review or is_needed_first(plan):
                 predicted = change_set(run, Outcomes(done))
                 refuse_if_failed(run, predicted, review)

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable
 
-from kapplyx.core.errors import Forbidden, InputError
+from kapplyx.core.errors import Forbidden
 from kapplyx.core.events import Emit, Note, Warn
 from kapplyx.core.model import Action, Report
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import ChangeSet, Stop
 from kapplyx.core.plan import Plan
 from kapplyx.release.change_set import Review, change_set, refuse_if_failed
+from kapplyx.release.losses.judge import judge
 from kapplyx.release.run import Run
 from kapplyx.release.sets.session import Session
 from kapplyx.release.steps import prune
@@ -23,8 +24,7 @@ Save = Callable[[Run, ChangeSet], None]
 def preview(session: Session, plan: Plan, emit: Emit, review: Review | None = None, save: Save | None = None) -> Report:
     """Report what `roll_out` would do with a plan. If all of that is accepted, hand it to `save` too."""
     run = Run(session, plan, emit)
-    if problems := prune.objections(run):
-        raise InputError(problems)
+    judge(run)  # the dry run meets the same failures
     done = run.first_outcomes()
     with run.results.close_set_and_report(done):
         changes = change_set(run, done)

@@ -216,8 +216,12 @@ def _step(manifest: Manifest, resource: Resource, options: Options) -> Step:
         details=options.details,
         set=(options.set_name, options.set_namespace or "") if options.set_name else None,
     )
-    needs = tuple(order.dependencies(target, body))
     hook = None if options.hooks == Hooks.ORDINARY else hooks.hook_of(body, hooks.events_of(options))
+    if hook and hook.events and hook.events <= hooks.around(hooks.INSTALL) and kinds.of(ref).secret:
+        policy = policy._replace(
+            left_alone="it stays as it is, since a Secret that is only an install hook is made once"
+        )
+    needs = tuple(order.dependencies(target, body))
     return Step(
         target,
         body,

@@ -50,18 +50,19 @@ class ChartInput:
             if options.mode == Mode.WRITE and not self._has_own_note
             else None
         )
-        release, resources = _ask_the_cluster(session)
+        (release, resources), has_lookups = _ask_the_cluster(session), True
         try:
             rendered = self._render(session, release, emit, lookups=True)
             # A chart may generate its passwords on any install, though a failed run or an ended set has left some.
             if not release.is_upgrade and (lost := _overwritten_values(session, rendered)):
                 again = self._render(session, release._replace(is_upgrade=True), emit, lookups=True)
-                rendered = again if _overwritten_values(session, again) < lost else rendered
+                if _overwritten_values(session, again) < lost:
+                    rendered, release = again, release._replace(is_upgrade=True)
         except LookupForbidden:
             if options.mode != Mode.LOCAL_PREVIEW:  # without its lookups, a chart replaces its passwords
                 raise
             emit(Warn(_NO_LOOKUPS))
-            rendered = self._render(session, release, emit, lookups=False)
+            rendered, has_lookups = self._render(session, release, emit, lookups=False), False
         manifests = [*files, *rendered]
         if not (manifests or self._may_be_empty):
             raise InputError(
@@ -72,7 +73,14 @@ class ChartInput:
                 options, note=", ".join(filter(None, (about.result(), options.note)))[:LONGEST_NOTE] or None
             )
         options = replace(options, chart_values=self._values)
-        return build_plan(cluster, manifests, options, emit, look_up_kinds(cluster, manifests, resources))
+        plan = build_plan(cluster, manifests, options, emit, look_up_kinds(cluster, manifests, resources))
+
+        def twice() -> Sequence[Manifest]:
+            if self._renders > 1:
+                return rendered
+            return known_at_apply.marked(rendered, self._render(session, release, ignore, lookups=True))
+
+        return replace(plan, rendered_twice=twice) if has_lookups else plan
 
     def _render(self, session: Session, release: Release, emit: Emit, *, lookups: bool) -> list[Manifest]:
         cluster = session.cluster

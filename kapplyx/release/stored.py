@@ -10,6 +10,7 @@ from kapplyx.core.events import Emit, Finished, Note
 from kapplyx.core.model import Action, Body, Manifest, Ref, Report, Result
 from kapplyx.core.options import Hooks, Options
 from kapplyx.core.paths import PatternStep, with_value, without
+from kapplyx.core.plan import Restores
 from kapplyx.release.diff import preview
 from kapplyx.release.plan import build_plan, flagged_rules
 from kapplyx.release.sets.history import History
@@ -48,6 +49,7 @@ def drift(cluster: Cluster, options: Options, emit: Emit) -> Report:
         # That run did not write these, or they are expected to go once they have ended.
         left = [step for step in plan.steps if revision.target and key(step.lineage) in revision.unused]
         left += [step for step in plan.steps if step.prefix and kinds.of(step.ref).runs_to_completion]
+        plan = replace(plan, restores=Restores(revision.revision, is_partial=False))
         return preview(session, plan.leaving({step.ref: None for step in left}), emit)
 
 

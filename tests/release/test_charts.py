@@ -233,10 +233,9 @@ def test_a_password_that_is_generated_on_install_outlives_the_set(kube, kx):
     assert kube.get(key)["data"] == first
 
 
-def test_a_pipe_warns_of_a_generated_value(kx, helm, tmp_path):
+def test_a_pipe_does_not_replace_a_generated_value(kx, helm, tmp_path):
     file = tmp_path / "piped.yaml"
-    for warns in (False, True):
+    for code in (0, 2):
         file.write_text("Pulled: example.com/wiki:2.1.0\nDigest: sha256:00\n" + helm("template", "wiki", FOLDER))
-        assert (
-            "(wiki/templates/login.yaml): secret/login: this overwrites password" in kx.apply("-f", file).err
-        ) == warns
+        ran = kx.apply("-f", file, code=code)
+    assert "secret/login: this would replace password" in ran.err

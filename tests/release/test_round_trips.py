@@ -126,9 +126,10 @@ def test_the_survey_is_not_trusted_after_a_namespace_has_been_written(kube, prox
 
 
 def test_a_new_set_asks_all_that_it_must_while_its_record_is_created_and_locked(kube, proxy, kx):
-    asked = ["POST /apis/authentication.k8s.io/v1/selfsubjectreviews", "GET resourcequotas", "GET configmaps/settings"]
-    met = hold_until_all_have_come(proxy, ["POST configmaps", *asked], ["PUT configmaps/kapplyx.set.shop", *MEMBERS])
-    assert kx.apply(*APP, *PRUNE, "--read-ahead=always").json["revision"] == 1
+    reads = [f"GET {name}" for name in ("serviceaccounts/web", "configmaps/settings", "deployments/web")]
+    asked = ["POST configmaps", "POST /apis/authentication.k8s.io/v1/selfsubjectreviews", "GET resourcequotas"]
+    met = hold_until_all_have_come(proxy, reads, asked, ["PUT configmaps/kapplyx.set.shop", *MEMBERS])
+    assert kx.apply(*APP, *PRUNE).json["revision"] == 1
     assert met() and sum("labelSelector" in each.query for each in proxy.log) == len(MEMBERS)
 
 

@@ -40,7 +40,6 @@ class LiveObjects:
         """Those that may exist, and have to be read again before any POST."""
         self._new_namespaces: set[str] = set()
         self._age = 0.0
-        self._early: Background[read_ahead.Reads] | None = None
         self._members: Background[Members] | None = None
         self._members_deadline = self._cluster.deadline
         self._members_are_fresh = session.record is not None
@@ -98,20 +97,15 @@ class LiveObjects:
             if not (self.may_exist(step) or step.ref in read.found or step.ref in read.unanswered)
         ]
 
-    def start_reading(self, wave: Wave, untried: Sequence[Step]) -> None:
-        """Begin on the first `read` of a wave, while something else is under way."""
-        steps = self._unasked(_read_together(untried, wave))
-        self._asked.update(step.ref for step in steps)
-        self._cluster.open_ahead(max(map(len, wave.phases)))
-        self._early = self._session.background.start(
-            lambda until: read_ahead.read_ahead(self._cluster.within(until), steps, self._when, Mode.WRITE)
-        )
+    def read_now(self, steps: Iterable[Step]) -> None:
+        """Read what the cache lacks of these, all at once, whatever their phases."""
+        self._take_members()
+        if unasked := self._unasked(steps):
+            self._asked.update(step.ref for step in unasked)
+            self._take(read_ahead.read_ahead(self._cluster, unasked, ReadAhead.ALWAYS, Mode.WRITE))
 
     def read(self, phase: Sequence[Step], wave: Wave, mode: Mode) -> None:
         """Read what the cache lacks of a phase, and with it the later phases of its wave."""
-        if self._early:
-            self._take(self._early.result())
-            self._early = None
         self._take_members()
         expired = [step for step in phase if step.ref in self._expired]
         unasked = self._unasked(_read_together(phase, wave))

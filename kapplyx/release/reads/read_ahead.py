@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kapplyx.cluster.client import METADATA, PAGE, Cluster
 from kapplyx.core.deadline import Deadline
-from kapplyx.core.errors import ApiError, Cancelled, Failure
+from kapplyx.core.errors import ApiError, Failure, Forbidden
 from kapplyx.core.model import Body, Collection, Ref, Target
 from kapplyx.core.options import Mode, ReadAhead
 from kapplyx.core.plan import Step
@@ -26,7 +26,7 @@ class Reads(NamedTuple):
 
     found: dict[Ref, Body]
     unanswered: set[Ref]
-    """Those whose GET took too long, and has to be sent again before any POST."""
+    """Those whose GET failed or took too long, and has to be sent again before any POST."""
 
 
 def read_ahead(cluster: Cluster, steps: Sequence[Step], when: ReadAhead, mode: Mode) -> Reads:
@@ -50,10 +50,10 @@ def read_ahead(cluster: Cluster, steps: Sequence[Step], when: ReadAhead, mode: M
             try:
                 if live := cluster.within(Deadline(PATIENCE, cluster.deadline)).get(task):
                     found[task.ref] = live
-            except Cancelled:
-                unanswered.add(task.ref)
-            except Failure:
+            except Forbidden:
                 pass
+            except Failure:
+                unanswered.add(task.ref)
         elif isinstance(task, Collection):
             unlisted.extend(read_group(cluster, [each.target for each in groups[task]], found))
         elif _may_have_quota(cluster, task):

@@ -9,11 +9,10 @@ from kapplyx.core.model import PART_OF, Action
 from kapplyx.core.outcome import Outcome, Outcomes, Stop
 from kapplyx.core.paths import label
 from kapplyx.core.text import abridged
-from kapplyx.manifests.chart import SOURCE_PREFIX
 from kapplyx.release.run import Run
 from kapplyx.release.sets.applyset import name_of
 from kapplyx.release.sets.helm_releases import manifests_of
-from kapplyx.rules import kinds, owners
+from kapplyx.rules import owners
 from kapplyx.rules.ordering import admission
 
 EARLIER_WAVE_FAILED = "not all that comes before its wave has succeeded"
@@ -29,7 +28,6 @@ def skip_the_rest(run: Run, done: Outcomes, reason: Failure) -> Iterator[Outcome
 
 def explain(run: Run, done: Outcomes) -> Iterator[Outcome]:
     yield from _warn_of_unjudged(run, done)
-    yield from _warn_of_generated_values(run, done)
     if run.set_session:
         _warn_of_left_behind(run, done)
         home = run.set_session.set.record.namespace
@@ -56,20 +54,6 @@ def _warn_of_unjudged(run: Run, done: Outcomes) -> Iterator[Outcome]:
             if name and step.wave == configuration.wave:
                 advice = "to have it judged, give it a later kapplyx/wave"
                 yield done[step.target].warned(f"it is created before the webhook {name} of this input; {advice}")
-
-
-def _warn_of_generated_values(run: Run, done: Outcomes) -> Iterator[Outcome]:
-    piped = {
-        each.source for each in run.plan.manifests if each.template and not each.source.file.startswith(SOURCE_PREFIX)
-    }
-    for outcome in done if piped else ():
-        changes = outcome.change.changes if outcome.change and kinds.of(outcome.ref).secret else ()
-        keys = [each.path[-1] for each in changes if each.path[0] == "data" and each.op == "change"]
-        if keys and outcome.source in piped and outcome.change and outcome.change.step.policy.is_editable:
-            yield outcome.warned(
-                f"this overwrites {abridged(keys, 3)}. Under helm template a chart cannot look a generated value up, "
-                "and makes a new one each time; with --chart it can"
-            )
 
 
 def _warn_of_left_behind(run: Run, done: Outcomes) -> None:

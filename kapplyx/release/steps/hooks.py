@@ -124,7 +124,7 @@ def why_replaced_in_place(run: Run, step: Step, live: Body) -> str | None:
     theirs = label(live, PART_OF)
     if run.set_session and theirs not in (None, run.set_session.set.id) and not step.policy.adopt:
         raise OtherSet(theirs or "")
-    if _is_create_only(step.body, live):
+    if step.policy.left_alone or _is_create_only(step.body, live):
         return _CREATE_ONLY
     if _has_become_a_hook(run, live):
         reason = why_protected(live)

@@ -5,10 +5,9 @@ from functools import partial
 
 from kapplyx.core.errors import Failure
 from kapplyx.core.model import PART_OF
-from kapplyx.core.options import Mode, Recording
+from kapplyx.core.options import Recording
 from kapplyx.core.outcome import ChangeSet, Outcome, Outcomes, Stop
 from kapplyx.core.paths import is_terminating, label, with_value
-from kapplyx.core.plan import Wave
 from kapplyx.release.run import Run
 from kapplyx.release.sets.revision_writer import Before
 from kapplyx.release.steps.commit import Write, commit
@@ -36,10 +35,8 @@ def prepare_record(run: Run, done: Outcomes, changes: ChangeSet) -> Iterator[Out
         session.set_scope(run.scope)
         return
     if home:
-        run.live.read(home, Wave([home], is_awaited=False), Mode.WRITE)
         yield from commit(run, [Write(home[0])], done)
-    for wave in () if run.plan.hooks else run.plan.waves[:1]:
-        run.live.start_reading(wave, done.untried(wave.steps))
+    run.cluster.open_ahead(max((len(phase.steps) for phase in run.plan.phases), default=0))
     try:
         session.create_record(run.scope)
     except Failure as error:
