@@ -197,3 +197,21 @@ def test_a_plan_is_written_in_version_2(kube, kx, golden_plan, monkeypatch):
     monkeypatch.setattr(saved_plan, "new_salt", lambda: expected["salt"])
     kx.diff(*PLANNED, "--save-plan", file := kx.folder / "plan.json")
     assert json.loads(file.read_text()) == expected | {"server": kube.server}
+
+
+def test_format_4_is_written_and_read(kube, kx):
+    golden, where = ROOT / "fixtures/stored-v4", ("--set", "shop", "-n", "golden-4", "--prune")
+    expected, record = (
+        json.loads((golden / "record.json").read_text()),
+        o.config_map("kapplyx.set.shop", namespace="golden-4"),
+    )
+    kube.create(o.namespace("golden-4"))
+    kx.apply("-f", golden / "input.yaml", *where)
+    data = kube.get(record)["data"]
+    assert {key: json.loads(data[key]) for key in ("claim-secrets", "ran-jobs")} == expected
+
+    eventually(lambda: kube.list(o.edited(o.claim(""), {"metadata": {"namespace": "golden-4"}})))
+    kube.kubectl("delete", "job/seed", "-n", "golden-4")
+    assert kx.apply("-f", golden / "input.yaml", *where).json["summary"] == {"unchanged": 3}
+    kube.kubectl("delete", "statefulset/db", "-n", "golden-4")
+    assert kx.apply(o.config_map(), *where).actions["Secret/login"] == "skipped"

@@ -100,7 +100,7 @@ def _print_version(asked: bool) -> None:
 
 Version = Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")]
 Texts = list[str] | None
-Rerun = Annotated[bool, Option("--rerun", help="Create a generateName object again though it is unchanged.")]
+Rerun = Annotated[bool, Option("--rerun", help="Create a generateName object or an expired Job again.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Let the server judge every request, and write nothing.")]
 SetName = Annotated[str | None, Option("--set", metavar="NAME", help="The set that the objects belong to.")]
 TheSet = Annotated[str, Option("--set", metavar="NAME", help="The set.")]

@@ -16,7 +16,7 @@ from kapplyx.core.errors import ApiError, Cancelled, Conflict, Failure, KapplyxE
 from kapplyx.core.events import Emit, Warn
 from kapplyx.core.model import Body
 from kapplyx.core.options import Mode, Options, Recording
-from kapplyx.core.paths import with_value, without
+from kapplyx.core.paths import dig, with_value, without
 from kapplyx.core.plan import DeleteTarget, Plan
 from kapplyx.core.pool import Background, BackgroundGroup
 from kapplyx.release.sets import revision_store
@@ -26,7 +26,7 @@ from kapplyx.release.sets.lock import Edit, Lock, wait_until_free
 from kapplyx.release.sets.revision_writer import Before, Ending, RevisionWriter
 from kapplyx.rules.formats import revisions, rewrites
 from kapplyx.rules.formats.lease import Holder
-from kapplyx.rules.formats.record import LAST_RUN, NOT_INSTALLED, UNFINISHED_HOOKS, as_not_installed
+from kapplyx.rules.formats.record import LAST_RUN, NOT_INSTALLED, RAN_JOBS, UNFINISHED_HOOKS, as_not_installed
 
 RELEASE_TIME = 20
 RELEASE_TIME_WHEN_INTERRUPTED = 3
@@ -183,6 +183,9 @@ class SetSession(Session):
             self.edit_record(lambda record: without(record, NOT_INSTALLED) if writer else record)
         if ending.succeeded and self._changes_scope() and not (self.lock.held or self.is_acquired):
             self._take_lock()
+        if not (ending.succeeded or self.lock.held or self.is_acquired) and self._forgets_a_job():
+            with suppress(Failure, SetChanged):
+                self._take_lock()
         try:
             if ending.succeeded and self._needs_late_revision(ending):
                 self._lock_and_begin(records=True)
@@ -262,6 +265,12 @@ class SetSession(Session):
 
     def _changes_scope(self) -> bool:
         return bool(self.record and self.set.scope(self._edited(self.record)) != self.set.scope(self.record))
+
+    def _forgets_a_job(self) -> bool:
+        """Whether a Job that the record takes to have run has been seen to fail. It has to run again."""
+        return bool(
+            self.record and dig(self.record, *RAN_JOBS) not in (None, dig(self._edited(self.record), *RAN_JOBS))
+        )
 
     def _edited(self, record: Body) -> Body:
         for edit in self._edits:

@@ -14,6 +14,7 @@ from kapplyx.release.run import Run
 from kapplyx.release.steps.commit import Write, concurrently, fresh_needs, send
 from kapplyx.release.steps.complete import completed
 from kapplyx.replace import STILL_BEING_DELETED, plainly_unchanged
+from kapplyx.rules.formats import ran_jobs
 from kapplyx.rules.kinds import CRD
 from kapplyx.rules.readiness import status
 
@@ -54,10 +55,13 @@ def decide(run: Run, phase: Sequence[Step], done: Outcomes, trial: Outcomes) -> 
 
 
 def without_requests(run: Run, step: Step, done: Outcomes) -> Outcome | None:
-    """The outcome of an object whose dependency has failed, or that is plainly unchanged."""
+    """The outcome of an object whose dependency has failed, that is plainly unchanged, or that has run and gone."""
     if need := next((need for need in step.needs if (did := done.get(need)) and not did.ok), None):
         return Outcome.skipped(step, f"it needs {need}, which was not applied")
     live = run.live.cached(step)
+    is_gone = not (run.live.may_exist(step) or step.ref in run.plan.known)  # `sync` knows if it was cut off
+    if is_gone and not run.options.rerun and ran_jobs.has_run(run.session.record, step):
+        return Outcome.done(step, Action.UNCHANGED)
     if live is None or (step.ref.group_kind == CRD and not status.definition(live).ready):
         return None
     change = plainly_unchanged(step, live)

@@ -12,7 +12,7 @@ from kapplyx.release.run import Run
 from kapplyx.release.sets.revision_writer import Before
 from kapplyx.release.steps.commit import Write, commit
 from kapplyx.rules import kinds
-from kapplyx.rules.formats import claim_secrets
+from kapplyx.rules.formats import claim_secrets, ran_jobs
 from kapplyx.rules.formats.record import UNFINISHED_HOOKS
 from kapplyx.rules.ordering.hooks import INSTALL, UPGRADE
 
@@ -25,6 +25,7 @@ def prepare_record(run: Run, done: Outcomes, changes: ChangeSet) -> Iterator[Out
     if (event := changes.hook_event) in (INSTALL, UPGRADE):  # this comes off again only when a run succeeds
         session.edit_record(lambda record: with_value(record, UNFINISHED_HOOKS, event))
     session.edit_record(lambda record: claim_secrets.with_links(record, run.links))
+    session.edit_record(lambda record: ran_jobs.with_outcomes(record, run.plan, done))
     session.will_record(run.plan, partial(_look, run))
     if run.options.recording != Recording.NEVER and any(kinds.of(each.body).secret for each in run.plan.manifests):
         session.history.start_reading_latest(session.background)  # such an input has no digest to compare

@@ -1,11 +1,12 @@
 """The entries of a set's record other than its lock and its history. docs/reference/stored-data.md lists them."""
 
 from kapplyx.core.model import Body
-from kapplyx.core.paths import dig, with_value
+from kapplyx.core.paths import dig, with_value, without
 from kapplyx.rules.formats.revisions import Status, readable_in
 
 LAST_RUN = ("data", "last-run")
 UNFINISHED_HOOKS = ("data", "unfinished-hooks")
+RAN_JOBS = ("data", "ran-jobs")
 NOT_INSTALLED = ("data", "not-installed")
 """On a new record, and on one that a `delete` left for the sake of spared members: its latest revision, or 0."""
 
@@ -23,7 +24,8 @@ def unfinished_hooks(record: Body | None) -> str | None:
 
 
 def as_not_installed(record: Body) -> Body:
-    return with_value(record, NOT_INSTALLED, str(max((each.revision for each in readable_in(record)), default=0)))
+    latest = max((each.revision for each in readable_in(record)), default=0)
+    return with_value(without(record, RAN_JOBS), NOT_INSTALLED, str(latest))
 
 
 def is_installed(record: Body | None) -> bool:
