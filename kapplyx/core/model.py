@@ -16,6 +16,7 @@ GroupKind = tuple[str, str]
 MANAGER = "kapplyx"
 DIGEST = "kapplyx/fields"
 INCARNATION = "kapplyx/incarnation"
+CONTENT = "kapplyx/content"
 PART_OF = "applyset.kubernetes.io/part-of"
 PAUSED = "kapplyx/paused"
 

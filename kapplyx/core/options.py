@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
@@ -129,6 +129,8 @@ class Options:
     history: int = HISTORY
     recording: Recording = Recording.ALWAYS
     note: str | None = None
+    passwords: tuple[str, ...] = field(default=(), repr=False)
+    """What is masked beside the values of the input's Secrets: those of a chart under a key such as `password`."""
     chart_values: tuple[str, ...] = ()
     """For a plan, which cannot see them inside a field that is known at apply."""
     show_secrets: bool = False

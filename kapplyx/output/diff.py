@@ -56,7 +56,7 @@ def _lines(change: FieldChange, two_sided: bool) -> Iterator[Line]:
         and (change.old[-1:] == "\n") != (change.new[-1:] == "\n")
     ):
         (old if change.new[-1:] == "\n" else new).append("(no newline at the end)")
-    yield from _hunks(old, new)
+    yield from _hunks(old, new) if old != new else [(("      (only masked values differ)", "dim"),)]
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[Line]:

@@ -40,7 +40,8 @@ class RunResults:
         self._rendered = {each.source: each for each in plan.manifests if each.template or each.known_at_apply}
         self._show_secrets = show_secrets
         self._secrets = {} if show_secrets else {each.target: each.body for each in steps if kinds.of(each.ref).secret}
-        self._input = Masker(*self._secrets.values(), names=(f"{each.ref.namespace} {each.ref}" for each in steps))
+        self._manifests, self._passwords = ((), ()) if show_secrets else (plan.manifests, plan.options.passwords)
+        self._input = Masker.of(self._manifests, self._passwords)
         self._expected = Outcomes()
         self._warnings: dict[Target, list[str]] = {}
         self.rerun_hooks: set[Target] = set()
@@ -73,7 +74,7 @@ class RunResults:
             not_rolled_back=tuple(each.ref for each in outcomes if each.rollback_error),
             not_ready_again=tuple(each.ref for each in outcomes if each.not_ready_again),
         )
-        results = tuple(map(self.result_of, outcomes))
+        results = tuple(self.results_of(outcomes))
         context = self._session.cluster.context
         self.report = Report(results, context, revision, done.rollback, done.rollback_ready, undo)
         self.emit_masked(Finished(self.report, aborted))
@@ -103,12 +104,21 @@ class RunResults:
         if actions := tuple((each.ref, each.action) for each in outcomes if each.action and each.writes):
             self.emit_masked(Written(actions))
 
-    def result_of(self, outcome: Outcome) -> Result:
-        """What users may see of an outcome."""
+    def results_of(self, outcomes: Iterable[Outcome], *, with_quotations: bool = False) -> list[Result]:
+        """What users may see of outcomes. `with_quotations` leaves a Secret's values in other objects' changes."""
+        outcomes = list(outcomes)
+        live = [each.before for each in outcomes if kinds.of(each.ref).secret and not self._show_secrets]
+        masker = Masker.of(self._manifests, self._passwords, live)
+        results = [self._result_of(each, masker) for each in outcomes]
+        if with_quotations:
+            return results
+        return [replace(each, changes=masker.in_changes(each.changes)) if each.changes else each for each in results]
+
+    def _result_of(self, outcome: Outcome, masker: Masker) -> Result:
         own = Masker(*self._own_secrets(outcome))
 
         def mask(text: str) -> str:
-            return self._input.long_values(own.text(text))
+            return masker.long_values(own.text(text))
 
         errors = [shorten(mask(str(outcome.error)))] if outcome.error else []
         errors += [mask(outcome.reason)] if outcome.state == State.SKIPPED else []

@@ -26,6 +26,7 @@ from kapplyx.rules.fields import managed_fields
 from kapplyx.rules.formats import plan_v1, rewrites, saved_plan
 from kapplyx.rules.formats.saved_plan import SavedPlan
 from kapplyx.rules.kinds import NAMESPACES
+from kapplyx.rules.masking.redact import Masker
 from kapplyx.rules.ordering.hooks import for_event, hook_of
 
 _REPLICAS = ("spec", "replicas")
@@ -35,9 +36,13 @@ def save(file: str, run: Run, changes: ChangeSet) -> None:
     """Write a change set to a plan file, for `diff --save-plan`."""
     cluster, options, manifests = run.cluster, run.options, run.plan.manifests
     salt, namespace = saved_plan.new_salt(), options.set_namespace or cluster.namespace
-    hashes, secrets = saved_plan.hash_input(manifests, salt)
+    masker = Masker.of(manifests, options.passwords)
+    quoting = {name for name, each in saved_plan.by_name(manifests) if masker.quoted_in(each.body)}
+    hashes, secrets = saved_plan.hash_input(manifests, salt, quoting)
     results = _results(run, changes, manifests)
-    intents = saved_plan.intents_of(results, manifests, salt, saved_plan.VERSION)
+    shown = _results(run, changes, manifests, with_quotations=False)
+    real = saved_plan.intents_of(results, manifests, salt, saved_plan.VERSION)
+    intents = saved_plan.with_masks_marked(saved_plan.intents_of(shown, manifests, salt, saved_plan.VERSION), real)
     unseen = [each for each in changes.outcomes if each.state == State.UNSEEN]
     unknown = {name: each.known_at_apply for name, each in saved_plan.by_name(manifests) if each.known_at_apply}
     plan = SavedPlan(
@@ -52,6 +57,7 @@ def save(file: str, run: Run, changes: ChangeSet) -> None:
         intents=intents,
         unread=[each.ref.in_full for each in unseen if each.source],
         overwritten=_hash_live(changes, saved_plan.masked_paths(results, intents), salt),
+        masked_edits=saved_plan.slow_hash(saved_plan.masked_as(intents, real)[1], salt),
         unlisted=[str(each.ref) for each in unseen if not each.source],
         known_at_apply=unknown,
         values=saved_plan.slow_hash(options.chart_values, salt) if unknown else None,
@@ -104,9 +110,14 @@ class PlanFile:
 
 
 def _results(
-    run: Run, changes: ChangeSet, manifests: Sequence[Manifest], saved: SavedPlan | None = None
+    run: Run,
+    changes: ChangeSet,
+    manifests: Sequence[Manifest],
+    saved: SavedPlan | None = None,
+    *,
+    with_quotations: bool = True,
 ) -> list[Result]:
-    """The change set as a review shows it, with Secrets masked. With `saved`, as that review could have shown it."""
+    """The change set, with the Secrets themselves masked. With `saved`, as that review could have shown it."""
     options = replace(run.options, mode=Mode.SERVER_DRY_RUN, show_secrets=False)
     masking = RunResults(run.session, replace(run.plan, manifests=manifests, options=options), ignore)
     hooks = {step.target for step in changes.hooks}
@@ -119,7 +130,7 @@ def _results(
     for step, each in zip(due, changes.outcomes.of(due), strict=True):
         is_in_place = each.before and not (saved and _says_only_that_it_runs(saved, step.ref))
         outcomes.append(each if is_in_place else Outcome.done(step, Action.CREATED))
-    return [masking.result_of(each) for each in outcomes]
+    return masking.results_of(outcomes, with_quotations=with_quotations)
 
 
 def _says_only_that_it_runs(saved: SavedPlan, hook: Ref) -> bool:
@@ -135,13 +146,14 @@ def _other_premises(cluster: Cluster, manifests: Sequence[Manifest], options: Op
         causes.append(f"it is for another cluster ({saved.server}), or the namespace {saved.namespace} is a new one")
     if _set(cluster, options) != saved.set:
         causes.append(f"it is for the set {saved.set}" if saved.set else "it is for no set")
-    hashes, secrets = saved_plan.hash_input(manifests, saved.salt)
+    quoting = {name for name, hashed in saved.input.items() if hashed is None}
+    hashes, secrets = saved_plan.hash_input(manifests, saved.salt, quoting)
     if differing := [name for name in {**hashes, **saved.input} if hashes.get(name, "") != saved.input.get(name, "")]:
         causes.append(f"the input differs in {abridged(differing, 5)}")
     if saved.known_at_apply and saved_plan.slow_hash(options.chart_values, saved.salt) != saved.values:
         causes.append("the chart's values differ")
     if secrets != saved.secrets:
-        causes.append("a Secret of the input differs")
+        causes.append("a Secret of the input differs, or an object that holds a masked value")
     return causes
 
 
@@ -149,7 +161,9 @@ def _stale_objects(
     changes: ChangeSet, results: Sequence[Result], manifests: Sequence[Manifest], saved: SavedPlan
 ) -> dict[str, str]:
     """For each object that would not be treated as was reviewed: what differs."""
-    actual = saved_plan.intents_of(results, manifests, saved.salt, saved.version)
+    real = saved_plan.intents_of(results, manifests, saved.salt, saved.version)
+    reviewed = plan_v1.under_todays_names(saved.intents, real) if saved.version == 1 else saved.intents
+    actual, hidden = saved_plan.masked_as(reviewed, real)
     live = {each.ref.in_full: each.before for each in changes.outcomes}
     # What follows from a change to an unread Secret, or to a value known at apply, could not be reviewed either.
     is_partial = saved.unread or saved.known_at_apply
@@ -158,13 +172,16 @@ def _stale_objects(
     unreviewed = {*saved.unread, *(hooks - (saved.intents.keys() & actual.keys()) if is_partial else ())}
     ignoring = [f"[{json.dumps(CONFIG_VERSION)}]"] if is_partial else []
     stale = {}
-    for name in (name for name in {**actual, **saved.intents} if name not in unreviewed):
-        pair = saved.intents.get(name), actual.get(name)
+    for name in (name for name in {**actual, **reviewed} if name not in unreviewed):
+        pair = reviewed.get(name), actual.get(name)
         cause = saved_plan.difference(*pair, ignoring=ignoring)
         if cause and _is_autoscaled(live.get(name)):
             cause = saved_plan.difference(*pair, ignoring=[*ignoring, ".".join(_REPLICAS)])
         if cause:
             stale[name] = cause
+    if not stale and saved_plan.slow_hash(hidden, saved.salt) != saved.masked_edits:
+        masked = (name for name, intent in reviewed.items() if any(each.masked for each in intent.changes))
+        return dict.fromkeys(masked, "a change with a masked value, here or elsewhere, differs from what was reviewed")
     return stale
 
 

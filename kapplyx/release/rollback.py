@@ -25,6 +25,7 @@ from kapplyx.rules.fields.ignored import rule_for
 from kapplyx.rules.formats import revisions
 from kapplyx.rules.formats.revisions import Revision, Status
 from kapplyx.rules.formats.stored_input import StoredInput
+from kapplyx.rules.masking.redact import Masker
 from kapplyx.rules.ordering import hooks
 
 
@@ -121,7 +122,10 @@ def _plan_some(session: SetSession, revision: Revision, only: Sequence[str], opt
     manifests = list(({each.ref: each for each in latest.placed} | chosen).values())
     flagged = ((ref, rule) for ref, rule in flagged_rules(session.cluster, target) if rule.text not in latest.ignore)
     ignore = (*options.ignore, *(rule_for(ref, rule.path) for ref, rule in flagged if ref in chosen))
-    plan = build_plan(session.cluster, manifests, latest.applied_to(replace(options, ignore=ignore)), emit)
+    masker = Masker.of(target.placed, target.passwords)  # the Secrets of that time may not come back with the objects
+    passwords = tuple(text for each in chosen.values() for text in masker.quoted_in(each.body))
+    options = latest.applied_to(replace(options, ignore=ignore, passwords=passwords))
+    plan = build_plan(session.cluster, manifests, options, emit)
     refs = {ref for each in chosen for ref in (each, each._replace(namespace=""))}
     others = [step for step in plan.steps if step.lineage not in refs]
     for step in (step for step in others if any(source.ref in refs for source in step.reads)):

@@ -20,7 +20,7 @@ from kapplyx.rules.fields.ignored import Rule
 from kapplyx.rules.fields.normalize import fold_string_data
 from kapplyx.rules.formats.revisions import Revision, key
 from kapplyx.rules.formats.stored_input import StoredInput
-from kapplyx.rules.masking.redact import Masker, masked
+from kapplyx.rules.masking.redact import LASTING_MASK, Masker, masked
 
 
 def show(cluster: Cluster, options: Options, number: int | None, emit: Emit) -> list[Manifest]:
@@ -30,7 +30,10 @@ def show(cluster: Cluster, options: Options, number: int | None, emit: Emit) -> 
     emit(Note(f"Revision {revision.revision} of {revision.time}"))
     stored = history.input_of(revision)
     found = _with_ignore_annotations(cluster, stored)
-    return found if options.show_secrets else [replace(each, body=masked(each.body)) for each in found]
+    if options.show_secrets:
+        return found
+    masker = Masker.of(stored.placed, stored.passwords)
+    return [replace(each, body=masker.in_fields(masked(each.body), mask=LASTING_MASK)) for each in found]
 
 
 def drift(cluster: Cluster, options: Options, emit: Emit) -> Report:
@@ -66,20 +69,25 @@ def between(cluster: Cluster, options: Options, first: int, second: int | None, 
             f"Comparing the inputs of revision {old.revision} ({old.status}) and revision {new.revision} ({new.status})"
         )
     )
-    before, after = ({each.ref: each for each in _readable(history.input_of(revision))} for revision in (old, new))
+    inputs = [history.input_of(revision) for revision in (old, new)]
+    before, after = ({each.ref: each for each in _readable(stored)} for stored in inputs)
+    masker = Masker.of([*before.values(), *after.values()], [each for stored in inputs for each in stored.passwords])
     later = [each for each in history.listed if old.revision < each.revision <= new.revision]
-    results = (_difference(before.get(ref), after.get(ref), later, options) for ref in after | before)
+    results = (
+        _difference(before.get(ref), after.get(ref), later, None if options.show_secrets else masker)
+        for ref in after | before
+    )
     report = Report(tuple(results), cluster.context)
     emit(Finished(report, aborted=False))
     return report
 
 
-def _difference(old: Manifest | None, new: Manifest | None, later: Sequence[Revision], options: Options) -> Result:
+def _difference(old: Manifest | None, new: Manifest | None, later: Sequence[Revision], masker: Masker | None) -> Result:
     either = new or old
     assert either
     changes = compare.differences(old.body, new.body) if old and new else compare.additions(new.body) if new else ()
-    masker = Masker() if options.show_secrets else Masker(*(each.body for each in (old, new) if each))
-    shown = masker.changes(changes)
+    own = Masker(*(each.body for each in (old, new) if each))
+    shown = masker.in_changes(own.changes(changes)) if masker else tuple(changes)
     action = Action.PRUNED if not new else Action.CREATED if not old else Action.REPLACED if shown else Action.UNCHANGED
     return Result(
         action=action,

@@ -3,10 +3,11 @@
 That version knew list items only by their names, and held one change for each path.
 """
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 from kapplyx import compare
 from kapplyx.core.items import MERGE_KEYS, Item
@@ -14,6 +15,10 @@ from kapplyx.core.model import Body, FieldChange, Path
 from kapplyx.core.paths import as_before, format_path, values_at
 from kapplyx.rules.fields.authors import attributed
 from kapplyx.rules.formats import typed
+
+T = TypeVar("T")
+
+_CONTENT_IN_A_NAME = re.compile(r"[0-9a-f]{10}(?=-\d+(?: \(|$))")
 
 
 def upgraded(document: Body) -> Body:
@@ -25,6 +30,15 @@ def upgraded(document: Body) -> Body:
 
     intents = typed.read(dict[str, dict[str, Any]], document.get("intents"), '"intents"')
     return {**document, "intents": {name: listed(intent) for name, intent in intents.items()}}
+
+
+def under_todays_names(reviewed: Mapping[str, T], actual: Mapping[str, object]) -> dict[str, T]:
+    """The reviewed intents. A generated name then covered the Secret values in its object, and today it does not."""
+    today = {_CONTENT_IN_A_NAME.sub("", name): name for name in actual if name not in reviewed}
+    return {
+        name if name in actual else today.get(_CONTENT_IN_A_NAME.sub("", name), name): intent
+        for name, intent in reviewed.items()
+    }
 
 
 def paired_by_name(changes: Sequence[FieldChange], live: Body) -> tuple[FieldChange, ...]:

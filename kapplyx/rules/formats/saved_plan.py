@@ -4,7 +4,7 @@ import hashlib
 import json
 import secrets
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from typing import Any
@@ -30,6 +30,8 @@ class Edit:
     op: str
     old: Any
     new: Any
+    masked: bool = False
+    """Whether a Secret's value is masked in it, though the object is no Secret."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class SavedPlan:
     read_only: bool
     salt: str
     input: Mapping[str, str | None]
-    """A hash of each manifest, or None for a Secret."""
+    """A hash of each manifest, or None for a Secret and for an object that holds a value of one."""
     secrets: str | None
     """One slow hash of them all."""
     intents: Mapping[str, Intent]
@@ -61,6 +63,8 @@ class SavedPlan:
     """Objects of the input that the review had no right to read."""
     overwritten: str | None = None
     """One slow hash of the live Secret values that are masked in `intents`."""
+    masked_edits: str | None = None
+    """One slow hash of the edits that are `masked`, as they really are."""
     unlisted: Sequence[str] = ()
     """The set's kinds that the review had no right to list, such as `secret/*`."""
     known_at_apply: Mapping[str, Sequence[Sequence[Any]]] = field(default_factory=dict)
@@ -97,11 +101,15 @@ def new_salt() -> str:
     return secrets.token_hex(16)
 
 
-def hash_input(manifests: Sequence[Manifest], salt: str) -> tuple[dict[str, str | None], str | None]:
+def hash_input(
+    manifests: Sequence[Manifest], salt: str, quoting: Container[str]
+) -> tuple[dict[str, str | None], str | None]:
+    """`quoting` names the objects that hold a Secret's value. A fast hash of one would let a guess be tested."""
     hashes: dict[str, str | None] = {}
     hidden = []
     for name, each in by_name(manifests):
-        text, is_secret = json.dumps(blanked(each.body, each.known_at_apply), sort_keys=True), kinds.of(each.ref).secret
+        text = json.dumps(blanked(each.body, each.known_at_apply), sort_keys=True)
+        is_secret = kinds.of(each.ref).secret or name in quoting
         hidden += [text] * is_secret
         hashes[name] = None if is_secret else hashlib.sha256(text.encode()).hexdigest()
     return hashes, slow_hash(hidden, salt)
@@ -144,6 +152,34 @@ def _edits(result: Result, version: int) -> list[Edit]:
     changes = [each for each in result.changes if result.action != Action.CREATED and not each.known_at_apply]
     spelled = plan_v1.spelled(changes) if version == 1 else [(format_path(each.path), each) for each in changes]
     return [Edit(path, each.op, each.old, each.new) for path, each in spelled]
+
+
+def with_masks_marked(shown: Mapping[str, Intent], real: Mapping[str, Intent]) -> dict[str, Intent]:
+    """The intents as they are shown, with each edit marked that is not the real one."""
+
+    def marked(edits: Sequence[Edit], others: Sequence[Edit]) -> list[Edit]:
+        return [replace(each, masked=each != other) for each, other in zip(edits, others, strict=True)]
+
+    return {name: replace(each, changes=marked(each.changes, real[name].changes)) for name, each in shown.items()}
+
+
+def masked_as(reviewed: Mapping[str, Intent], real: Mapping[str, Intent]) -> tuple[dict[str, Intent], list[str]]:
+    """The real intents with the masks of the reviewed ones, and the texts of the edits that those hide.
+
+    The review may have known other Secrets than this run does, so only the plan can say what is masked.
+    """
+    found, hidden = dict(real), []
+    for name in real.keys() & reviewed.keys():
+        masks: dict[tuple[str, str], list[Edit]] = {}
+        for edit in reviewed[name].changes:
+            masks.setdefault((edit.path, edit.op), []).append(edit)
+        edits = []
+        for edit in real[name].changes:
+            shown = (masks.get((edit.path, edit.op)) or [edit]).pop(0)
+            edits.append(shown if shown.masked else edit)
+            hidden += [json.dumps([name, vars(edit)], sort_keys=True)] if shown.masked else []
+        found[name] = replace(real[name], changes=edits)
+    return found, hidden
 
 
 def difference(reviewed: Intent | None, actual: Intent | None, *, ignoring: Sequence[str] = ()) -> str | None:

@@ -18,6 +18,7 @@ from kapplyx.rules import annotations, kinds
 from kapplyx.rules.fields.ignored import Rule
 from kapplyx.rules.formats import typed
 from kapplyx.rules.formats.revisions import key
+from kapplyx.rules.masking.redact import Masker
 from kapplyx.rules.ordering import hooks
 
 FORMAT = 3
@@ -36,10 +37,14 @@ class StoredInput:
     keep: tuple[Pattern, ...]
     validate: Validation
     ignore: tuple[str, ...] = ()
+    passwords: tuple[str, ...] = ()
+    """What is masked in it beside the values of its Secrets."""
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
         options = plan.options
+        masker = Masker(passwords=options.passwords)  # one that no object holds, such as a registry's, is not stored
+        others = (each.body for each in plan.manifests if not kinds.of(each.body).secret)
         return cls(
             manifests=plan.manifests,
             namespace=plan.namespace,
@@ -47,11 +52,13 @@ class StoredInput:
             keep=options.keep,
             validate=options.validate,
             ignore=options.ignore,
+            passwords=tuple(dict.fromkeys(text for body in others for text in masker.quoted_in(body))),
         )
 
     def applied_to(self, options: Options) -> Options:
         """With the flags that this input was applied with. What `options` ignore is ignored too."""
         ignore = tuple(dict.fromkeys((*self.ignore, *options.ignore)))
+        options = replace(options, passwords=tuple(dict.fromkeys((*self.passwords, *options.passwords))))
         return replace(options, exact=self.exact, keep=self.keep, validate=self.validate, ignore=ignore)
 
     @cached_property
@@ -69,7 +76,7 @@ class StoredInput:
     @cached_property
     def digest(self) -> str | None:
         """None if it holds a Secret, since whoever may read the record could then test a guess at a value."""
-        if any(kinds.of(each.body).secret for each in self.manifests):
+        if any(kinds.is_meant_as_secret(each.body) for each in self.manifests):
             return None
         return _digest([*(each.body for each in sorted(self.placed, key=lambda each: each.ref)), *self.ignore])
 
@@ -119,6 +126,7 @@ def pack(stored: StoredInput) -> list[bytes]:
         ],
         "validate": stored.validate,
         "ignore": stored.ignore,
+        **({"passwords": stored.passwords} if stored.passwords else {}),
         "objects": [
             {"source": each.source, "body": each.body} | ({"template": each.template} if each.template else {})
             for each in stored.manifests
@@ -146,6 +154,7 @@ def unpack(parts: Sequence[bytes]) -> StoredInput:
             exact=value("exact", bool),
             keep=tuple(tuple(map(_step, steps)) for steps in value("keep", list[list[Any]])),
             validate=Validation(document["validate"]),
+            passwords=tuple(typed.read(list[str], document.get("passwords", []), '"passwords"')),
             ignore=tuple(
                 Rule.parse(each).text for each in typed.read(list[str], document.get("ignore", []), '"ignore"')
             ),

@@ -48,6 +48,12 @@ def is_custom(group: str) -> bool:
     return "." in group and group not in BUILT_IN_GROUPS
 
 
+def is_meant_as_secret(body: Body) -> bool:
+    """Whether it is a Secret, or would be one but for a slip such as `kind: secret` or `apiVersion: core/v1`."""
+    group, kind = group_kind(body)
+    return not is_custom(group) and (kind.lower() in ("secret", "secrets") or "stringData" in body)
+
+
 def is_list(document: Any) -> bool:
     """Whether a document is a List of other objects. A custom `AllowList` may have `items` too, but it has a name."""
     kind = dig(document, "kind")
