@@ -23,6 +23,8 @@ from kapplyx.core.model import Body, Manifest
 from kapplyx.core.paths import dig, without
 from kapplyx.core.pool import Background
 from kapplyx.manifests.chart import Chart
+from kapplyx.rules.masking.chart_values import passwords_given
+from kapplyx.rules.masking.redact import Masker
 from kapplyx.yamlio.documents import Reader
 
 _REDIRECTS = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DEBUG")
@@ -66,6 +68,7 @@ class Helm:
         self._identity = [f"--kube-as-user={as_user}"] if as_user else []
         self._identity += [f"--kube-as-group={group}" for group in as_groups]
         self._piped = {each: data for each in chart.arguments if (data := _read_if_piped(each)) is not None}
+        self.passwords = passwords_given([f"={chart.reference}", *chart.arguments], self._content)
 
     def render(self, cluster: Cluster, release: Release, *, lookups: bool) -> bytes:
         """Raises InputError with Helm's own message. It prints every hook, whatever the flags say."""
@@ -115,6 +118,12 @@ class Helm:
             return f"{dig(about, 'name')} {dig(about, 'version')}"
         return ""
 
+    def _content(self, name: str) -> bytes:
+        """What a file of values holds, or nothing if only Helm can read it."""
+        with suppress(OSError, ValueError):
+            return self._piped.get(f"--values={name}") or (Path(name).read_bytes() if Path(name).is_file() else b"")
+        return b""
+
     def _run(self, arguments: Sequence[str], variables: Mapping[str, str], deadline: Deadline) -> bytes:
         kept = {name: value for name, value in os.environ.items() if not name.startswith(_REDIRECTS)}
         with ExitStack() as stack:
@@ -133,7 +142,9 @@ class Helm:
         said = ran.stderr.decode(errors="replace").strip()
         said = said[max(said.find("Error: "), 0) :] or f"exit code {ran.returncode}"
         said += "\n--chart needs Helm 3.17 or later" if "unknown flag: --take-ownership" in said else ""
-        problem = Problem(f"helm failed: {said}", Source(self.chart.source))
+        problem = Problem(
+            f"helm failed: {Masker(passwords=self.passwords).long_values(said)}", Source(self.chart.source)
+        )
         raise (LookupForbidden if _FORBIDDEN.search(said) else InputError)([problem])
 
     @contextmanager

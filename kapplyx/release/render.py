@@ -72,7 +72,7 @@ class ChartInput:
             options = replace(
                 options, note=", ".join(filter(None, (about.result(), options.note)))[:LONGEST_NOTE] or None
             )
-        options = replace(options, chart_values=self._values)
+        options = replace(options, chart_values=self._values, passwords=self._helm.passwords)
         plan = build_plan(cluster, manifests, options, emit, look_up_kinds(cluster, manifests, resources))
 
         def twice() -> Sequence[Manifest]:

@@ -239,3 +239,13 @@ def test_a_pipe_does_not_replace_a_generated_value(kx, helm, tmp_path):
         file.write_text("Pulled: example.com/wiki:2.1.0\nDigest: sha256:00\n" + helm("template", "wiki", FOLDER))
         ran = kx.apply("-f", file, code=code)
     assert "secret/login: this would replace password" in ran.err
+
+
+def test_a_password_among_the_values_is_masked_in_helms_errors_in_diffs_and_in_the_history(kx):
+    given = ("--set-value", "auth.token=planted-value")
+    failing = extra(o.config_map(data={"a": "{{ fail (print `too weak: ` .Values.auth.token) }}"}))
+    assert "too weak: ***" in kx.apply(*CHART, *given, failing, code=2).err
+    quoting = extra(o.config_map(data={"a": "Bearer {{ .Values.auth.token }}"}))
+    assert "Bearer ***" in kx.diff(*CHART, *given, quoting).out
+    kx.apply(*CHART, *given, quoting)
+    assert "Bearer ***" in kx("show", *SET).out
