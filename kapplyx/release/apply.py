@@ -25,6 +25,7 @@ from kapplyx.release.steps.record import prepare_record
 from kapplyx.release.steps.undo import undo
 from kapplyx.release.waiting.confirm import confirm_verdict, confirm_workloads
 from kapplyx.release.waiting.wait import wait_until_ready
+from kapplyx.rules.masking.masked_input import refuse_masked
 
 if TYPE_CHECKING:
     from kapplyx.release.render import ChartInput
@@ -45,6 +46,7 @@ def apply(
 
     A fatal error is raised after `Finished` has told what was done.
     """
+    refuse_masked(manifests)
     sessions = Sessions(cluster, options, emit)
     while True:
         with sessions.next() as session:  # ends early if `acquire` finds that another run has had the set meanwhile

@@ -11,6 +11,7 @@ from kapplyx.core.options import Options
 from kapplyx.manifests.incomplete import with_incomplete_input
 from kapplyx.manifests.loading import Loaded, load_sources
 from kapplyx.manifests.sources import Input, file_names
+from kapplyx.rules.masking.masked_input import refuse_masked
 
 _Signature = list[tuple[str, int, int, int]]
 
@@ -61,7 +62,9 @@ class FollowedInput:
         self._emit(Note("The last good input stays in force, and nothing is pruned."))
 
     def _load(self) -> Loaded:
-        return load_sources(self._given, lambda problem: self._emit(Warn(str(problem))))
+        loaded = load_sources(self._given, lambda problem: self._emit(Warn(str(problem))))
+        refuse_masked(loaded.manifests)
+        return loaded
 
     def _check_none_emptied(self, occupied: set[str]) -> None:
         """A file that is there but has lost all its objects is most likely a write that failed."""

@@ -25,7 +25,7 @@ def test_show_is_masked_beyond_use_unless_asked(kube, proxy, kx, two_revisions, 
     for output in ("yaml", "json"):
         file.write_text(shown := kx("show", *SET, "--revision", 1, "-o", output).out)
         assert "app:1" in shown and "password-" not in shown and "stringData" not in shown
-        assert kx("apply", "-f", file, *SET, "--atomic", code=None).code in (2, 3)
+        assert kx("apply", "-f", file, *SET, code=2).err.count("--show-secrets") == 1
     file.write_text(kx("show", *SET, "--show-secrets").out)
     kx.diff("-f", file, *SET, code=0)
     assert not proxy.writes()
