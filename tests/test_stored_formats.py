@@ -215,3 +215,34 @@ def test_format_4_is_written_and_read(kube, kx):
     assert kx.apply("-f", golden / "input.yaml", *where).json["summary"] == {"unchanged": 3}
     kube.kubectl("delete", "statefulset/db", "-n", "golden-4")
     assert kx.apply(o.config_map(), *where).actions["Secret/login"] == "skipped"
+
+
+def with_pin(pin):
+    job = o.job(suspend=True)
+    job["spec"]["template"]["spec"]["containers"][0]["args"] = [f"--pin={pin}"]
+    return o.generated(o.make("v1", "Secret", "pin", stringData={"pin": pin})), o.generated(job)
+
+
+def test_a_generated_name_covers_no_secret_value_and_a_new_value_makes_a_new_incarnation(kube, kx):
+    def applied(*objects):
+        return [(each["name"], each["action"]) for each in kx.apply(*objects).results]
+
+    assert applied(*with_pin("first-pin")) == [("pin-92b4e1932c-1", "created"), ("migrate-f3577c4baf-1", "created")]
+    assert kube.get(o.job("migrate-f3577c4baf-1"))["metadata"]["annotations"]["kapplyx/content"] == "5e08d923cb"
+    assert applied(*with_pin("first-pin")) == [("pin-92b4e1932c-1", "unchanged"), ("migrate-f3577c4baf-1", "unchanged")]
+    assert applied(with_pin("first-pin")[1]) == [("migrate-f3577c4baf-1", "unchanged")]
+    assert "5e08d923cb" not in kx.diff(*with_pin("first-pin"), "--rerun").out
+    assert applied(*with_pin("other-pin")) == [("pin-92b4e1932c-2", "created"), ("migrate-f3577c4baf-2", "created")]
+
+
+def test_a_name_that_covers_a_secret_value_is_still_recognised(kube, kx):
+    names = ["pin-2f666cead3-1", "migrate-5e08d923cb-1"]
+    for body, name in zip(with_pin("first-pin"), names, strict=True):
+        kube.create(
+            o.edited(body, {"metadata": {"name": name, "annotations": {"kapplyx/incarnation": "1"}}}), by="kapplyx"
+        )
+    assert [each["name"] for each in kx.apply(*with_pin("first-pin")).results] == names
+    assert [each["name"] for each in kx.apply(*with_pin("other-pin")).results] == [
+        "pin-92b4e1932c-2",
+        "migrate-f3577c4baf-2",
+    ]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
+from kapplyx.cluster.request import JSON
 from kapplyx.core.errors import (
     ApiError,
     Cancelled,
@@ -22,9 +23,9 @@ from kapplyx.core.errors import (
     Source,
 )
 from kapplyx.core.events import Emit, Warn
-from kapplyx.core.model import INCARNATION, Body, Collection, Manifest, Ref, Resource, Target
+from kapplyx.core.model import CONTENT, INCARNATION, Body, Collection, Manifest, Ref, Resource, Target
 from kapplyx.core.options import Hooks, Mode, Options
-from kapplyx.core.paths import dig, with_value, without
+from kapplyx.core.paths import annotation, dig, with_value, without
 from kapplyx.core.plan import Plan, Policy, Step, Unplanned
 from kapplyx.manifests.checks import distinct
 from kapplyx.release.sets.applyset import ApplySet
@@ -35,6 +36,7 @@ from kapplyx.rules.fields.normalize import prepare, without_nulls
 from kapplyx.rules.formats import generated_names
 from kapplyx.rules.formats.stored_input import StoredInput
 from kapplyx.rules.kinds import CONFIG_MAP, CRD, NAMESPACE, NAMESPACES, SECRET
+from kapplyx.rules.masking.redact import Masker
 from kapplyx.rules.ordering import hooks, order, waves
 
 
@@ -72,7 +74,8 @@ def build_plan(
     options = replace(options, set_namespace=options.set_namespace or cluster.namespace)
     steps, unknown = _addressed(cluster, manifests, served or look_up_kinds(cluster, manifests), options, emit)
     applyset = ApplySet.of(cluster, options)
-    steps, nameless = _named(cluster, steps, applyset.id if applyset else None, options, emit)
+    masker = Masker.of(manifests, options.passwords)
+    steps, nameless = _named(cluster, steps, masker, applyset.id if applyset else None, options, emit)
     due = tuple(step for step in steps if step.hook)
     steps = [step for step in steps if not step.hook]
     if applyset:
@@ -235,13 +238,13 @@ def _step(manifest: Manifest, resource: Resource, options: Options) -> Step:
 
 
 def _named(
-    cluster: Cluster, steps: Sequence[Step], set_id: str | None, options: Options, emit: Emit
+    cluster: Cluster, steps: Sequence[Step], masker: Masker, set_id: str | None, options: Options, emit: Emit
 ) -> tuple[list[Step], list[Unplanned]]:
     """The steps, each with a name, less those whose earlier incarnations cannot be listed."""
 
     def read(collection: Collection) -> list[Body] | ApiError:
         try:
-            return cluster.items(collection, accept=METADATA)
+            return cluster.items(collection, accept=JSON if kinds.of(collection.resource).secret else METADATA)
         except ApiError as error:
             return [] if isinstance(error, NotFound) else error  # its CRD may be in this very input
 
@@ -257,14 +260,22 @@ def _named(
             error = Failure(f"cannot list its earlier incarnations: {items}")
             failed.append(Unplanned(each.target, each.source, error))
         else:
-            named.append(each if items is None else _name(each, items, set_id, options))
+            named.append(each if items is None else _name(each, items, masker, set_id, options))
     return named, failed
 
 
-def _name(step: Step, items: list[Body], set_id: str | None, options: Options) -> Step:
+def _name(step: Step, items: list[Body], masker: Masker, set_id: str | None, options: Options) -> Step:
     history = {found: item for item in items if (found := generated_names.incarnation_of(item, step.prefix or ""))}
-    current = generated_names.choose(step.body, list(history), set_id, rerun=options.rerun)
+    public = generated_names.without_secrets(step.body, masker)
+    is_same = generated_names.same_content(step.body, step.policy.ignore)
+    current = generated_names.choose(
+        public, list(history), set_id, rerun=options.rerun, is_same=lambda each: is_same(each, history[each])
+    )
     body = with_value(without_nulls(step.body), ("metadata", "name"), current.name)
+    live = next((item for each, item in history.items() if each.name == current.name), None)
+    # Whoever can read this annotation can read the values too, which is not so of a Secret in `kubectl describe`.
+    if annotation(live, CONTENT) if live else public is not step.body and not kinds.of(step.ref).secret:
+        body = with_value(body, ("metadata", "annotations", CONTENT), generated_names.content_hash(step.body))
     keep = options.keep_incarnations
     return replace(
         step,

@@ -1,14 +1,20 @@
-"""Names for `generateName` objects. They follow from content, so a retried create cannot make a duplicate."""
+"""Names for `generateName` objects. They follow from content, so a retried create cannot make a duplicate.
 
+A name is printed, and so follows from no Secret's value: whoever saw it could test a guess. Whether such a value has
+changed is told from the live object.
+"""
+
+import base64
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from kapplyx.core.model import DIGEST, INCARNATION, PART_OF, Body, Ref
-from kapplyx.core.paths import annotation, label, without
+from kapplyx.core.model import CONTENT, DIGEST, INCARNATION, PART_OF, Body, Ref
+from kapplyx.core.paths import Pattern, annotation, covers, dig, label, without
 from kapplyx.rules import kinds
+from kapplyx.rules.masking.redact import MASK, Masker, masked
 
 # Not content: where the object is, and what we add to it.
 _OURS = (
@@ -16,6 +22,7 @@ _OURS = (
     ("metadata", "namespace"),
     ("metadata", "annotations", DIGEST),
     ("metadata", "annotations", INCARNATION),
+    ("metadata", "annotations", CONTENT),
     ("metadata", "labels", PART_OF),
 )
 
@@ -37,6 +44,41 @@ def content_hash(body: Body) -> str:
     return hashlib.sha256(json.dumps(body, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:10]
 
 
+def without_secrets(body: Body, masker: Masker) -> Body:
+    """What a name follows from. `masker` is that of the whole input."""
+    if not kinds.of(body).secret:
+        return masker.in_fields(body) if masker.quoted_in(body) else body
+    data = body.get("data")
+    return masked(body) | ({"data": {key: value and MASK for key, value in data.items()}} if data else {})
+
+
+def same_content(body: Body, ignored: Sequence[Pattern] = ()) -> Callable[[Incarnation, Body], bool]:
+    """A test of whether a live incarnation was made from this manifest. Of a Secret it needs the whole object."""
+    content = content_hash(body)
+    unvalued = content_hash(without_secrets(body, Masker())) if kinds.of(body).secret else None
+
+    def has_value(live: Body, key: str, value: str | None) -> bool:
+        if not value or any(covers(each, ("data", key)) for each in ignored):
+            return True
+        return _bytes(dig(live, "data", key) or "") == _bytes(value)
+
+    def test(incarnation: Incarnation, live: Body) -> bool:
+        if unvalued and incarnation.has_content(unvalued):
+            return all(has_value(live, *each) for each in (body.get("data") or {}).items())
+        recorded = annotation(live, CONTENT)
+        return recorded == content if recorded else incarnation.has_content(content)
+
+    return test
+
+
+def _bytes(encoded: str) -> bytes | str:
+    """The server takes base64 in several lines, and returns it in one."""
+    try:
+        return base64.b64decode(encoded)
+    except ValueError:
+        return encoded
+
+
 def incarnation_name(body: Body, number: int) -> str:
     suffix = f"{content_hash(body)}-{number}"
     return f"{body['metadata']['generateName'][: kinds.of(body).longest_name - len(suffix)]}{suffix}"
@@ -56,16 +98,24 @@ def lineage_of(live: Body) -> Ref:
     return Ref.of(live)._replace(name=prefix) if prefix else Ref.of(live)
 
 
-def choose(body: Body, existing: Sequence[Incarnation], set_id: str | None, *, rerun: bool = False) -> Incarnation:
+def choose(
+    body: Body,
+    existing: Sequence[Incarnation],
+    set_id: str | None,
+    *,
+    rerun: bool = False,
+    is_same: Callable[[Incarnation], bool] | None = None,
+) -> Incarnation:
     """The incarnation that stands for this manifest: the newest if it has this content, or else the next.
 
-    A set counts its own and those of no set. Without a set, all count.
+    A set counts its own and those of no set. Without a set, all count. `is_same` tells which have this content,
+    where their names do not.
     """
     content = content_hash(body)
     ours = [each for each in existing if set_id is None or each.set_id in (None, set_id)]
     sequences = [ours, *([each for each in existing if each.set_id == other] for other in _other_sets(existing, ours))]
     for newest in (_newest(sequence) for sequence in sequences if sequence and not rerun):
-        if newest.has_content(content):
+        if is_same(newest) if is_same else newest.has_content(content):
             if set_id in (None, newest.set_id):
                 return newest
             # Adopted, it has to come after everything that the set already has.
