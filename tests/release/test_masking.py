@@ -84,7 +84,7 @@ def release(password):
     return o.make("v1", "Secret", "login", stringData={"username": "shopkeeper", "password": password}), url
 
 
-def test_both_passwords_of_a_rotation_are_masked_in_diffs_and_in_the_history(kx):
+def test_both_passwords_of_a_rotation_are_masked_in_diffs_and_in_the_history(kube, kx):
     kx.apply(*release("planted-one"), *SET)
     moved = release("planted-two")[0], o.config_map(data={"from": "the Secret"})
     said = [kx.diff(*each, *SET).out for each in (release("planted-two"), moved)]
@@ -113,7 +113,7 @@ def test_a_plan_holds_no_quoted_value_and_notices_an_edit_behind_the_mask(kube, 
     assert kx.apply(*new, "--plan", plan).json["summary"] == {"replaced": 2}
 
 
-def test_a_plan_of_version_1_applies_with_its_plain_values_and_its_generated_names(kx):
+def test_a_plan_of_version_1_applies_with_its_plain_values_and_its_generated_names(kube, kx):
     kx.apply(*release("planted-one"))
     items = [*release("planted-two"), o.generated(o.config_map("made", data={"a": "planted-two"}))]
     (file := kx.folder / "input.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
@@ -138,7 +138,7 @@ def test_what_show_has_masked_is_refused_before_any_write(proxy, kx, kind):
 
 
 @pytest.mark.parametrize(("version", "kind"), [("v1", "secret"), ("core/v1", "Secret")])
-def test_a_document_that_was_meant_as_a_secret_is_masked_as_one(kx, version, kind):
+def test_a_document_that_was_meant_as_a_secret_is_masked_as_one(kube, kx, version, kind):
     kx.apply(o.config_map(), *SET)
     meant = o.make(version, kind, "login", stringData={"password": VALUE})
     said = kx.apply(meant, release(VALUE)[1], *SET, code=3).out
