@@ -105,7 +105,7 @@ _KEYS = {
     RESTART_ON_CHANGE: _Key(_is_boolean),
     SIMULATE: _Key(lambda value: value == "crash", '"crash"', on_pod_template=True),
     PAUSED: _Key(_is_boolean, only_warns=True),
-    "kapplyx/prune": _Key(lambda value: any(_is_boolean(each.strip()) for each in value.split(",")), only_warns=True),
+    "kapplyx/prune": _Key(lambda value: any(_is_boolean(each.strip()) for each in value.split(","))),
     "kapplyx/recreate": _Key(lambda value: value == "true" or value.lower() == "false", only_warns=True),
 }
 

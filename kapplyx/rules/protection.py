@@ -4,8 +4,8 @@ from kapplyx.core.model import Body
 from kapplyx.core.paths import annotation, label
 
 _FLUX = "kustomize.toolkit.fluxcd.io/prune"
+_OURS = "kapplyx/prune"
 _MARKS = {
-    "kapplyx/prune": {"false"},
     "helm.sh/resource-policy": {"keep"},
     "argocd.argoproj.io/sync-options": {"prune=false", "prune=confirm", "delete=false", "delete=confirm"},
     _FLUX: {"disabled"},
@@ -23,6 +23,8 @@ def keep_marks(body: Body) -> dict[tuple[str, str, str], str]:
         for part in (annotation(body, key) or "").split(",")[::-1]
         if part.strip().lower() in marks
     }
+    if (ours := (annotation(body, _OURS) or "").strip()).lower() not in ("", "true"):  # "no" is meant as "false"
+        found = {("metadata", "annotations", _OURS): ours, **found}
     if (label(body, _FLUX) or "").lower() in _MARKS[_FLUX]:  # Flux takes a label too
         found["metadata", "labels", _FLUX] = "disabled"
     return found

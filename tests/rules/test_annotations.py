@@ -79,7 +79,7 @@ def test_a_value_that_is_not_understood_is_an_error(body):
 @pytest.mark.parametrize(
     ("body", "text"),
     [
-        (widget("prune", "never"), "is ignored"),
+        (widget("paused", "never"), "is ignored"),
         (widget("recreate", "True"), "is ignored"),
         (widget("paused", "yes"), "is ignored"),
         (widget("readywhen", "a=b"), "the nearest is kapplyx/ready-when"),
@@ -115,6 +115,6 @@ def test_loading_gives_the_file_and_line(tmp_path):
     file.write_text(MANIFEST.format("kapplyx/wait: never"))
     with pytest.raises(InputError, match=r"a\.yaml:6: kapplyx/wait"):
         load_manifests(file)
-    file.write_text(MANIFEST.format("kapplyx/prune: never"))
-    with pytest.warns(Warning, match=r"a\.yaml:6: kapplyx/prune"):
+    file.write_text(MANIFEST.format("kapplyx/paused: never"))
+    with pytest.warns(Warning, match=r"a\.yaml:6: kapplyx/paused"):
         assert load_manifests(file)

@@ -11,6 +11,7 @@ FLUX = "kustomize.toolkit.fluxcd.io/prune"
     ("key", "value", "protected"),
     [
         ("kapplyx/prune", "False", True),
+        ("kapplyx/prune", "never", True),
         ("kapplyx/prune", "true", False),
         ("helm.sh/resource-policy", " Keep", True),
         (ARGO, "ServerSideApply=true, Prune=false", True),

@@ -1,7 +1,7 @@
 """How the create-only mark and the keep marks of a live object follow its manifest.
 
 A live mark ends only if the object's last stored manifest had it and the new one does not. Field managers cannot tell
-a mark that we wrote from one that was set by hand, because joining a set makes a person's fields ours.
+here whether we wrote a mark, because joining a set makes a person's create-only mark ours.
 """
 
 from functools import reduce
