@@ -202,6 +202,10 @@ class Builder:
             return event.value if event.style else scalars.resolve(event.value)
         tag = str(event.tag)
         if tag.startswith("!") and tag != "!":
+            if not (event.value or event.style):  # such as a password, of which nothing would be left
+                raise Malformed(
+                    "this is read as a tag with no value; quote a value that starts with !", event.start_mark.line
+                )
             self.warnings.append(("an unknown tag is ignored; quote a value that starts with !", event.start_mark.line))
         try:
             return scalars.tagged(event.value, tag)

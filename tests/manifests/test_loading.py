@@ -276,3 +276,12 @@ def test_fuzz_finds_no_other_exception(read):
         with suppress(InputError):
             accepted += bool(read(data[: rng.choice([None, None, rng.randrange(len(data))])]))
     assert accepted > 100
+
+
+def test_a_value_that_is_read_as_a_tag_is_refused_and_not_quoted(tmp_path):
+    (file := tmp_path / "a.yaml").write_text(
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nstringData:\n  a: !hunter2\n"
+    )
+    with pytest.raises(InputError, match=r"a\.yaml:5: .*quote a value that starts with !") as raised:
+        load(Input(files=(str(file),)), print)
+    assert "hunter2" not in str(raised.value)
