@@ -17,7 +17,7 @@ STABLE_FOR = 10.0
 MOST_HISTORY = 200
 LONGEST_NOTE = 250
 
-_SET_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_SET_NAME = re.compile(r"(?=.{1,63}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 _KIND_AND_NAME = re.compile(r"[A-Za-z][\w.-]*(/[^/\s,]+){1,2}")
 
@@ -145,7 +145,7 @@ class Options:
             )
         if self.set_name is not None and not _SET_NAME.fullmatch(self.set_name):
             raise InputError(
-                f"{self.set_name!r} is not a set name: at most 63 lower-case letters, digits and inner '-'"
+                f"{self.set_name!r} is not a set name: at most 63 lower-case letters, digits, and inner '-' and '.'"
             )
         for flag, used in (("--prune", self.prune), ("--adopt", self.adopt)):
             if used and not self.set_name:
