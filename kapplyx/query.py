@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, TABLE, Cluster
-from kapplyx.cluster.request import JSON, Request, resource_path
+from kapplyx.cluster.request import JSON, Request, object_path
 from kapplyx.cluster.watch import follow
 from kapplyx.core.errors import ApiError, Failure, InputError
 from kapplyx.core.events import Emit, Note, Warn
@@ -183,7 +183,7 @@ def _pages(cluster: Cluster, target: Target, query: Query, accept: str, extra: B
     """Return the pages of a list. A named object is one page, read with a GET so that it needs no right to list."""
     if not target.name:
         return cluster.pages(target.collection, query.parameters | extra, accept=accept)
-    reply = cluster.send(Request("GET", resource_path(*target), extra, accept=TABLE if accept == TABLE else JSON))
+    reply = cluster.send(Request("GET", object_path(target), extra, accept=TABLE if accept == TABLE else JSON))
     return [reply | {"items": []} if accept == TABLE and "columnDefinitions" in reply else {"items": [reply]}]
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from kapplyx.cluster import kubeconfig as kubeconfigs
 from kapplyx.cluster.answers import is_list, is_object
-from kapplyx.cluster.request import JSON, Guard, Request, resource_path
+from kapplyx.cluster.request import JSON, Guard, Request, object_path, resource_path
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Forbidden, NotFound
 from kapplyx.core.model import MANAGER, Body, Collection, Target
@@ -69,7 +69,7 @@ class Cluster:
 
     def get(self, target: Target) -> Body | None:
         try:
-            return self.send(Request("GET", resource_path(*target), expects=is_object))
+            return self.send(Request("GET", object_path(target), expects=is_object))
         except NotFound:
             return None
 
@@ -100,9 +100,7 @@ class Cluster:
         """PUT the object. The server refuses if the body's uid or resourceVersion is not that of the live object."""
         moved = None if dry_run else lambda: self._version(target) != body["metadata"]["resourceVersion"]
         return self.send(
-            Request(
-                "PUT", resource_path(*target), _writing(dry_run, validation), body, JSON, warnings, moved, is_object
-            )
+            Request("PUT", object_path(target), _writing(dry_run, validation), body, JSON, warnings, moved, is_object)
         )
 
     def delete(self, target: Target, uid: str, *, version: str | None = None, dry_run: bool = False) -> None:
@@ -113,7 +111,7 @@ class Cluster:
             "dryRun": ["All"] if dry_run else [],
         }
         with suppress(NotFound):
-            self.send(Request("DELETE", resource_path(*target), body=options))
+            self.send(Request("DELETE", object_path(target), body=options))
 
     def pages(
         self,
@@ -158,7 +156,7 @@ class Cluster:
             "follow": follow and "true",
             "tailLines": tail,
         }
-        request = Request("GET", f"{resource_path(*pod)}/log", query, accept="*/*", plain=True)
+        request = Request("GET", f"{object_path(Target(*pod))}/log", query, accept="*/*", plain=True)
         return self._transport.stream(request, self.deadline, silence=_LOG_SILENCE)
 
     def _version(self, target: Target) -> str | None:

@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 
 from kapplyx.cluster.answers import is_typed
 from kapplyx.core.deadline import Deadline
-from kapplyx.core.model import Body, Resource
+from kapplyx.core.model import Body, Resource, Target
 
 JSON = "application/json"
 
@@ -59,10 +59,13 @@ def group_path(api_version: str) -> str:
     return f"/apis/{quote(api_version)}" if "/" in api_version else f"/api/{quote(api_version)}"
 
 
-def resource_path(resource: Resource, namespace: str, name: str = "") -> str:
+def resource_path(resource: Resource, namespace: str) -> str:
     scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and resource.namespaced else ""
-    path = f"{group_path(resource.api_version)}{scope}/{quote(resource.plural, safe='')}"
-    return f"{path}/{quote(name, safe=':')}" if name else path
+    return f"{group_path(resource.api_version)}{scope}/{quote(resource.plural, safe='')}"
+
+
+def object_path(target: Target) -> str:
+    return f"{resource_path(*target.collection)}/{quote(target.name, safe=':')}"
 
 
 def by_name(name: str) -> dict[str, object]:

@@ -100,6 +100,8 @@ class Target(NamedTuple):
     resource: Resource
     namespace: str
     name: str
+    nth: int = 0
+    """For a hook: how many other manifests of the input have its address. Each has an outcome of its own."""
 
     @classmethod
     def of(cls, resource: Resource, body: Body) -> Self:

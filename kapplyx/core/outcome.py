@@ -167,7 +167,9 @@ class Outcomes:
     def add(self, outcomes: Iterable[Outcome]) -> None:
         """They are taken one by one, so those that a step yielded before it raised are not lost."""
         for outcome in outcomes:
-            self._by_target[outcome.target] = self._by_ref[outcome.ref] = outcome
+            self._by_target[outcome.target] = outcome
+            if outcome.target.nth <= self._by_ref.get(outcome.ref, outcome).target.nth:
+                self._by_ref[outcome.ref] = outcome
 
     def adding(self, outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
         """Add each outcome as it passes by."""

@@ -10,6 +10,7 @@ from kapplyx.core.paths import dig, format_path, with_value, without
 from kapplyx.core.values import same
 from kapplyx.rules import kinds
 from kapplyx.rules.annotations import Finding
+from kapplyx.rules.ordering.hooks import hook_of
 from kapplyx.rules.unchecked import mapping
 from kapplyx.yamlio.documents import UNRENDERED
 
@@ -126,10 +127,14 @@ def _strings(body: Body, path: tuple[str, ...]) -> Iterator[Finding]:
 def distinct(
     placed: Iterable[tuple[Ref, Manifest]], fail: Callable[[Problem], None], warn: Callable[[Problem], None]
 ) -> list[Manifest]:
-    """Drop duplicate objects. Identical ones, which Helm charts do render, are a warning; others are an error."""
-    first: dict[tuple[Ref, bool], Manifest] = {}
+    """Drop duplicate objects. Identical ones, which Helm charts do render, are a warning; others are an error.
+
+    A hook may share its name with any other manifest, since each is created in its own turn.
+    """
+    first: dict[tuple[Ref, bool, str | None], Manifest] = {}
     for ref, manifest in placed:
-        earlier = first.setdefault((ref, manifest.generated), manifest)
+        content = repr(without(manifest.body, ("metadata", "namespace"))) if hook_of(manifest.body) else None
+        earlier = first.setdefault((ref, manifest.generated, content), manifest)
         if earlier is manifest:
             continue
         if same(*(without(each.body, ("metadata", "namespace")) for each in (earlier, manifest))):

@@ -142,7 +142,11 @@ def _addressed(
     placed = distinct(((each.ref, each) for each in placed), problems.append, lambda w: emit(Warn(str(w))))
     if problems:
         raise InputError(problems)
-    return [_step(each, resources[each.body["apiVersion"], each.body["kind"]], options) for each in placed], unknown
+    steps = [
+        _step(each, resources[each.body["apiVersion"], each.body["kind"]], options, nth)
+        for (_, nth), each in hooks.numbered(placed).items()
+    ]
+    return steps, unknown
 
 
 def look_up_kinds(cluster: Cluster, manifests: Sequence[Manifest], known: Sequence[Resource] = ()) -> Served:
@@ -197,7 +201,7 @@ def _place(manifest: Manifest, resource: Resource, default_namespace: str) -> Ma
     return Manifest(body, manifest.source)
 
 
-def _step(manifest: Manifest, resource: Resource, options: Options) -> Step:
+def _step(manifest: Manifest, resource: Resource, options: Options, nth: int = 0) -> Step:
     ref = manifest.ref
     # A generated name is stored data, and covers the nulls too, so there they stay until `_name` has chosen it.
     body = manifest.body if manifest.generated else without_nulls(manifest.body)
@@ -206,7 +210,7 @@ def _step(manifest: Manifest, resource: Resource, options: Options) -> Step:
     ignore = tuple(ignored.as_sent(each, ref) for each in (*paths.values(), *flagged))
     body, keep = prepare(restart.stamped(body, "") if restart.is_wanted(body) else body, (*options.keep, *ignore))
     unmatched = [text for text, each in paths.items() if ignored.matches_nothing(ignored.as_sent(each, ref), body)]
-    target = Target(resource, ref.namespace, ref.name)
+    target = Target(resource, ref.namespace, ref.name, nth)
     policy = Policy(
         keep=keep,
         ignore=ignore,

@@ -119,7 +119,7 @@ def _plan_some(session: SetSession, revision: Revision, only: Sequence[str], opt
     chosen = {each.ref: each for word in only for each in _named(word, target, catalog, revision)}
     for ref in (ref for ref, each in chosen.items() if latest.find(ref) == each.body):
         emit(Note(f"The manifest of {ref} is the same in the latest revision; --to chooses an older one"))
-    manifests = list(({each.ref: each for each in latest.placed} | chosen).values())
+    manifests = list((hooks.numbered(latest.placed) | {(ref, 0): each for ref, each in chosen.items()}).values())
     flagged = ((ref, rule) for ref, rule in flagged_rules(session.cluster, target) if rule.text not in latest.ignore)
     ignore = (*options.ignore, *(rule_for(ref, rule.path) for ref, rule in flagged if ref in chosen))
     masker = Masker.of(target.placed, target.passwords)  # the Secrets of that time may not come back with the objects

@@ -94,7 +94,7 @@ class Run:
         listed = [(step.hook, step) for step in plan.hooks if step.hook and self.options.hooks == Hooks.RUN]
         if hooks.own_event(self.options):
             listed = [(hook, step) for hook, step in listed if hook.events]
-        listed.sort(key=lambda each: (each[0].weight, each[1].target.name))
+        listed.sort(key=lambda each: hooks.place_in_order(each[1]))
         self.results.expect(_not_due(step) for hook, step in listed if hook.is_pre)
         self.results.expect([*(Outcome.skipped(step, CUT_SHORT) for step in plan.steps), *failed])
         self.results.expect(_not_due(step) for hook, step in listed if not hook.is_pre)

@@ -21,6 +21,7 @@ from kapplyx.rules.fields.normalize import fold_string_data
 from kapplyx.rules.formats.revisions import Revision, key
 from kapplyx.rules.formats.stored_input import StoredInput
 from kapplyx.rules.masking.redact import LASTING_MASK, Masker, masked
+from kapplyx.rules.ordering import hooks
 
 
 def show(cluster: Cluster, options: Options, number: int | None, emit: Emit) -> list[Manifest]:
@@ -70,7 +71,7 @@ def between(cluster: Cluster, options: Options, first: int, second: int | None, 
         )
     )
     inputs = [history.input_of(revision) for revision in (old, new)]
-    before, after = ({each.ref: each for each in _readable(stored)} for stored in inputs)
+    before, after = (hooks.numbered(_readable(stored)) for stored in inputs)
     masker = Masker.of([*before.values(), *after.values()], [each for stored in inputs for each in stored.passwords])
     later = [each for each in history.listed if old.revision < each.revision <= new.revision]
     results = (

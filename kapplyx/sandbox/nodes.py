@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from kapplyx.cluster.client import Cluster
-from kapplyx.cluster.request import Request, resource_path
+from kapplyx.cluster.request import Request, object_path, resource_path
 from kapplyx.cluster.watch import follow, in_background
 from kapplyx.core.errors import ApiError, ClusterError
 from kapplyx.core.events import ignore
@@ -57,10 +57,10 @@ class Nodes:
         ready = {"type": "Ready", "status": "True", "reason": "Simulated"}
         body = target.stub() | {"metadata": {"name": name, "labels": labels}, "status": {"conditions": [ready]}}
         self._send("POST", resource_path(kinds.NODES, ""), body)
-        self._send("PUT", resource_path(*target), body)  # admission has tainted it as not ready
+        self._send("PUT", object_path(target), body)  # admission has tainted it as not ready
 
     def _run_pod(self, target: Target, pod: Body) -> None:
-        path, node = resource_path(*target), pod["spec"].get("nodeName")
+        path, node = object_path(target), pod["spec"].get("nodeName")
         uid = pod["metadata"]["uid"]
         if not node:
             node = required_node(pod) or self._names[zlib.crc32(uid.encode()) % len(self._names)]
@@ -99,7 +99,7 @@ class Nodes:
         if not status.service(service).ready:
             ingress = [{"hostname": f"{target.name}.{target.namespace}.invalid"}]
             self._send(
-                "PUT", f"{resource_path(*target)}/status", {**service, "status": {"loadBalancer": {"ingress": ingress}}}
+                "PUT", f"{object_path(target)}/status", {**service, "status": {"loadBalancer": {"ingress": ingress}}}
             )
 
     def _send(self, method: str, path: str, body: Body) -> None:

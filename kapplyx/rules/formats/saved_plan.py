@@ -17,6 +17,7 @@ from kapplyx.rules import kinds
 from kapplyx.rules.fields.known_at_apply import NAME, UNKNOWN, blanked
 from kapplyx.rules.formats import plan_v1, typed
 from kapplyx.rules.masking.redact import MASK
+from kapplyx.rules.ordering.hooks import numbered
 
 KIND = "kapplyx-plan"
 VERSION = 2
@@ -74,15 +75,15 @@ class SavedPlan:
 
 
 def by_name(manifests: Sequence[Manifest]) -> list[tuple[str, Manifest]]:
-    """An object whose name is known only at apply goes by its place among such."""
+    """Each manifest with its name in a plan. One whose name is known only at apply goes by its place among such."""
     places = count(1)
-    return [
-        (
-            (each.ref._replace(name=f"{UNKNOWN} {next(places)}") if NAME in each.known_at_apply else each.ref).in_full,
-            each,
-        )
-        for each in manifests
-    ]
+
+    def name(ref: Ref, nth: int, manifest: Manifest) -> str:
+        if NAME in manifest.known_at_apply:
+            return ref._replace(name=f"{UNKNOWN} {next(places)}").in_full
+        return f"{ref.in_full} ({nth + 1})" if nth else ref.in_full
+
+    return [(name(ref, nth, each), each) for (ref, nth), each in numbered(manifests).items()]
 
 
 def as_reviewed(manifests: Sequence[Manifest], saved: SavedPlan) -> list[Manifest]:
@@ -134,7 +135,7 @@ def masked_paths(results: Iterable[Result], intents: Mapping[str, Intent]) -> di
 def intents_of(results: Iterable[Result], manifests: Sequence[Manifest], salt: str, version: int) -> dict[str, Intent]:
     """The writes and deletes among results that are masked already, as that version of the file has them."""
     prefixes = [each.ref for each in manifests if each.generated and (kinds.of(each.ref).secret or each.known_at_apply)]
-    renamed = {each.source: name for name, each in by_name(manifests) if NAME in each.known_at_apply}
+    renamed = {each.source: name for name, each in by_name(manifests) if name != each.ref.in_full}
     found = {}
     for result in (each for each in results if each.action in WRITES):
         # A generated name is a fast hash of the content.

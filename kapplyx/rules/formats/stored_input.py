@@ -94,21 +94,27 @@ class StoredInput:
         bodies = [Ref.of(each) if kinds.of(each).secret else each for each in self.upgrade_hooks]
         return _digest(bodies) if bodies else None
 
-    def content(self, unused: Container[str]) -> dict[Ref, object]:
-        """What tells two inputs apart. Of an object whose `key` is in `unused`, that is only its create-only mark."""
+    def content(self, unused: Container[str]) -> dict[tuple[Ref, int], object]:
+        """What tells two inputs apart. Of an object whose `key` is in `unused`, that is only its create-only mark.
+
+        Tests do not, since they often have random names.
+        """
 
         def is_unused(ref: Ref) -> bool:
             return bool(unused) and (key(ref) in unused or key(ref._replace(namespace="")) in unused)
 
         return {
-            each.ref: annotations.is_on(each.body, annotations.CREATE_ONLY) if is_unused(each.ref) else each.body
-            for each in self.placed
+            name: annotations.is_on(each.body, annotations.CREATE_ONLY) if is_unused(each.ref) else each.body
+            for name, each in hooks.numbered(
+                each for each in self.placed if not hooks.is_only_a_test(each.body)
+            ).items()
         }
 
     @cached_property
     def _by_ref(self) -> dict[Ref, Body]:
         """A manifest does not show whether its kind has namespaces, so each is there with and without."""
-        return {ref: each.body for each in self.placed for ref in (each.ref, each.ref._replace(namespace=""))}
+        firsts = (each for (_, nth), each in hooks.numbered(self.placed).items() if not nth)
+        return {ref: each.body for each in firsts for ref in (each.ref, each.ref._replace(namespace=""))}
 
 
 def _digest(value: object) -> str:

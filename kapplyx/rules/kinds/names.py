@@ -44,3 +44,18 @@ SERVICES = Resource("", "v1", "Service", "services", True)
 STATEFUL_SETS = Resource("apps", "v1", "StatefulSet", "statefulsets", True)
 STORAGE_CLASSES = Resource(STORAGE, "v1", "StorageClass", "storageclasses", False)
 VOLUMES = Resource("", "v1", "PersistentVolume", "persistentvolumes", False)
+
+# The order in which Helm creates kinds, which it knows by name alone.
+_HELMS_ORDER = (
+    *("PriorityClass", "Namespace", "NetworkPolicy", "ResourceQuota", "LimitRange", "PodDisruptionBudget"),
+    *("ServiceAccount", "Secret", "ConfigMap", "StorageClass", "PersistentVolume", "PersistentVolumeClaim"),
+    *("CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Service", "DaemonSet"),
+    *("Pod", "ReplicationController", "ReplicaSet", "Deployment", "HorizontalPodAutoscaler", "StatefulSet", "Job"),
+    *("CronJob", "IngressClass", "Ingress", "APIService", "MutatingWebhookConfiguration"),
+    "ValidatingWebhookConfiguration",
+)
+
+
+def place_in_helms_order(kind: str) -> int:
+    """Kinds that Helm does not know come last."""
+    return _HELMS_ORDER.index(kind) if kind in _HELMS_ORDER else len(_HELMS_ORDER)

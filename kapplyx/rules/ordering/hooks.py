@@ -1,13 +1,15 @@
 """Helm's hook annotations, and those of Argo CD that say an object is not for an ordinary deploy."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from kapplyx.core.model import Body, Manifest
+from kapplyx.core.model import Body, Manifest, Ref
 from kapplyx.core.options import Options
 from kapplyx.core.paths import annotation
 from kapplyx.core.plan import Hook, Step
 from kapplyx.core.text import abridged
+from kapplyx.rules.kinds.names import place_in_helms_order
 
 HELM = "helm.sh/hook"
 INSTALL, UPGRADE, ROLLBACK, DELETE, TEST = "install", "upgrade", "rollback", "delete", "test"
@@ -69,9 +71,28 @@ def hook_of(body: Body, events: frozenset[str] = around(INSTALL, UPGRADE)) -> Ho
 
 
 def for_event(steps: Iterable[Step], event: str) -> list[Step]:
-    """In Helm's order: by weight, and then by name."""
-    due = [(step.hook.weight, step.target.name, step) for step in steps if step.hook and event in step.hook.events]
-    return [step for *_, step in sorted(due, key=lambda each: each[:2])]
+    """The hooks of one event, such as `pre-upgrade`, in the order in which they run."""
+    return sorted((step for step in steps if step.hook and event in step.hook.events), key=place_in_order)
+
+
+def place_in_order(step: Step) -> tuple[int, str, int, str]:
+    """Helm's order: by weight, then by name, and then by kind."""
+    assert step.hook
+    return step.hook.weight, step.target.name, place_in_helms_order(step.ref.kind), step.ref.kind
+
+
+def numbered(manifests: Iterable[Manifest]) -> dict[tuple[Ref, int], Manifest]:
+    """Each manifest by its object, and by how many others of that name come first. Hooks come last."""
+    given, seen = list(manifests), Counter[Ref]()
+    keys: dict[int, tuple[Ref, int]] = {}
+    for index in sorted(range(len(given)), key=lambda index: annotation(given[index].body, HELM) is not None):
+        keys[index] = (ref := given[index].ref, seen[ref])
+        seen[ref] += 1
+    return {keys[index]: each for index, each in enumerate(given)}
+
+
+def is_only_a_test(body: Body) -> bool:
+    return is_test(body) and not any(runs_for(body, event) for event in (INSTALL, UPGRADE, ROLLBACK, DELETE))
 
 
 def for_run(steps: Sequence[Step], event: str | None) -> list[Step]:
