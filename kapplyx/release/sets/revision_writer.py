@@ -22,6 +22,7 @@ from kapplyx.rules.formats import revisions, stored_input
 from kapplyx.rules.formats.generated_names import lineage_of
 from kapplyx.rules.formats.revisions import Revision, Status, key
 from kapplyx.rules.formats.stored_input import StoredInput
+from kapplyx.rules.ordering import hooks
 
 
 class Ending(NamedTuple):
@@ -182,7 +183,8 @@ class RevisionWriter:
 
     def _has_same_input(self, latest: Revision, outcomes: Outcomes) -> bool:
         unused = self._unused(outcomes)
-        if latest.content and self._input.digest and (latest.content == self._input.digest or not unused):
+        is_all_counted = not (unused or any(hooks.is_only_a_test(step.body) for step in self._plan.hooks))
+        if latest.content and self._input.digest and (latest.content == self._input.digest or is_all_counted):
             return latest.content == self._input.digest
         if stored := self._history.input_if_readable(latest):
             return stored.ignore == self._input.ignore and same(stored.content(unused), self._input.content(unused))
