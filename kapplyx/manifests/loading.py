@@ -11,6 +11,7 @@ from kapplyx.core.paths import with_value
 from kapplyx.manifests import checks
 from kapplyx.manifests.sources import EXTENSIONS, Input, contents
 from kapplyx.rules import annotations, kinds
+from kapplyx.rules.ordering.hooks import HELM
 from kapplyx.rules.unchecked import mapping
 from kapplyx.yamlio.documents import Document, Reader
 
@@ -155,7 +156,10 @@ def _objects(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
         yield path, value
         return
     kind = value["kind"]
+    hook = {key: text for key, text in mapping(value, "metadata", "annotations").items() if key.startswith(HELM)}
     for index, item in enumerate(value.get("items") or []):
         if kind != "List" and isinstance(item, dict):
             item = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List"), **item}
+        if hook and mapping(item, "metadata") and isinstance(item["metadata"].get("annotations") or {}, dict):
+            item = with_value(item, ("metadata", "annotations"), mapping(item, "metadata", "annotations") | hook)
         yield from _objects(item, (*path, "items", index))
