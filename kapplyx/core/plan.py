@@ -49,6 +49,8 @@ class Hook(NamedTuple):
     policies: frozenset[str] = frozenset()
     log_policies: frozenset[str] = frozenset()
     """After which of `hook-succeeded` and `hook-failed` its log is to be shown."""
+    error: Failure | None = None
+    """Why it cannot be run, as when its kind is not served."""
 
     @property
     def is_pre(self) -> bool:

@@ -100,8 +100,9 @@ def _plan_hooks(cluster: Cluster, manifests: Sequence[Manifest], options: Option
             emit(Note(unrun))
         return Plan((), options)
     plan = build_plan(cluster, [each for each in manifests if hooks.runs_for(each.body, hooks.DELETE)], options, emit)
-    if plan.unplanned:
-        raise Failure(f"the hook {plan.unplanned[0].target.ref} cannot be run: {plan.unplanned[0].error}")
+    errors = [(step.ref, step.hook.error) for step in plan.hooks if step.hook and step.hook.error]
+    for ref, error in (*errors, *((each.target.ref, each.error) for each in plan.unplanned)):
+        raise Failure(f"the hook {ref} cannot be run: {error}")
     return replace(plan, manifests=manifests)
 
 

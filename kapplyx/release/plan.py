@@ -76,7 +76,8 @@ def build_plan(
     applyset = ApplySet.of(cluster, options)
     masker = Masker.of(manifests, options.passwords)
     steps, nameless = _named(cluster, steps, masker, applyset.id if applyset else None, options, emit)
-    due = tuple(step for step in steps if step.hook)
+    unserved, unknown = _hooks_among(unknown, manifests, options)
+    due = (*(step for step in steps if step.hook), *unserved)
     steps = [step for step in steps if not step.hook]
     if applyset:
         steps = [applyset.as_member(step) for step in steps]
@@ -87,6 +88,23 @@ def build_plan(
     return Plan(
         waves.in_phases(steps, wait=options.wait), options, (*unknown, *nameless), manifests, cluster.namespace, due
     )
+
+
+def _hooks_among(
+    unknown: Sequence[Unplanned], manifests: Sequence[Manifest], options: Options
+) -> tuple[list[Step], list[Unplanned]]:
+    """Set the hooks apart from other manifests whose kinds are not served. One fails only once it is due."""
+    by_source: dict[tuple[Source | None, Ref], Manifest] = (
+        {(each.source, each.ref): each for each in manifests} if unknown else {}
+    )
+    found, others = [], []
+    for each in unknown:
+        step = _step(by_source[each.source, each.target.ref], each.target.resource, options)
+        if step.hook:
+            found.append(replace(step, hook=step.hook._replace(error=each.error)))
+        else:
+            others.append(each)
+    return found, others
 
 
 def warn_of_idle_rules(plan: Plan, emit: Emit) -> None:

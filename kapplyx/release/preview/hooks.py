@@ -48,6 +48,8 @@ def preview_hooks(run: Run, due: Sequence[Step]) -> list[Outcome]:
 
 
 def _preview(run: Run, step: Step) -> Outcome:
+    if step.hook and step.hook.error:
+        return Outcome.failure(step, step.hook.error)
     live = None
     with suppress(ApiError):
         live = run.cluster.get(step.target)
