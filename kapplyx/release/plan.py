@@ -242,6 +242,8 @@ def _step(manifest: Manifest, resource: Resource, options: Options, nth: int = 0
         set=(options.set_name, options.set_namespace or "") if options.set_name else None,
     )
     hook = None if options.hooks == Hooks.ORDINARY else hooks.hook_of(body, hooks.events_of(options))
+    if hook and hooks.BEFORE_CREATION in hook.policies:  # Helm would delete it, and so can change any field
+        policy = policy._replace(recreate=True)
     if hook and hook.events and hook.events <= hooks.around(hooks.INSTALL) and kinds.of(ref).secret:
         policy = policy._replace(
             left_alone="it stays as it is, since a Secret that is only an install hook is made once"

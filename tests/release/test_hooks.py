@@ -38,7 +38,7 @@ def test_the_order_of_an_install_an_upgrade_and_a_repeat(kube, proxy, kx, flags)
         hook(o.config_map("d"), "post-install"),
         hook(o.config_map("e"), "post-upgrade"),
     ]
-    for number, expected in ((1, "+c +a +b -b -a +app +d"), (2, "-c +c +a +b -b -a ~app +e"), (2, "")):
+    for number, expected in ((1, "+c +a +b -b -a +app +d"), (2, "+a +b -b -a ~app +e"), (2, "")):
         foretold = kx.diff(app(number), *hooks, *flags, code=int(bool(expected)))
         assert foretold.actions == kx.apply(app(number), *hooks, *flags).actions
         assert writes(proxy) == expected
@@ -155,7 +155,7 @@ def test_a_change_to_a_hook_alone_makes_the_hooks_due(proxy, kx):
     def given(migration="1", key="k", seed="1"):
         hooks = {BOTH: o.config_map("m", {"v": migration}), "pre-upgrade": o.secret("s", key)}
         hooks["post-install"] = o.config_map("i", {"v": seed})
-        return app(), *(hook(obj, events) for events, obj in hooks.items()), *SET
+        return app(), *(hook(obj, events, policy="hook-succeeded") for events, obj in hooks.items()), *SET
 
     kx.apply(*given())
     for values, is_due in ((("1", "k", "2"), False), (("2",), True), (("2",), False), (("2", "other"), True)):
@@ -167,7 +167,7 @@ def test_a_change_to_a_hook_alone_makes_the_hooks_due(proxy, kx):
     kx.diff(*given("2", "other"), code=0)
 
 
-def test_rollback_and_delete_hooks_run_when_asked_for(proxy, kx):
+def test_rollback_and_delete_hooks_run_when_asked_for(kube, proxy, kx):
     events = ("pre-rollback", "post-rollback", "pre-delete", "post-delete")
     hooks = [hook(o.config_map(each), each) for each in events]
     for number in (1, 2, 3):
@@ -180,9 +180,11 @@ def test_rollback_and_delete_hooks_run_when_asked_for(proxy, kx):
     assert writes(proxy) == "+pre-rollback ~app +post-rollback"
     kx.delete("--set", "shop", "--hooks")
     assert writes(proxy) == "+pre-delete -app +post-delete"
+    for each in hooks[2:]:
+        kube.delete(each)
     kx.apply(app())
     kx.delete(app(), *hooks[2:], "--hooks")
-    assert writes(proxy) == "+app -pre-delete +pre-delete -app -post-delete +post-delete"
+    assert writes(proxy) == "+app +pre-delete -app +post-delete"
 
 
 @pytest.mark.parametrize(("event", "stays"), [("pre-delete", True), ("post-delete", False)])
@@ -195,10 +197,10 @@ def test_a_failed_delete_hook_keeps_the_set_for_another_try(kube, kx, event, sta
 
 
 def test_tests_run_last_and_always_and_a_failed_one_fails_the_release(kube, proxy, kx):
-    hooks = hook(o.config_map("t"), "test"), hook(o.config_map("u"), "post-upgrade")
+    hooks = hook(o.config_map("t"), "test", policy="hook-succeeded"), hook(o.config_map("u"), "post-upgrade")
     kx.apply(app(), o.config_map("old"), *SET)
     writes(proxy)
-    for expected in ("~app +u +t -old", "-t +t"):
+    for expected in ("~app +u +t -t -old", "+t -t"):
         kx.apply(app(2), *hooks, *SET, "--test")
         assert writes(proxy) == expected
     process = kx.start("apply", app(3), hook(o.job(), "test"), *SET, "--test", "--atomic")
@@ -220,11 +222,16 @@ def test_a_finished_job_of_the_set_makes_way_for_the_hook_that_it_has_become(kub
 
 def test_what_a_delete_spared_does_not_make_an_upgrade(proxy, kx):
     kept = o.annotated(app(), {"helm.sh/resource-policy": "keep"})
-    given = kept, o.config_map(), hook(o.config_map("i"), "pre-install"), hook(o.config_map("u"), "pre-upgrade"), *SET
+    given = (
+        kept,
+        o.config_map(),
+        *(hook(o.config_map(each), f"pre-{each}", policy="hook-succeeded") for each in ("install", "upgrade")),
+        *SET,
+    )
     kx.apply(*given)
     kx.delete("--set", "shop")
     writes(proxy)
-    for expected in ("-i +i +settings", ""):
+    for expected in ("+install -install +settings", ""):
         kx.apply(*given)
         assert writes(proxy) == expected
 
@@ -236,8 +243,9 @@ def test_history_gives_way_to_a_hooks_secret(kube, kx):
     assert kx.apply(app(2), hook(o.secret(), BOTH), *SET).actions["Secret/login"] == "created"
 
 
-def test_a_hook_that_ran_again_says_so(kube, kx):
-    said = [kx("apply", app(number), hook(o.config_map("h"), BOTH), *SET).out for number in (1, 2)]
+def test_a_hook_that_ran_again_says_so(kube, kx, unique):
+    kube.define(o.crd(unique))
+    said = [kx("apply", app(number), hook(o.widget(unique), BOTH), *SET).out for number in (1, 2)]
     assert ["hook, ran again)" in each for each in said] == [False, True]
 
 
@@ -250,13 +258,14 @@ def test_a_failed_test_does_not_run_the_install_hooks_again(kube, proxy, kx):
     assert writes(proxy) == "+t"
 
 
-def test_nothing_is_written_if_an_earlier_hook_may_not_be_deleted(kube, proxy, kx):
-    late = hook(o.make("v1", "ServiceAccount", "late"), "post-install,post-upgrade")
+def test_nothing_is_written_if_an_earlier_hook_may_not_be_deleted(kube, proxy, kx, unique):
+    kube.define(o.crd(unique))
+    late = hook(o.widget(unique, "late"), "post-install,post-upgrade")
     kx.apply(app(), late, *SET)
     proxy.always(lambda each: each.method == "DELETE", 403)
     proxy.log.clear()
     for command in (kx.diff, kx.apply):
-        assert command(app(2), late, *SET, code=3).actions["ServiceAccount/late"] == "failed"
+        assert command(app(2), late, *SET, code=3).actions["Widget/late"] == "failed"
     assert not proxy.writes()
 
 
@@ -279,3 +288,78 @@ def test_diff_shows_a_hook_that_is_not_deleted_first_as_apply_treats_it(kube, kx
     )
     assert foretold == ran and ran[0] == action
     assert kube.get(first)["metadata"]["uid"] == uid
+
+
+def test_hooks_of_one_name_go_by_helms_order_of_kinds(kube, proxy, kx):
+    hooks = [o.service("x"), o.config_map("x"), o.secret("x"), o.make("v1", "ServiceAccount", "x")]
+    kx.apply(*(hook(each, "pre-install") for each in hooks))
+    assert [each.body["kind"] for each in proxy.writes()] == ["ServiceAccount", "Secret", "ConfigMap", "Service"]
+
+
+def test_hooks_may_share_a_name_with_each_other_and_with_an_ordinary_object(kube, proxy, kx):
+    def release(number):
+        early, late = (o.config_map("step", {"when": when}) for when in ("early", "late"))
+        return (
+            app(number),
+            hook(app(0), BOTH, "1", "hook-succeeded"),
+            hook(early, BOTH),
+            hook(late, "post-upgrade"),
+            *SET,
+        )
+
+    kx.apply(*release(1))
+    assert writes(proxy) == "+step +app -app +app"
+    kx.diff(*release(2), "--save-plan", plan := kx.folder / "plan.json")
+    ran = kx.apply(*release(2), "--plan", plan, "--atomic")
+    assert [each["name"] for each in ran.results] == ["step", "app", "app", "step"]
+    assert kube.get(app())["data"] == {"v": "2"} and kube.get(o.config_map("step"))["data"] == {"when": "late"}
+    assert kx.apply(*release(2)).json["summary"] == {"unchanged": 4}
+    kx("rollback", "--set", "shop", "cm/app")
+    assert kube.get(app())["data"] == {"v": "1"} and "helm.sh/hook" not in kube.get(app())["metadata"]["annotations"]
+
+
+def test_a_hook_is_updated_in_place_unless_a_field_cannot_change(kube, kx):
+    def release(number):
+        sealed = o.edited(o.config_map(data={"v": str(number)}), {"immutable": True})
+        ran = kx.apply(app(number), hook(o.secret(value=str(number)), BOTH), hook(sealed, BOTH), *SET)
+        return ran.actions["Secret/login"], ran.actions["ConfigMap/settings"]
+
+    assert [release(1), release(2)] == [("created", "created"), ("replaced", "recreated")]
+
+
+def test_a_custom_hook_is_made_anew_unless_it_owns_a_claim(kube, kx, unique):
+    kube.define(o.crd(unique))
+    hooks = [hook(o.widget(unique, name), BOTH) for name in ("run", "database")]
+    owner = next(each for each in kx.apply(app(), *hooks, *SET).results if each["name"] == "database")
+    reference = {key: owner[key] for key in ("apiVersion", "kind", "name", "uid")}
+    kube.create(o.edited(o.claim("none"), {"metadata": {"ownerReferences": [reference]}}))
+    ran = kx.apply(app(2), *hooks, *SET)
+    assert (ran.actions["Widget/run"], ran.actions["Widget/database"]) == ("created", "unchanged")
+
+
+def test_a_hook_of_an_unserved_kind_fails_only_once_it_is_due(kube, kx, unique):
+    unserved = hook(o.widget(unique, "test"), "test"), hook(o.widget(unique), "pre-upgrade")
+    kx.apply(app(), *unserved, *SET)
+    assert "has no kind Widget" in kx.apply(app(2), *unserved, *SET, code=3).err
+    assert kube.get(app())["data"] == {"v": "1"}
+
+
+def test_the_items_of_a_list_that_is_a_hook_are_hooks(kube, proxy, kx):
+    items = {"apiVersion": "v1", "kind": "List", "items": [o.service("a"), o.secret("b")]}
+    kx.apply(app(), hook(items, "pre-install", policy="hook-succeeded"), *SET)
+    assert writes(proxy) == "+a +b -b -a +app"
+
+
+@pytest.mark.parametrize("more", [(), (o.secret(),)], ids=["by digest", "by stored input"])
+def test_a_test_with_a_random_name_adds_no_revision(kube, kx, more):
+    for name in "ab":
+        kx.apply(app(), *more, hook(o.pod(name), "test"), *SET)
+    assert len(kx.history("--set", "shop")) == 1
+
+
+def test_a_set_may_have_dots_in_its_name(kube, kx):
+    for number in (1, 2):
+        kx.apply(app(number), "--set", "shop-1.2")
+    kx("rollback", "--set", "shop-1.2")
+    assert kube.get(app())["data"] == {"v": "1"}
+    assert "not a set name" in kx.apply(app(), "--set", "shop..2", code=2).err

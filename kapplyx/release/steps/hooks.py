@@ -9,6 +9,7 @@ from kapplyx.core.model import PART_OF, Action, Body, Collection
 from kapplyx.core.outcome import ChangeSet, Outcome, Outcomes, Stop
 from kapplyx.core.paths import dig, label, without
 from kapplyx.core.plan import Check, DeleteTarget, Step
+from kapplyx.release.losses.claims import Claims
 from kapplyx.release.run import Run
 from kapplyx.release.steps.commit import Write, commit
 from kapplyx.release.waiting.wait import wait_until_ready
@@ -130,8 +131,12 @@ def why_replaced_in_place(run: Run, step: Step, live: Body) -> str | None:
         reason = why_protected(live)
     elif hooks.BEFORE_CREATION not in step.hook.policies:
         reason = _why_kept(live) or f"its policy is not {hooks.BEFORE_CREATION}"
-    else:
+    elif kinds.of(live).runs_to_completion:
         reason = _why_kept(live)
+    elif kinds.is_custom(step.ref.group):  # it may stand for a run, as a Workflow does
+        reason = _why_kept(live) or Claims(run.cluster).why_holds_data(live)
+    else:  # so that no kill comes between deleting a password and creating it
+        reason = "only a Job, a Pod or a custom object has to be new"
     if reason and kinds.of(step.ref).runs_to_completion:  # replacing it would not run it
         raise Failure(f"an earlier one is in the way, and stays because {reason}; delete it")
     return reason
