@@ -84,7 +84,7 @@ def apply(
       kapplyx apply -f deploy/ --sandbox
     """
     view = common.view(report, dry_run=rollout.dry_run, changes=rollout.diff)
-    given = files.input(common, labels, with_chart=bool(charts.chart))
+    given = files.input(common, labels, with_chart=bool(charts.chart), beside=[*charts.files(), ("--plan", plan)])
     rollout.wait |= test
     apply_flags.create_namespace |= in_sandbox and bool(charts.chart)  # which ones it uses shows only in its render
     options = apply_flags.options(
@@ -156,7 +156,7 @@ def diff(
     if (first is not None or to) and (has_input or not (first and apply_flags.set_name)):
         raise InputError("to compare revisions, pass --set and --from, perhaps --to, and no input")
     if has_input or not apply_flags.set_name:
-        given = files.input(common, labels, with_chart=bool(charts.chart))
+        given = files.input(common, labels, with_chart=bool(charts.chart), beside=charts.files())
         options = apply_flags.options(
             common, given, mode=mode, preflight=preflight or Preflight.WARN, rerun=rerun, details=True
         )

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -20,6 +20,7 @@ from kapplyx.core.options import HISTORY, STABLE_FOR, Logs, Mode, Options, Prefl
 from kapplyx.core.paths import patterns
 from kapplyx.core.version import __version__
 from kapplyx.manifests.checks import check_namespace
+from kapplyx.manifests.reading import check_streams_named_once
 from kapplyx.manifests.sources import Input
 from kapplyx.output import reports
 from kapplyx.output.terminal import Terminal
@@ -235,12 +236,19 @@ class Files:
     default_namespace: Annotated[
         str | None, Option(metavar="NAME", help="For objects that name none. Unlike -n, it allows others.")
     ] = None
-    allow_empty: Annotated[bool, Option("--allow-empty", help="Accept input that holds no objects.")] = False
+    allow_empty: Annotated[bool, Option("--allow-empty", help="Accept input with no objects, and empty values.")] = (
+        False
+    )
 
     def __post_init__(self) -> None:
         check_namespace(self.default_namespace)
 
-    def input(self, common: Common, labels: Labels, *, with_chart: bool = False) -> Input:
+    def input(
+        self, common: Common, labels: Labels, *, with_chart: bool = False, beside: Sequence[tuple[str, str | None]] = ()
+    ) -> Input:
+        """`beside` has the command's other flags that name a file to read, each with that file."""
+        own = [("-f", name) for name in self.filename or ()]
+        check_streams_named_once([*own, *beside, ("--kubeconfig", common.kubeconfig)])
         selector = labels.selector(common.terminal)
         if not (self.filename or self.kustomize or with_chart):
             raise InputError("no input: pass -f FILE, -f FOLDER, -f - or -k FOLDER")
@@ -268,6 +276,19 @@ class ChartFlags:
         Texts, Option(metavar="ARG", help="One more flag, as in --helm-arg=--set-string=a=1 (repeatable).")
     ] = None
 
+    def files(self) -> list[tuple[str, str]]:
+        """Return each file of values, with the flag that names it."""
+        if not self.chart:
+            return []
+        from kapplyx.manifests.values import files_named
+
+        return files_named(self._arguments())
+
+    def _arguments(self) -> list[str]:
+        from kapplyx.manifests.chart import helm_arguments
+
+        return helm_arguments(self.chart_version, self.values or [], self.set_value or [], self.helm_arg or [])
+
     def input(
         self, common: Common, given: Input, options: Options, *, is_review: bool, has_own_note: bool = False
     ) -> "ChartInput | None":
@@ -281,9 +302,7 @@ class ChartFlags:
             raise InputError("--chart-version, --values, --set-value and --helm-arg need --chart")
         if not options.set_name:
             raise InputError("--chart needs --set NAME, which is the name of the release")
-        if "-" in given.files and "-" in (self.values or ()):
-            raise InputError("-f and --values cannot both read stdin")
-        chart = chart_of(self.chart, self.chart_version, self.values or [], self.set_value or [], self.helm_arg or [])
+        chart = chart_of(self.chart, self._arguments(), allow_empty=given.allow_empty)
         return ChartInput(
             Helm(chart, common.as_user, common.as_group or ()), given, has_own_note=has_own_note, is_review=is_review
         )

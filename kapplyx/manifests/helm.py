@@ -23,6 +23,8 @@ from kapplyx.core.model import Body, Manifest
 from kapplyx.core.paths import dig, without
 from kapplyx.core.pool import Background
 from kapplyx.manifests.chart import Chart
+from kapplyx.manifests.reading import source_of
+from kapplyx.manifests.values import Value
 from kapplyx.rules.masking.chart_values import passwords_given
 from kapplyx.rules.masking.redact import Masker
 from kapplyx.yamlio.documents import Reader
@@ -67,8 +69,8 @@ class Helm:
         self.chart = chart
         self._identity = [f"--kube-as-user={as_user}"] if as_user else []
         self._identity += [f"--kube-as-group={group}" for group in as_groups]
-        self._piped = {each: data for each in chart.arguments if (data := _read_if_piped(each)) is not None}
-        self.passwords = passwords_given([f"={chart.reference}", *chart.arguments], self._content)
+        given = [f"={chart.reference}", *chart.arguments, *(f"{each.flag}={each.text}" for each in chart.values)]
+        self.passwords = passwords_given(given, chart.content)
 
     def render(self, cluster: Cluster, release: Release, *, lookups: bool) -> bytes:
         """Raises InputError with Helm's own message. It prints every hook, whatever the flags say."""
@@ -87,24 +89,21 @@ class Helm:
         names = ["--", release.name, self.chart.reference]
         variables = {"KUBECONFIG": os.pathsep.join(access.files) or os.devnull}
         try:
-            return self._run([*arguments, *names], variables, cluster.deadline)
+            return self._run([*arguments, *names], variables, cluster.deadline, self.chart.values)
         except InputError as error:
             if not _OBJECTS_LOOKED_UP.search(str(error)):
                 raise
         with self._plugin(cluster.deadline) as folders:
             variables |= {"HELM_PLUGINS": folders, "HELM_NO_PLUGINS": ""}
-            printed = self._run([*arguments, f"--post-renderer={_PLUGIN}", *names], variables, cluster.deadline)
+            arguments.append(f"--post-renderer={_PLUGIN}")
+            printed = self._run([*arguments, *names], variables, cluster.deadline, self.chart.values)
         return _PACKED.sub(lambda found: _unpacked(found[1]), printed)
 
     def values(self) -> tuple[str, ...]:
         """The values that the user gives, with the content of each file in place of its name."""
         given: list[str] = []
-        for each in (each for each in self.chart.arguments if each.startswith(("--values=", "--set"))):
-            data = self._piped.get(each)
-            if data is None and each.startswith("--values="):
-                with suppress(OSError):  # a URL
-                    data = Path(each.removeprefix("--values=")).read_bytes()
-            given.append(each if data is None else data.hex())
+        for flag, text, files in self.chart.values:
+            given += [each.hex() for each in files.values()] if flag == "--values" and files else [f"{flag}={text}"]
         return tuple(given)
 
     def describe(self, deadline: Deadline) -> str:
@@ -118,20 +117,15 @@ class Helm:
             return f"{dig(about, 'name')} {dig(about, 'version')}"
         return ""
 
-    def _content(self, name: str) -> bytes:
-        """What a file of values holds, or nothing if only Helm can read it."""
-        with suppress(OSError, ValueError):
-            return self._piped.get(f"--values={name}") or (Path(name).read_bytes() if Path(name).is_file() else b"")
-        return b""
-
-    def _run(self, arguments: Sequence[str], variables: Mapping[str, str], deadline: Deadline) -> bytes:
+    def _run(
+        self, arguments: Sequence[str], variables: Mapping[str, str], deadline: Deadline, values: Sequence[Value] = ()
+    ) -> bytes:
         kept = {name: value for name, value in os.environ.items() if not name.startswith(_REDIRECTS)}
-        with ExitStack() as stack:
-            pipes = {each: stack.enter_context(_pipe(self._piped[each])) for each in arguments if each in self._piped}
-            command = ["helm", *(f"--values=/dev/fd/{pipes[each]}" if each in pipes else each for each in arguments)]
+        with _StandIns() as files:
             try:
+                command = ["helm", arguments[0], *(each.argument(files.add) for each in values), *arguments[1:]]
                 ran = programs.run(
-                    command, kept | dict(variables), deadline, stderr=subprocess.PIPE, pass_fds=[*pipes.values()]
+                    command, kept | dict(variables), deadline, stderr=subprocess.PIPE, pass_fds=files.pipes
                 )
             except Cancelled as error:
                 raise Cancelled(f"{error} while helm was running; nothing was written") from None
@@ -139,7 +133,7 @@ class Helm:
                 raise InputError(f"cannot run helm: {error.strerror}") from None
         if not ran.returncode:
             return ran.stdout
-        said = ran.stderr.decode(errors="replace").strip()
+        said = files.with_real_names(ran.stderr.decode(errors="replace").strip())
         said = said[max(said.find("Error: "), 0) :] or f"exit code {ran.returncode}"
         said += "\n--chart needs Helm 3.17 or later" if "unknown flag: --take-ownership" in said else ""
         problem = Problem(
@@ -185,17 +179,30 @@ def as_without_post_renderer(manifest: Manifest, plain: Body | None) -> Manifest
     )
 
 
-def _read_if_piped(argument: str) -> bytes | None:
-    """Values from stdin or from `<(...)` can be read only once, and a chart may be rendered several times."""
-    flag, _, name = argument.partition("=")
-    if flag != "--values":
-        return None
-    if name == "-":
-        return sys.stdin.buffer.read() if sys.stdin else b""
-    with suppress(OSError):  # Helm will say what is wrong
-        if name.startswith("/dev/") or Path(name).is_fifo():
-            return Path(name).read_bytes()
-    return None
+class _StandIns(ExitStack):
+    """The files that one run of Helm reads in place of the user's. They are pipes, so that no value is put on disk."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pipes: list[int] = []
+        self._real_names: dict[str, str] = {}
+
+    def add(self, name: str, content: bytes) -> str:
+        """Return the name under which Helm finds this content."""
+        if sys.platform == "win32":  # where a program inherits no pipe
+            path = str(Path(self.enter_context(tempfile.TemporaryDirectory()), "values"))
+            Path(path).write_bytes(content)
+        else:
+            self.pipes.append(self.enter_context(_pipe(content)))
+            path = f"/dev/fd/{self.pipes[-1]}"
+        self._real_names[path] = source_of(name).file
+        return path
+
+    def with_real_names(self, message: str) -> str:
+        if not self._real_names:
+            return message
+        paths = "|".join(map(re.escape, self._real_names))
+        return re.sub(rf"(?:{paths})\b", lambda found: self._real_names[found[0]], message)
 
 
 @contextmanager

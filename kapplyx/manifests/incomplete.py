@@ -6,14 +6,15 @@ from functools import cache, partial
 from kapplyx.core.errors import Source
 from kapplyx.core.options import IncompleteInput, Options
 from kapplyx.manifests.loading import Loaded, objects_named_in
-from kapplyx.manifests.sources import STDIN, Input, file_names
+from kapplyx.manifests.reading import source_of
+from kapplyx.manifests.sources import Input, file_names
 
 
 def with_incomplete_input(options: Options, given: Input, loaded: Loaded) -> Options:
     """Note empty sources and unread subfolders in options that prune."""
     if not options.prune:
         return options
-    sources = {STDIN if name == "-" else name: _files(given._replace(files=(name,))) for name in given.files}
+    sources = {source_of(name).file: _files(given._replace(files=(name,))) for name in given.files}
     if given.kustomize:
         sources[f"<kustomize {given.kustomize}>"] = [f"<kustomize {given.kustomize}>"]
     empty = [name for name, files in sources.items() if loaded.occupied.isdisjoint(files)]
@@ -27,4 +28,4 @@ def with_incomplete_input(options: Options, given: Input, loaded: Loaded) -> Opt
 
 
 def _files(given: Input) -> list[str]:
-    return [STDIN if name == "-" else name for name in file_names(given, lambda _: None)]
+    return [source_of(name).file for name in file_names(given, lambda _: None)]

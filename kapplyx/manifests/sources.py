@@ -3,17 +3,16 @@
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from kapplyx.core.errors import Problem, Source
+from kapplyx.manifests.reading import read_at_most, source_of
 from kapplyx.selectors import Selector
 
 EXTENSIONS = (".yaml", ".yml", ".json")
-STDIN = "<stdin>"
 
 _NEVER_MANIFESTS = (
     "..*",  # a ConfigMap volume keeps second copies of its files under "..data" and "..TIMESTAMP"
@@ -41,12 +40,7 @@ def contents(given: Input, room: Callable[[], int], fail: Callable[[Problem], No
     """Yield each source's name and bytes. Reading stops one byte past `room()`, the size that is still allowed."""
     for name in file_names(given, fail):
         try:
-            if name == "-":
-                yield STDIN, sys.stdin.buffer.read(room() + 1) if sys.stdin else b""
-            else:
-                with Path(name).open("rb") as file:
-                    data = file.read(room() + 1)
-                yield name, data
+            yield source_of(name).file, read_at_most(name, room() + 1)
         except OSError as error:
             hint = "; pipe a URL in: curl -fsSL URL | kapplyx apply -f -" if "://" in name else ""
             fail(Problem(f"cannot read it: {error.strerror}{hint}", Source(name)))

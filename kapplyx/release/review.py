@@ -16,6 +16,7 @@ from kapplyx.core.outcome import ChangeSet, Outcome, Outcomes, State, Stop
 from kapplyx.core.paths import dig
 from kapplyx.core.plan import Plan
 from kapplyx.core.text import abridged
+from kapplyx.manifests.reading import read_whole
 from kapplyx.release.change_set import change_set
 from kapplyx.release.results import RunResults
 from kapplyx.release.run import Run
@@ -72,10 +73,7 @@ class PlanFile:
     """A saved plan, to which `apply --plan` holds its own change set."""
 
     def __init__(self, file: str) -> None:
-        try:
-            self._saved = saved_plan.loads(Path(file).read_bytes(), file)
-        except OSError as error:
-            raise InputError([Problem(f"cannot read it: {error.strerror}", Source(file))]) from None
+        self._saved = saved_plan.loads(read_whole(file, saved_plan.MAX_BYTES), file)
 
     def as_reviewed(self, session: Session, plan: Plan) -> Plan:
         """Leave the values that admission rewrote, if a read-only review has shown them as unchanged."""

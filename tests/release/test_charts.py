@@ -178,6 +178,14 @@ def test_no_variable_sends_helm_elsewhere(kube, kx, monkeypatch, use_config, fla
         ((*CHART, "--helm-arg=--dry-run=client"), "does not take --dry-run="),
         ((*CHART, "--helm-arg=--set-string"), "does not take --set-string."),
         ((*CHART, "--values", "./missing.yaml"), "missing.yaml"),
+        ((*CHART, "--values", os.devnull), "pass --allow-empty"),
+        ((*CHART, f"--helm-arg=--set-file=image={os.devnull}"), "pass --allow-empty"),
+        ((*CHART, "--helm-arg=--values="), "is blank"),
+        ((*CHART, "--values", "/dev/zero"), "larger than 16 MB"),
+        ((*CHART, "--plan", "/dev/zero"), "larger than 256 MB"),
+        ((*CHART, "-f", "-", "--values", "/dev/stdin"), "cannot both read stdin"),
+        ((*CHART, "--plan", "/dev/fd/0", "--helm-arg=--set-file=a=-"), "cannot both read stdin"),
+        ((*CHART, "--values", FOLDER / "templates" / "login.yaml"), "login.yaml"),
         (("--chart", FOLDER), "needs --set"),
         (("--values", "a.yaml", o.config_map()), "need --chart"),
     ],
@@ -191,11 +199,14 @@ def test_without_helm(kx, monkeypatch):
     assert "needs helm on PATH" in kx("apply", *CHART, code=2).err
 
 
-def test_values_from_a_pipe_last_for_every_render(kx):
+@pytest.mark.parametrize(
+    ("flag", "content"), [("--values=", b"image: app:7"), ("--helm-arg=--set-file=image=", b"app:7")]
+)
+def test_values_from_a_pipe_last_for_every_render(kx, flag, content):
     reading, writing = os.pipe()
-    os.write(writing, b"image: app:7")
+    os.write(writing, content)
     os.close(writing)
-    ran = kx("diff", *CHART, "--values", f"/dev/fd/{reading}", code=1)
+    ran = kx("diff", *CHART, f"{flag}/dev/fd/{reading}", "--values", os.devnull, "--allow-empty", code=1)
     os.close(reading)
     assert "image: app:7" in ran.out
 

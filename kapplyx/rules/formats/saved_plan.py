@@ -20,6 +20,7 @@ from kapplyx.rules.masking.redact import MASK
 from kapplyx.rules.ordering.hooks import numbered
 
 KIND = "kapplyx-plan"
+MAX_BYTES = 256 * 2**20
 VERSION = 2
 
 
