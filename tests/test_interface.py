@@ -21,8 +21,7 @@ SET = ("--set", "shop")
 
 # A trailing = marks a flag that takes a value, and =* one that may be repeated.
 EVERYWHERE = (
-    "--kubeconfig= --context= -n= --namespace= --as= --as-group=* --request-timeout=30s -o= --output= "
-    "--show-secrets -v --version"
+    "--kubeconfig= --context= -n= --namespace= --as= --as-group=* --request-timeout=30s -o= --output= --show-secrets -v"
 )
 LABELS = "--has-label=* --no-label=* --match-label=* -l=*"
 INPUT = f"-f=* -R -k= --exclude=* --default-namespace= --allow-empty {LABELS}"

@@ -75,6 +75,10 @@ def _rewrite(args: list[str], command: Any) -> Iterator[str]:
             break
         name, value = _name_and_value(arg)
         option = options.get(name)
+        if name == "--version":
+            raise InputError(
+                "--version prints the version of kapplyx, and takes no command; for a chart's, pass --chart-version"
+            )
         if option is None:
             yield arg
         elif option.is_flag:

@@ -42,7 +42,7 @@ HEADINGS = {
     "Review": "--dry-run --diff --preflight --read-only --save-plan --plan",
     "Sandbox": "--sandbox --kube-version --nodes",
     "Cluster": "--kubeconfig --context --namespace --as --as-group --request-timeout",
-    "Output": "--output --report --show-secrets --verbose --version --help",
+    "Output": "--output --report --show-secrets --verbose --help",
 }
 
 
@@ -143,7 +143,6 @@ class Common:
     ] = None
     show_secrets: Annotated[bool, Option("--show-secrets", help="Print Secret values unmasked.")] = False
     verbose: Annotated[bool, Option("-v", "--verbose", help="Log each request, and list kept fields.")] = False
-    version: Version = False
 
     def __post_init__(self) -> None:
         check_namespace(self.namespace)

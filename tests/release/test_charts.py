@@ -186,6 +186,8 @@ def test_no_variable_sends_helm_elsewhere(kube, kx, monkeypatch, use_config, fla
         ((*CHART, "-f", "-", "--values", "/dev/stdin"), "cannot both read stdin"),
         ((*CHART, "--plan", "/dev/fd/0", "--helm-arg=--set-file=a=-"), "cannot both read stdin"),
         ((*CHART, "--values", FOLDER / "templates" / "login.yaml"), "login.yaml"),
+        ((*CHART, "--version", "1.2.3"), "--chart-version"),
+        ((*CHART, "--version=1.2.3"), "--chart-version"),
         (("--chart", FOLDER), "needs --set"),
         (("--values", "a.yaml", o.config_map()), "need --chart"),
     ],
