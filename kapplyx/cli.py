@@ -350,7 +350,7 @@ def rollback(
 
 @command(app, "status")
 def status(common: Common, set_name: flags.TheSet) -> int:
-    """Show a set's latest revision, its lock and its members. Exits 3 unless all are ready.
+    """Show a set's latest revision, its lock and its members. Exits 3 unless it is deployed and all are ready.
 
     \b
     Example:
@@ -362,6 +362,10 @@ def status(common: Common, set_name: flags.TheSet) -> int:
     as_json = common.wants_json()
     found = set_status(common.connect(), Options(set_name=set_name, set_namespace=common.namespace))
     sets.print_status(common.terminal, found, as_json=as_json)
+    if not found.is_deployed:
+        common.terminal.error(
+            f"the set {set_name} is not deployed: no run has succeeded since it was created or deleted"
+        )
     return Exit.OK if found.ready else Exit.FAILED
 
 

@@ -15,6 +15,7 @@ from kapplyx.release.sets.members import list_members
 from kapplyx.release.waiting import diagnose
 from kapplyx.rules import kinds
 from kapplyx.rules.formats.lease import Holder
+from kapplyx.rules.formats.record import is_installed
 from kapplyx.rules.formats.revisions import Revision, SetStatus
 from kapplyx.rules.ordering.hooks import hook_of
 from kapplyx.rules.readiness.dispatch import readiness_of
@@ -33,7 +34,7 @@ def list_sets(cluster: Cluster, namespace: str, emit: Emit) -> list[SetStatus]:
         except Failure as error:
             latest = None
             emit(Warn(f"the set {applyset.name} (namespace {applyset.home.name}): {error}"))
-        found.append(SetStatus(applyset.name, applyset.home.name, latest, Holder.of(record), {}))
+        found.append(SetStatus(applyset.name, applyset.home.name, latest, Holder.of(record), {}, is_installed(record)))
     return found
 
 
@@ -55,7 +56,7 @@ def set_status(cluster: Cluster, options: Options) -> SetStatus:
                 if not (there or may_be_absent or _is_shared(cluster, each.ref)):
                     members[each.ref] = Readiness(failed=True, detail="it is missing, or has left the set")
     holder = Holder.of(record)
-    return SetStatus(applyset.name, applyset.record.namespace, history.newest, holder, members)
+    return SetStatus(applyset.name, applyset.record.namespace, history.newest, holder, members, is_installed(record))
 
 
 def _is_shared(cluster: Cluster, ref: Ref) -> bool:

@@ -281,3 +281,11 @@ def test_a_damaged_input_is_named_and_apply_still_deploys(kube, kx, damage):
     assert "is damaged" in kx("rollback", *SET, "--to", "1", code=3).err
     kx("status", *SET)
     kx.apply(o.secret(), *SET)
+
+
+def test_a_set_that_has_never_been_deployed_is_not_ready(kube, kx):
+    kx.apply(o.config_map(data={"not a key": "1"}), "--set", "shop", code=3)
+    ran = kx("status", "--set", "shop", "-o", "json", code=3)
+    assert not ran.json["ready"] and "is not deployed" in ran.err
+    kx.apply(o.config_map(), "--set", "shop")
+    kx("status", "--set", "shop")

@@ -75,10 +75,12 @@ class SetStatus(NamedTuple):
     latest: Revision | None
     holder: Holder | None
     members: Mapping[Ref, Readiness]
+    is_deployed: bool
+    """Whether a run has succeeded since the set was created or deleted."""
 
     @property
     def ready(self) -> bool:
-        return all(state.ready for state in self.members.values())
+        return self.is_deployed and all(state.ready for state in self.members.values())
 
 
 def listed_in(record: Body | None, *, only_latest: bool = False) -> list[Revision]:
