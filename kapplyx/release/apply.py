@@ -58,6 +58,7 @@ def apply(
             else:
                 plan = build_plan(session.cluster, manifests, options, emit, discovery())
             warn_of_idle_rules(plan, emit)
+            hooks.warn_of_no_tests(plan, emit)
             plan = review.as_reviewed(session, plan) if review else plan
             if options.mode == Mode.WRITE:
                 return roll_out(session, plan, emit, review)

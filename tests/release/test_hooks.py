@@ -363,3 +363,9 @@ def test_a_set_may_have_dots_in_its_name(kube, kx):
     kx("rollback", "--set", "shop-1.2")
     assert kube.get(app())["data"] == {"v": "1"}
     assert "not a set name" in kx.apply(app(), "--set", "shop..2", code=2).err
+
+
+def test_a_run_that_is_asked_to_test_says_if_there_is_no_test(kube, kx):
+    assert "--test runs no test" in kx.apply(o.config_map(), "--test").err
+    test = o.config_map("test", annotations={"helm.sh/hook": "test"})
+    assert "--test runs no test" not in kx.apply(o.config_map(), test, "--test").err

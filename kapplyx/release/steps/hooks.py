@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from kapplyx.cluster.deletion import delete_object, wait_until_deleted
 from kapplyx.core.errors import Cancelled, Failure, Forbidden, OtherSet
-from kapplyx.core.events import Note, Warn, Written
+from kapplyx.core.events import Emit, Note, Warn, Written
 from kapplyx.core.model import PART_OF, Action, Body, Collection
 from kapplyx.core.outcome import ChangeSet, Outcome, Outcomes, Stop
 from kapplyx.core.paths import dig, label, without
-from kapplyx.core.plan import Check, DeleteTarget, Step
+from kapplyx.core.plan import Check, DeleteTarget, Plan, Step
 from kapplyx.release.losses.claims import Claims
 from kapplyx.release.run import Run
 from kapplyx.release.steps.commit import Write, commit
@@ -32,6 +32,12 @@ def expect(run: Run, changes: ChangeSet) -> None:
     run.results.expect(
         Outcome.skipped(step, "an earlier part of the release did not succeed") for step in changes.hooks
     )
+
+
+def warn_of_no_tests(plan: Plan, emit: Emit) -> None:
+    """Say so if `--test` has nothing to run, since its exit 0 would pass for tests that succeeded."""
+    if plan.options.test and not plan.unplanned and not hooks.for_event(plan.runnable_hooks, hooks.TEST):
+        emit(Warn(f"--test runs no test, because no object of the input is annotated {hooks.HELM}: {hooks.TEST}"))
 
 
 def job_follows(changes: ChangeSet) -> bool:
