@@ -15,7 +15,7 @@ from kapplyx import cli
 from kapplyx.commandline import process
 from kapplyx.commandline.exits import Exit
 from kapplyx.core.events import Event, Finished, Written
-from kapplyx.core.model import WRITES, Action, Report
+from kapplyx.core.model import Action, Report
 from kapplyx.output.reports import ReportFile
 from kapplyx.output.terminal import Terminal
 from kapplyx.output.view import View
@@ -76,9 +76,8 @@ def as_kubeconfig(text: str) -> Iterator[None]:
 def has_changed(report: Report, events: list[Event]) -> bool:
     """Whether the run left anything changed. An object that was written and did not become ready is `failed`."""
     written = {ref for event in events if isinstance(event, Written) for ref, _ in event.actions}
-    return report.rollback == "partial" or any(
-        each.action in WRITES or (each.action == Action.FAILED and each.ref in written) for each in report.results
-    )
+    failed = {each.ref for each in report.results if each.action == Action.FAILED}
+    return report.differs or report.rollback == "partial" or bool(failed & written)
 
 
 def write_outputs(events: list[Event], code: int) -> None:

@@ -155,6 +155,7 @@ def diff(
     ignore: Iterable[str] = (),
     adopt: bool = False,
     allow_loss: Iterable[str] = (),
+    allow_unread: bool = False,
 ) -> Report:
     """Report what `apply` would do, and write nothing."""
     options = Options(
@@ -162,6 +163,7 @@ def diff(
         set_namespace=namespace,
         prune=prune,
         mode=Mode.of(dry_run=True, read_only=read_only),
+        allow_unread=allow_unread,
         preflight=Preflight.WARN,
         recreate=recreate,
         exact=exact,

@@ -130,6 +130,7 @@ def diff(
     charts: ChartFlags,
     apply_flags: ApplyFlags,
     read_only: Annotated[bool, Option("--read-only", help="Send only GETs, so that the view role is enough.")] = False,
+    allow_unread: Annotated[bool, Option("--allow-unread", help="What may not be read is no difference.")] = False,
     save_plan: Annotated[str | None, Option(metavar="FILE", help="Record what is shown, for apply --plan.")] = None,
     first: Annotated[
         int | None, Option("--from", metavar="N", help="Compare this revision's input with --to; -1 is the one before.")
@@ -141,7 +142,7 @@ def diff(
 ) -> int:
     """Show what apply would change, who has touched a set, or what a release changed.
 
-    Exits 1 if there is a difference.
+    Exits 1 if there is a difference, or --read-only could not read something.
 
     \b
     Examples:
@@ -152,19 +153,29 @@ def diff(
     """
     view = common.view(report, dry_run=not first, changes=True, unchanged=False)
     mode = Mode.of(dry_run=True, read_only=read_only)
+    if allow_unread and not read_only:
+        raise InputError("--allow-unread needs --read-only")
     has_input = files.filename or files.kustomize or any(vars(charts).values())
     if (first is not None or to) and (has_input or not (first and apply_flags.set_name)):
         raise InputError("to compare revisions, pass --set and --from, perhaps --to, and no input")
     if has_input or not apply_flags.set_name:
         given = files.input(common, labels, with_chart=bool(charts.chart), beside=charts.files())
         options = apply_flags.options(
-            common, given, mode=mode, preflight=preflight or Preflight.WARN, rerun=rerun, details=True
+            common,
+            given,
+            mode=mode,
+            allow_unread=allow_unread,
+            preflight=preflight or Preflight.WARN,
+            rerun=rerun,
+            details=True,
         )
         return code_of_diff(_diff_input(common, charts, given, options, view, apply_flags.concurrency, save_plan))
     if save_plan or labels.selector(common.terminal):
         raise InputError("--save-plan and label filters need an input")
     home = Input(namespace=common.namespace, default_namespace=files.default_namespace)
-    options = apply_flags.options(common, home, mode=mode, preflight=preflight or Preflight.OFF, details=True)
+    options = apply_flags.options(
+        common, home, mode=mode, allow_unread=allow_unread, preflight=preflight or Preflight.OFF, details=True
+    )
     return code_of_diff(_diff_stored(common, options, view, apply_flags.concurrency, first, to))
 
 

@@ -37,7 +37,10 @@ COMMANDS = {
         f"{INPUT} {CHART} {WRITING} {ROLLOUT} --rerun --test --fail-fast --preflight= --plan= "
         "--sandbox --kube-version= --nodes="
     ),
-    "diff": f"{INPUT} {CHART} {WRITING} --rerun --report= --read-only --save-plan= --preflight= --from= --to=",
+    "diff": (
+        f"{INPUT} {CHART} {WRITING} --rerun --report= --read-only --allow-unread --save-plan= --preflight= "
+        "--from= --to="
+    ),
     "delete": f"{INPUT} --set= --orphan --hooks --logs=failed --dry-run --wait --timeout=5m --report=",
     "rollback": f"{ROLLOUT} --set= --to= --hooks --recreate --timeout=5m",
     "sets": "-A",
@@ -72,7 +75,7 @@ SIGNATURES = {
     ),
     "diff": (
         "cluster manifests * namespace=None set_name=None prune=False allow_empty=False read_only=False "
-        "recreate=False exact=False keep=() timeout=300 ignore=() adopt=False allow_loss=()"
+        "recreate=False exact=False keep=() timeout=300 ignore=() adopt=False allow_loss=() allow_unread=False"
     ),
     "delete": "cluster manifests=None * namespace=None set_name=None wait=False dry_run=False timeout=300",
     "list_objects": WHICH,

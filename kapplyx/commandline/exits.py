@@ -11,7 +11,7 @@ import typer
 from kapplyx.commandline import signals
 from kapplyx.commandline.argv import normalise, report_asked
 from kapplyx.core.errors import ClusterError, Failure, InputError, Problem
-from kapplyx.core.model import WRITES, Report
+from kapplyx.core.model import Report
 from kapplyx.output import reports
 from kapplyx.output.terminal import Terminal
 from kapplyx.output.view import Observer
@@ -31,7 +31,7 @@ def code_of(report: Report) -> Exit:
 
 
 def code_of_diff(report: Report) -> Exit:
-    return code_of(report) or (Exit.FOUND if any(each.action in WRITES for each in report.results) else Exit.OK)
+    return code_of(report) or (Exit.FOUND if report.differs else Exit.OK)
 
 
 def run(app: typer.Typer, args: list[str], program: str, observer: Observer | None) -> int:

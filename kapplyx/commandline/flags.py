@@ -39,7 +39,7 @@ HEADINGS = {
     "Writing": "--exact --keep --ignore --validate --read-ahead --concurrency --create-namespace --recreate --rerun "
     "--allow-loss",
     "Waiting": "--wait --atomic --test --hooks --fail-fast --stable-for --logs --timeout",
-    "Review": "--dry-run --diff --preflight --read-only --save-plan --plan",
+    "Review": "--dry-run --diff --preflight --read-only --allow-unread --save-plan --plan",
     "Sandbox": "--sandbox --kube-version --nodes",
     "Cluster": "--kubeconfig --context --namespace --as --as-group --request-timeout",
     "Output": "--output --report --show-secrets --verbose --help",

@@ -234,6 +234,13 @@ class Report:
     rollback_ready: bool | None = None
     """After such an undo, whether all that was ready before the run has become so again."""
     undo: UndoSummary = field(default=UndoSummary(), repr=False)
+    unread: tuple[str, ...] = ()
+    """What a read-only diff could not read or look up, unless that was allowed."""
+
+    @property
+    def differs(self) -> bool:
+        """For a diff: whether anything would change, or might for all that could be read."""
+        return bool(self.unread) or any(result.action in WRITES for result in self.results)
 
     @property
     def summary(self) -> dict[str, int]:

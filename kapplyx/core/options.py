@@ -93,6 +93,7 @@ class Options:
     """What a run was asked to do. Most fields are flags of `apply`, under the same names."""
 
     mode: Mode = Mode.WRITE
+    allow_unread: bool = False
     exact: bool = False
     keep: tuple[Pattern, ...] = ()
     ignore: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from kapplyx.core.errors import Failure, Source
@@ -166,6 +167,8 @@ class Plan:
     """The input, for the history."""
     namespace: str = ""
     """Where the manifests that name none go."""
+    lacks_lookups: bool = field(default=False, kw_only=True)
+    """Whether its chart was rendered without lookups, as only a read-only diff may be."""
     hooks: tuple[Step, ...] = ()
     """They are in no phase, since only the run can tell which are due."""
     known: Mapping[Ref, Body | None] = field(default_factory=dict)
@@ -182,6 +185,12 @@ class Plan:
     restores: Restores | None = None
     rendered_twice: Callable[[], Sequence[Manifest]] | None = None
     """Gives the chart's manifests with their `known_at_apply`. That may cost a second render."""
+
+    @cached_property
+    def unread_fields(self) -> Mapping[Source, tuple[Pattern, ...]]:
+        """Each manifest's fields that may hold what could not be looked up, if `--allow-unread` lets them pass."""
+        manifests = self.manifests if self.lacks_lookups and self.options.allow_unread else ()
+        return {each.source: each.known_at_apply for each in manifests if each.known_at_apply}
 
     @property
     def steps(self) -> list[Step]:

@@ -78,7 +78,7 @@ class Helm:
         arguments = [
             *("template", "--include-crds", "--take-ownership", "--disable-openapi-validation"),
             f"--dry-run={'server' if lookups else 'client'}",
-            *["--is-upgrade"] * (release.is_upgrade and lookups),
+            *["--is-upgrade"] * release.is_upgrade,
             f"--namespace={release.namespace}",
             *([f"--kube-context={access.context}"] if access.files else []),
             *self._identity,

@@ -31,6 +31,8 @@ def markdown(report: Report, dry_run: bool, *, verbose: bool = False) -> str:
         rollback = f". The rollback is **{report.rollback}**" if report.rollback else ""
         rollback += ", but **not all is ready again**" if report.rollback_ready is False else ""
         text += f"\nContext {_code(report.context)}{revision}{rollback}.\n"
+    if report.unread:
+        text += f"\n**Not read, and so may differ:** {abridged([_code(each) for each in report.unread], _MOST_NAMED)}\n"
     diffs = Diffs(report.results, whole=verbose, two_sided=True)
     shown = sorted((each for each in report.results if each.action != Action.UNCHANGED or each.warnings), key=_urgency)
     failures = [each for each in shown if each.error and each.action != Action.SKIPPED]

@@ -51,6 +51,13 @@ def rollback_verdict(report: Report) -> str | None:
     return f"{f'{cause} failed' if cause else 'the run was cut short'}. The rollback is {outcome}."
 
 
+def unread_verdict(report: Report) -> str | None:
+    """Return a message that says why a read-only diff cannot tell that nothing would change, if it cannot."""
+    if not report.unread:
+        return None
+    return f"Could not read {abridged(report.unread, 3)}. That counts as a difference, unless you pass --allow-unread."
+
+
 def placement(result: Result) -> list[str]:
     """Return a note of the object's hook events or wave, if it has any."""
     if result.hook:

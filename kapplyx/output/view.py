@@ -58,5 +58,7 @@ class View(NamedTuple):
         reports.annotate(self.terminal, reports.problems(report.results))
         if self.report:
             self.report.write(report, self.dry_run, self.terminal, verbose=self.verbose)
+        if unread := printing.unread_verdict(report):
+            self.terminal.note(unread)
         if verdict := printing.rollback_verdict(report):
             self.terminal.error(verdict)

@@ -15,7 +15,7 @@ from kapplyx.core.outcome import ChangeSet, Outcome, Outcomes, State, Stop
 from kapplyx.core.plan import Plan
 from kapplyx.release.preview import preflight
 from kapplyx.release.preview.dry_run import dry_run
-from kapplyx.release.preview.hooks import due_event, preview_hooks
+from kapplyx.release.preview.hooks import due_event, preview_hooks, unread_hooks
 from kapplyx.release.run import Run
 from kapplyx.release.steps.explain import skip_the_rest
 from kapplyx.release.steps.prune import Prune
@@ -47,6 +47,7 @@ def change_set(run: Run, found: Outcomes) -> ChangeSet:
     event = due_event(run, found)
     due = hooks.for_run(run.plan.runnable_hooks, event)
     found.add(preview_hooks(run, due))
+    found.add(unread_hooks(run, event))
     return ChangeSet(found, event, due, prune.warnings)
 
 

@@ -7,7 +7,7 @@ from kapplyx.core.errors import Forbidden
 from kapplyx.core.events import Emit, Note, Warn
 from kapplyx.core.model import Action, Report
 from kapplyx.core.options import Mode
-from kapplyx.core.outcome import ChangeSet, Stop
+from kapplyx.core.outcome import ChangeSet, Outcomes, State, Stop
 from kapplyx.core.plan import Plan
 from kapplyx.release.change_set import Review, change_set, refuse_if_failed
 from kapplyx.release.losses.judge import judge
@@ -39,6 +39,7 @@ def preview(session: Session, plan: Plan, emit: Emit, review: Review | None = No
         if plan.options.prune and not (done.ok or any(each.action == Action.PRUNED for each in done)):
             run.emit(Note(prune.NOTHING_PRUNED))
         if plan.options.mode == Mode.LOCAL_PREVIEW:
+            run.results.unread = () if plan.options.allow_unread else _unread(plan, done)
             run.emit(
                 Note("The server has not checked this result: its validation and admission may refuse or alter it.")
             )
@@ -47,3 +48,8 @@ def preview(session: Session, plan: Plan, emit: Emit, review: Review | None = No
     if save and done.ok:
         save(run, changes)
     return run.results.report
+
+
+def _unread(plan: Plan, done: Outcomes) -> tuple[str, ...]:
+    objects = (str(each.ref) for each in done if each.state == State.UNSEEN)
+    return (*objects, *["what the chart looks up"] * plan.lacks_lookups)

@@ -18,7 +18,7 @@ from kapplyx.manifests.sources import Input
 from kapplyx.release.plan import build_plan, look_up_kinds
 from kapplyx.release.sets import helm_releases
 from kapplyx.release.sets.session import Session, SetSession
-from kapplyx.rules.fields import known_at_apply
+from kapplyx.rules.fields import known_at_apply, unread
 from kapplyx.rules.fields.normalize import fold_string_data
 from kapplyx.rules.formats.record import is_installed
 from kapplyx.rules.kinds import SECRET, SECRETS
@@ -26,7 +26,7 @@ from kapplyx.rules.ordering import hooks
 from kapplyx.rules.owners import HelmRelease
 
 _NO_LOOKUPS = (
-    "the chart is rendered without lookups and as an install, because you may not make them. "
+    "the chart is rendered without lookups, because you may not make them. "
     "What it would look up, such as a password, may show as a change"
 )
 
@@ -62,7 +62,7 @@ class ChartInput:
             if options.mode != Mode.LOCAL_PREVIEW:  # without its lookups, a chart replaces its passwords
                 raise
             emit(Warn(_NO_LOOKUPS))
-            rendered, has_lookups = self._render(session, release, emit, lookups=False), False
+            rendered, has_lookups = self._render_without_lookups(session, release, emit), False
         manifests = [*files, *rendered]
         if not (manifests or self._may_be_empty):
             raise InputError(
@@ -80,7 +80,17 @@ class ChartInput:
                 return rendered
             return known_at_apply.marked(rendered, self._render(session, release, ignore, lookups=True))
 
-        return replace(plan, rendered_twice=twice) if has_lookups else plan
+        return replace(plan, rendered_twice=twice) if has_lookups else replace(plan, lacks_lookups=True)
+
+    def _render_without_lookups(self, session: Session, release: Release, emit: Emit) -> list[Manifest]:
+        """Many charts refuse an upgrade in which they do not find their password. Those are rendered as an install."""
+        try:
+            rendered = self._render(session, release, emit, lookups=False)
+        except InputError:
+            if not release.is_upgrade:
+                raise
+            rendered = self._render(session, release._replace(is_upgrade=False), emit, lookups=False)
+        return [unread.with_checksums_unknown(each) for each in rendered]
 
     def _render(self, session: Session, release: Release, emit: Emit, *, lookups: bool) -> list[Manifest]:
         cluster = session.cluster
@@ -93,7 +103,9 @@ class ChartInput:
             with suppress(InputError):
                 plain = {
                     each.ref: each.body
-                    for each in self._load(self._helm.render(cluster, release, lookups=False), ignore)
+                    for each in self._load(
+                        self._helm.render(cluster, release._replace(is_upgrade=False), lookups=False), ignore
+                    )
                 }
             renders = [[as_without_post_renderer(each, plain.get(each.ref)) for each in render] for render in renders]
         return known_at_apply.marked(*renders) if renders[1:] else renders[0]

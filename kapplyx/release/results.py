@@ -45,6 +45,7 @@ class RunResults:
         self._expected = Outcomes()
         self._warnings: dict[Target, list[str]] = {}
         self.rerun_hooks: set[Target] = set()
+        self.unread: tuple[str, ...] = ()
         self.report = Report(())
 
     def expect(self, outcomes: Iterable[Outcome]) -> None:
@@ -76,7 +77,7 @@ class RunResults:
         )
         results = tuple(self.results_of(outcomes))
         context = self._session.cluster.context
-        self.report = Report(results, context, revision, done.rollback, done.rollback_ready, undo)
+        self.report = Report(results, context, revision, done.rollback, done.rollback_ready, undo, self.unread)
         self.emit_masked(Finished(self.report, aborted))
 
     def _close(self, done: Outcomes, *, aborted: bool) -> int | None:

@@ -140,6 +140,29 @@ def test_only_a_read_only_review_does_without_lookups_and_its_plan_holds(kube, k
     assert "known at" not in json.dumps(kube.get(o.deployment()))
 
 
+@pytest.mark.parametrize("fallback", ["randAlpha 9", "print `none`"])
+def test_a_checksum_over_a_forbidden_lookup_is_no_drift_if_that_is_allowed(kube, kx, fallback, tmp_path):
+    found = "dig `data` `password` `` (lookup `v1` `Secret` .Release.Namespace `login`)"
+    checksum = f"{{{{ {found} | default ({fallback}) | sha256sum }}}}"
+
+    def summed(value):
+        return {"spec": {"template": {"metadata": {"annotations": {"checksum/password": value}}}}}
+
+    api = o.edited(o.deployment("api"), summed(checksum))
+    hook = o.config_map("hook", {"a": "{{ uuidv4 }}"}, annotations={"helm.sh/hook": "pre-upgrade"})
+    given, drift = (*CHART, extra(api, hook)), (*viewer(kube), "--read-only")
+    kx.apply(*given)
+    kx.apply(*given)  # now the lookup finds the password
+    assert "what the chart looks up" in kx.diff(*given, *drift).err
+    drift += ("--allow-unread",)
+    assert "checksum/password" in kx.diff(*given, *drift, code=0).err
+    plan = tmp_path / "plan.json"
+    assert kx.diff(*given, *NEWER, *drift, "--save-plan", plan).json["summary"]["replaced"] >= 1
+    kx.apply(*given, *NEWER, "--plan", plan)
+    kube.patch(api, summed("abcdef"), by="kubectl-edit")
+    assert kx.diff(*given, *NEWER, *drift).actions["Deployment/api"] == "replaced"
+
+
 def test_a_plan_holds_for_the_values_inside_a_random_text(kx, tmp_path):
     plan, values = tmp_path / "plan.json", tmp_path / "values.yaml"
     given = *CHART, "--values", values, extra(o.config_map(data={"a": "{{ uuidv4 }} {{ .Values.debug }}"}))

@@ -2,6 +2,7 @@
 
 import pytest
 
+import kapplyx
 from kapplyx import compare
 from kapplyx.cluster import client
 from kapplyx.core.errors import Source
@@ -13,6 +14,7 @@ from kapplyx.release.preview.local import LocalPreview
 from kapplyx.rules import kinds
 from kapplyx.rules.kinds import defaults
 from tests.support import objects as o
+from tests.support.action import Step
 from tests.support.kube import eventually
 
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -200,11 +202,11 @@ def test_a_viewer_sends_only_gets_and_is_told_what_it_cannot_see(viewer, proxy, 
     assert "cannot be listed" in warnings["*"]
     assert "secret/login, which cannot be read, would restart it" in warnings["web"]
     assert ran.err.count("The server has not checked") == 1
-    assert kx.diff(o.secret(), *AS_VIEWER, code=0).json["summary"] == {"skipped": 1}
+    assert kx.diff(o.secret(), *AS_VIEWER, "--allow-unread", code=0).json["summary"] == {"skipped": 1}
 
 
 def test_objects_that_are_unreadable_for_one_reason_share_a_warning(viewer, kx):
-    ran = kx.diff(*(o.secret(name) for name in "abc"), *AS_VIEWER, code=0)
+    ran = kx.diff(*(o.secret(name) for name in "abc"), *AS_VIEWER)
     (warning,) = [line for line in ran.err.splitlines() if line.startswith("warning")]
     assert 'secret/a: not compared, because it cannot be read: User "viewer" cannot get resource "secrets"' in warning
     assert warning.endswith("(and 2 more)")
@@ -219,3 +221,24 @@ def test_what_goes_into_a_new_namespace_is_created_and_a_missing_one_fails(kube,
 
 def test_a_forbidden_diff_names_the_flag(viewer, kx):
     assert "diff --read-only" in kx.diff(o.config_map(), "--as", "viewer", code=None).err
+
+
+@pytest.mark.parametrize("annotations", [{}, {"helm.sh/hook": "pre-install,pre-upgrade"}])
+def test_what_cannot_be_read_is_a_difference_unless_it_is_allowed(viewer, kx, annotations):
+    given = o.config_map(), o.annotated(o.secret(), annotations)
+    kx.apply(*given, "--set", "shop")
+    ran = kx.diff(*given, "--set", "shop", *AS_VIEWER, "--report", report := kx.folder / "diff.md")
+    assert "Could not read secret/login" in ran.err and "may differ" in report.read_text()
+    kx.diff(*given, "--set", "shop", *AS_VIEWER, "--allow-unread", code=0)
+    kx.diff(*given, "--set", "shop", "--read-only", code=0)
+    assert "needs --read-only" in kx.diff(*given, "--allow-unread", code=2).err
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_python_and_the_action_count_what_is_unread_alike(viewer, kx, allowed):
+    with kapplyx.connect(as_user="viewer") as cluster:
+        report = kapplyx.diff(cluster, [o.secret()], read_only=True, allow_unread=allowed)
+    assert (report.differs, report.unread) == ((False, ()) if allowed else (True, ("secret/login",)))
+    args = f"-f {kx.write(o.secret())} {' '.join(AS_VIEWER)} --allow-unread={allowed}"
+    kx.started.append(step := Step(kx.folder, {"command": "diff", "args": args}))
+    assert (step.finish().code, step.outputs["changed"]) == ((0, "false") if allowed else (1, "true"))

@@ -9,8 +9,9 @@ from kapplyx.core.events import Advanced, Started, Warn
 from kapplyx.core.model import Action, Body, Ref
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Outcome, Outcomes, Stop
-from kapplyx.core.paths import dig
+from kapplyx.core.paths import dig, format_path
 from kapplyx.core.plan import Step
+from kapplyx.core.text import abridged
 from kapplyx.release.preview.predict import predict, read_under_any_version, starts_afresh
 from kapplyx.release.run import Run
 from kapplyx.release.steps.commit import Write, concurrently, fresh_needs
@@ -19,6 +20,7 @@ from kapplyx.release.steps.decide import without_requests
 from kapplyx.release.steps.explain import EARLIER_WAVE_FAILED
 from kapplyx.replace import create_or_replace, decide
 from kapplyx.rules import server_errors
+from kapplyx.rules.fields import unread
 from kapplyx.rules.formats import rewrites
 from kapplyx.rules.kinds import CRD, NAMESPACE
 
@@ -85,11 +87,22 @@ def _locally(run: Run, step: Step, earlier: Outcomes, preview: Preview) -> Outco
         live = live or run.cluster.get(step.target)
         if not live and (crd := next((need for need in containers if need.group_kind == CRD), None)):
             return _predicted(run, step, None, crd, earlier)  # its version may be new
+        step = _with_unread_fields_as_live(run, step, live) if live else step
         return Outcome.from_change(decide(rewrites.relying_on(run.rewrites, step), live, preview))
     except Forbidden as refusal:
         return Outcome.unseen(step, f"it cannot be read: {server_errors.without_subject(refusal)}")
     except Failure as error:
         return replace(Outcome.failure(step, error), uid=dig(live, "metadata", "uid"), before=live)
+
+
+def _with_unread_fields_as_live(run: Run, step: Step, live: Body) -> Step:
+    if not (step.source and (unknown := run.plan.unread_fields.get(step.source))):
+        return step
+    body, paths = unread.as_live(step.body, live, unknown)
+    if paths:
+        fields = abridged([format_path(each) for each in paths], 3)
+        run.results.warn(step.target, f"not compared, because the chart may make it from a lookup: {fields}")
+    return replace(step, body=body)
 
 
 def _predicted(run: Run, step: Step, live: Body | None, need: Ref, earlier: Outcomes) -> Outcome:

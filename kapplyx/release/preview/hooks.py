@@ -36,10 +36,32 @@ def due_event(run: Run, trial: Outcomes) -> str | None:
         not is_upgrade
         or unfinished_hooks(record)
         or any(each.writes for each in trial)
-        or (run.set_session and run.set_session.history.has_other_hooks(StoredInput.of(run.plan)))
+        or _have_changed(run, steps)
         or any(run.cluster.gather(partial(_has_not_succeeded, run), steps))
     )
     return event if is_due else None
+
+
+def _have_changed(run: Run, steps: Sequence[Step]) -> bool:
+    """The history has one digest of all hooks, which tells nothing if one of them has a field that is unread."""
+    if not run.set_session or any(step.source in run.plan.unread_fields for step in steps):
+        return False
+    return run.set_session.history.has_other_hooks(StoredInput.of(run.plan))
+
+
+def unread_hooks(run: Run, event: str | None) -> list[Outcome]:
+    """The upgrade hooks of which a read-only diff cannot tell whether they have changed, and so would run."""
+    if event or not run.set_session or run.options.mode != Mode.LOCAL_PREVIEW:
+        return []
+    history = run.set_session.history
+
+    def why_unread(step: Step) -> str | None:
+        if kinds.of(step.ref).secret and history.latest and not history.input_if_readable(history.latest):
+            return "the set's history cannot be read"
+        return "the chart may make it from a lookup" if step.source in run.plan.unread_fields else None
+
+    steps = (step for step in run.plan.runnable_hooks if hooks.runs_for(step.body, hooks.UPGRADE))
+    return [Outcome.unseen(step, reason) for step in steps if (reason := why_unread(step))]
 
 
 def preview_hooks(run: Run, due: Sequence[Step]) -> list[Outcome]:
