@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from kapplyx.cluster.client import Cluster
+from kapplyx.core.deadline import INTERRUPTED
 from kapplyx.core.errors import ClusterError, Failure
 from kapplyx.core.events import Emit, Note, Started
 from kapplyx.core.model import Manifest, Report
@@ -104,6 +105,8 @@ def roll_out(session: Session, plan: Plan, emit: Emit, review: Review | None = N
             if done.ok:
                 done.add(hooks.run_post_hooks_and_tests(run, done, changes))
                 done.add(confirm_workloads(run, done) if hooks.job_follows(changes) else ())
+            if _is_interrupted_atomic(run, done):  # nothing that followed the last write may have had to wait
+                raise Stop(INTERRUPTED)
         except Failure as reason:  # Stop, a timeout, a signal, or a lock that is refused or lost
             done.add(skip_the_rest(run, done, reason))
         except ClusterError:  # the server or the login has gone
@@ -111,10 +114,18 @@ def roll_out(session: Session, plan: Plan, emit: Emit, review: Review | None = N
                 done.add_undone(undo(run, done, changes.outcomes))
             raise
         done.add(explain(run, done))
-        if done.ok:
+        if is_released := done.ok:
             done.add(prune.acquire_and_prune(run, done))
         elif plan.options.atomic:
             done.add_undone(undo(run, done, changes.outcomes))
         elif plan.options.prune:
             run.emit(Note(prune.NOTHING_PRUNED))
+    if is_released and _is_interrupted_atomic(run, done):
+        rest = "The run has finished" if done.ok else "Run it again to finish pruning"
+        run.emit(Note(f"The signal came after the release had succeeded, so nothing is rolled back. {rest}."))
     return run.results.report
+
+
+def _is_interrupted_atomic(run: Run, done: Outcomes) -> bool:
+    """Whether an --atomic run has had a signal, and has written something."""
+    return run.options.atomic and run.cluster.deadline.reason == INTERRUPTED and any(each.writes for each in done)

@@ -361,3 +361,19 @@ def test_the_undo_is_not_called_ready_if_a_user_of_its_configuration_has_gone(ku
     kube.delete(web)
     open_gate(kube)
     assert process.finish(seconds=30).json["rollbackReady"] is False
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "value", "says"),
+    [("PUT", "settings", "1", "The rollback is complete"), ("DELETE", "old", "2", "nothing is rolled back")],
+)
+def test_a_signal_during_the_last_write_undoes_it_or_says_that_it_stays(kube, proxy, kx, method, name, value, says):
+    def interrupt():
+        process.popen.send_signal(signal.SIGTERM)
+        time.sleep(0.2)
+
+    kx.apply(o.config_map(data={"a": "1"}), o.config_map("old"), *SET)
+    proxy.once(lambda each: each.is_write and each.method == method and each.path.endswith(f"/{name}"), interrupt)
+    process = kx.start("apply", o.config_map(data={"a": "2"}), *SET, "--prune", "--atomic")
+    ran = process.finish()
+    assert (ran.code, kube.get(o.config_map())["data"]["a"]) == (143, value) and says in ran.err
