@@ -86,7 +86,7 @@ def _replacement(step: Step, live: Body, preview: Preview) -> Change:
         body, kept, stored = _dry_run_update(step, live, preview)
     except Invalid as refusal:
         return _after_refusal(step, live, refusal, preview)
-    if step.policy.recreate and recreate.frozen_fields(step, live):
+    if recreate.frozen_fields(step, live):
         return _recreation(step, live, None, preview)
     changes = tuple(attributed(_changes(step, live, body, stored, preview), live))
     action = Action.REPLACED if changes or managed_fields.joins_set(step.body, live) else Action.UNCHANGED
@@ -127,13 +127,12 @@ def _plainly_unchanged(step: Step, live: Body) -> Change | None:
         and is_subset(step.body, live)
         and managed_fields.only_deployer(live)
         and not managed_fields.joins_set(step.body, live)
-        and not (step.policy.recreate and recreate.frozen_fields(step, live))
+        and not recreate.frozen_fields(step, live)
     )
     if not settled:
         return None
     kept = replacement_body(step, live)[1] if step.policy.details else []
-    warnings = recreate.sticky_warnings(step, live)
-    return Change(step, Action.UNCHANGED, CheckedBy.DIGEST, live, kept=tuple(kept), warnings=warnings)
+    return Change(step, Action.UNCHANGED, CheckedBy.DIGEST, live, kept=tuple(kept))
 
 
 def replacement_body(
@@ -223,7 +222,7 @@ def _limits(step: Step, live: Body, kept: list[KeptField], *, writing: bool) -> 
             "the server has no record of who wrote its fields, so those not in the manifest are kept; "
             "--exact removes them"
         )
-    return (*warnings, *recreate.sticky_warnings(step, live))
+    return tuple(warnings)
 
 
 def _doubts(step: Step, live: Body, stored: Body, kept: list[KeptField], preview: Preview) -> tuple[str, ...]:

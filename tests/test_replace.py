@@ -129,11 +129,6 @@ def test_a_pod_waits_for_the_service_account_of_its_new_namespace(kube, proxy, k
     assert ran.json["summary"] == {"created": 2}
 
 
-def test_a_service_that_stays_headless_is_warned_about(kube, kx):
-    kx.apply(o.service(clusterIP="None"))
-    assert "stays headless" in kx.apply(o.service()).result["warnings"][0]
-
-
 def test_a_server_warning_is_shown_once(kube, kx, unique):
     kube.patch(o.namespace(unique), {"metadata": {"labels": {"pod-security.kubernetes.io/warn": "baseline"}}})
     ran = kx("apply", o.deployment("a", hostPID=True), o.deployment("b", hostPID=True))

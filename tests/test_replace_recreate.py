@@ -203,11 +203,11 @@ def test_keep_carries_over_nothing_that_was_true_only_of_the_old_object(kube, kx
 def test_a_service_stops_being_headless(kube, kx):
     kx.apply(o.service(clusterIP="None"))
     assert kx.diff(o.service(), "--recreate").result["action"] == "recreated"
-    plain = o.labelled(
-        o.service(), a="b"
-    )  # once this is written, the digest no longer shows that clusterIP was dropped
-    for _ in range(2):
-        assert "--recreate does that" in kx.apply(plain).result["warnings"][0]
+    plain = o.labelled(o.service(), a="b")
+    for command in (("apply",), ("diff",), ("diff", "--read-only")):
+        assert "spec.clusterIP cannot be changed; use --recreate" in kx(*command, plain, code=3).err
+    kx.apply(plain, "--keep", "spec.clusterIP")  # now the digest no longer shows that clusterIP was dropped
+    kx.apply(plain, code=3)
     kx.diff(plain, "--recreate", "--keep", "spec.clusterIP", code=0)
     assert "use --recreate" in kx.diff(o.service(type="NodePort"), code=3).result["error"]
     assert kx.diff(plain, "--recreate").result["changes"][0]["old"] == "None"

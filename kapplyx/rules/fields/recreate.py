@@ -22,13 +22,7 @@ def frozen_fields(step: Step, live: Body, refusal: ApiError | None = None) -> li
         return fields
     row = kinds.of(live)
     sticky = row.sticky(step.body, live) and row.sticky(successor(step, live)[0], live)
-    return [sticky.field] if sticky else []
-
-
-def sticky_warnings(step: Step, live: Body) -> tuple[str, ...]:
-    if not (sticky := kinds.of(live).sticky(step.body, live)):
-        return ()
-    return (sticky.warning + ("; --recreate does that" if frozen_fields(step, live) else ""),)
+    return [sticky] if sticky else []
 
 
 def is_an_option(step: Step, live: Body, refusal: ApiError) -> bool:

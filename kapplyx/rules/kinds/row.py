@@ -42,11 +42,6 @@ def fields(*paths: str, when: Callable[[Body], object] = lambda _: True) -> Fiel
     return Fields((patterns(*paths), when))
 
 
-class Sticky(NamedTuple):
-    field: str
-    warning: str
-
-
 class Enforcer(NamedTuple):
     """A controller that appends expressions to a label selector, and puts them back if they are removed."""
 
@@ -90,7 +85,7 @@ class Kind(NamedTuple):
     enforcer: Enforcer | None = None
     filled_by_admission: frozenset[str] = frozenset()
     """Keys that its creator owns as empty structs, which admission then fills."""
-    sticky: Callable[[Body, Body], Sticky | None] = lambda manifest, live: None
+    sticky: Callable[[Body, Body], str | None] = lambda manifest, live: None
     """A live value that the manifest drops, and that the server puts back into every update."""
 
     # What the server does with a write, for a preview that cannot ask it.

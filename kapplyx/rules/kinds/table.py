@@ -6,7 +6,7 @@ from typing import Any
 from kapplyx.core.model import Body, GroupKind
 from kapplyx.core.paths import annotation, dig, find
 from kapplyx.rules.kinds import defaults, names
-from kapplyx.rules.kinds.row import Enforcer, Kind, Stage, Sticky, fields
+from kapplyx.rules.kinds.row import Enforcer, Kind, Stage, fields
 from kapplyx.rules.readiness import status
 
 
@@ -31,9 +31,9 @@ def _has_address(service: Body) -> bool:
     return not _is_headless(service)
 
 
-def _stays_headless(manifest: Body, live: Body) -> Sticky | None:
+def _stays_headless(manifest: Body, live: Body) -> str | None:
     if _is_headless(live) and not _is_headless(manifest) and dig(manifest, "spec", "type") != "ExternalName":
-        return Sticky("spec.clusterIP", "it stays headless: clusterIP: None goes only if the Service is deleted first")
+        return "spec.clusterIP"
     return None
 
 
