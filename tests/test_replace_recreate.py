@@ -114,9 +114,9 @@ def test_a_kept_field_that_clashes_is_named_and_nothing_is_deleted(kube, kx):
 
     uid = kx.apply(asking("1Gi")).result["uid"]
     limit = {"containers": [{"name": "app", "resources": {"limits": {"memory": "2Gi"}}}], "hostname": "harmless"}
-    kube.patch(o.deployment(), {"spec": {"template": {"spec": limit}}}, by="dashboard", strategic=True)
+    kube.patch(o.deployment(), {"spec": {"template": {"spec": limit}}}, by="resizer", strategic=True)
     error = kx.apply(asking("4Gi"), "--recreate", code=3).result["error"]
-    assert "[name=app].resources.limits (written by dashboard); set that in the manifest, or remove it" in error
+    assert "[name=app].resources.limits (written by resizer); set that in the manifest, or remove it" in error
     assert "less than or equal to memory limit" in error and "hostname" not in error and "--recreate" not in error
     assert "leave it out of --keep" in kx.diff(asking("4Gi"), "--keep", "spec.template", code=3).result["error"]
     assert kx.apply(asking("4Gi"), "--exact").result["uid"] == uid

@@ -218,7 +218,7 @@ def _hash_live(changes: ChangeSet, masked: dict[Ref, list[list[str]]], salt: str
 def _is_autoscaled(live: Body | None) -> bool:
     """Whether only controllers have written the replicas. A person's `kubectl scale` may be a kill switch."""
     writers = managed_fields.writers(live, _REPLICAS) if live and dig(live, *_REPLICAS) is not None else set()
-    return bool(writers) and not any(each == "kapplyx" or each.startswith("kubectl") for each in writers)
+    return bool(writers) and not any(each == "kapplyx" or managed_fields.is_person(each) for each in writers)
 
 
 def _refusal(changes: ChangeSet, causes: list[str], stale: dict[str, str]) -> Stop:

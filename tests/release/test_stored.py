@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.support import objects as o
 from tests.support.shop import SET, WEB, version
 
@@ -72,3 +74,16 @@ def test_a_revision_that_cannot_be_had_says_what_would_do(kube, kx, two_revision
     assert "stored input: 2" in kx("diff", *SET, "--from", 1, code=3).err
     for flags in (("--to", 2), ("--from", 1, WEB), ("-l", "a=b")):
         kx("diff", *SET, *flags, code=2)
+
+
+@pytest.mark.parametrize("console", ["Mozilla", "k9s"])
+def test_an_edit_in_a_console_is_drift_but_a_restart_is_not(kube, kx, console):
+    given = o.config_map(), o.deployment(), "--set", "shop"
+    kx.apply(*given)
+    restarted = {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "2025-01-01T00:00:00Z"}}}
+    kube.patch(o.deployment(), {"spec": {"template": restarted}}, by=console)
+    kx.diff("--set", "shop", code=0)
+    kube.patch(o.config_map(), {"data": {"debug": "true"}}, by=console)
+    assert [change["manager"] for each in kx.diff("--set", "shop").results for change in each["changes"]] == [console]
+    kx.apply(*given)
+    assert "debug" not in kube.get(o.config_map())["data"]

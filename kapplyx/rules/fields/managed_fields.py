@@ -22,6 +22,13 @@ CONTROL_PLANE = "kube-controller-manager"
 # Past ten managers the server merges the oldest into `ancient-changes`, which may hold a controller's.
 _ANCIENT = "ancient-changes"
 _NEVER_DEPLOYERS = frozenset({CONTROL_PLANE, _ANCIENT})
+# Web consoles and desktop clients, in lower case. The server names a request from any browser `Mozilla`.
+# A library's name, such as `node-fetch`, is not here, since controllers go by it too.
+_CONSOLES = frozenset(
+    {"mozilla", "dashboard", "dashboard-api", "googlecloudconsole", "headlamp", "octant"}
+    | {"lens", "openlens", "freelens", "k9s", "kubenav", "aptakube"}
+)
+_POD_ANNOTATIONS = ("f:spec", "f:template", "f:metadata", "f:annotations")
 # Controllers write these although manifests set them too, so owning one does not make a deployer.
 _SHARED = (("spec", "replicas"), ("metadata", "finalizers"))
 # Their entries always have owners of their own, even when a manager is left holding the bare mapping.
@@ -286,10 +293,24 @@ def _entries(live: Body) -> list[Body]:
     return live["metadata"].get("managedFields") or []
 
 
+def is_person(manager: str) -> bool:
+    """Whether a field manager is a tool with which people edit objects: kubectl, or a console."""
+    return manager.startswith("kubectl") or manager.lower() in _CONSOLES
+
+
 def _deploys(entry: Body) -> bool:
     manager = entry.get("manager", "")
-    by_name = manager in (MANAGER, "helm", "before-first-apply") or manager.startswith("kubectl")
-    return bool(by_name and manager != "kubectl-rollout" and not entry.get("subresource"))
+    by_name = manager in (MANAGER, "helm", "before-first-apply") or is_person(manager)
+    return bool(by_name and not entry.get("subresource") and not _only_restarts(entry))
+
+
+def _only_restarts(entry: Body) -> bool:
+    """Whether it is `kubectl rollout`, or a console's button for a restart. To undo that would restart Pods again."""
+    manager, fields = entry.get("manager", ""), entry.get("fieldsV1") or {}
+    if manager.lower() not in _CONSOLES:
+        return bool(manager == "kubectl-rollout")
+    keys = set(dig(fields, *_POD_ANNOTATIONS) or ()) - {"."}
+    return bool(keys) and all(key.endswith("/restartedAt") for key in keys) and not without(fields, _POD_ANNOTATIONS)
 
 
 def _fields(entry: Body, live: Body) -> FieldSet:
