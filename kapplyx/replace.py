@@ -67,6 +67,8 @@ def decide(step: Step, live: Body | None, preview: Preview) -> Change:
     if step.policy.honour_pause and is_paused(live):
         warning = f'it is annotated {PAUSED}: "true"'
         return Change(step, Action.SKIPPED, CheckedBy.NOBODY, live, warnings=(warning,), is_unused=True)
+    if owners.is_others_crd(step, live):
+        return _others_crd(step, live)
     if objection := owners.objection(step, live):
         if isinstance(objection, OtherSet) and (shared := _shared(step, live, preview)):
             return shared
@@ -163,6 +165,17 @@ def _shared(step: Step, live: Body, preview: Preview) -> Change | None:
         if not decide(theirs, live, preview).changes:
             return Change(step, Action.UNCHANGED, preview.checked_by, live, warnings=(SHARED,))
     return None
+
+
+def _others_crd(step: Step, live: Body) -> Change:
+    from kapplyx.rules.fields import schemas  # few runs need it
+
+    has_more = step.ref.group_kind == kinds.CRD and schemas.narrowed(live, step.body)
+    is_same = is_subset(step.body.get("spec"), live.get("spec")) and not has_more
+    warning = "it differs from the chart's, and stays so because this set did not create it; --adopt replaces it"
+    return Change(
+        step, Action.UNCHANGED, CheckedBy.DIGEST, live, warnings=() if is_same else (warning,), is_unused=True
+    )
 
 
 def _left_as_it_is(step: Step, live: Body, preview: Preview) -> Change:

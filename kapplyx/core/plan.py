@@ -37,6 +37,8 @@ class Policy(NamedTuple):
     """Says why a live object must not be recreated, whatever the flags and its annotations allow."""
     yields_to_owner: bool = False
     """Whether an object of another set or release is skipped, and so does not fail."""
+    is_from_crds: bool = False
+    """Whether it is from a chart's `crds/`. Such a CRD is written only if it is missing or the set's own."""
     is_editable: bool = True
     """Whether the user can change the manifest and its flags, so that a message may advise that."""
 

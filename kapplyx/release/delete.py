@@ -7,20 +7,21 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Failure, NoSuchKind
 from kapplyx.core.events import Emit, Note, Warn
-from kapplyx.core.model import Action, Body, Manifest, Ref, Report
+from kapplyx.core.model import Action, Body, Manifest, Ref, Report, Target
 from kapplyx.core.options import Hooks, Mode, Options
 from kapplyx.core.outcome import Outcome, Outcomes, State, Stop
 from kapplyx.core.plan import DeleteTarget, Plan, Step
-from kapplyx.release.orphan import orphan_members
 from kapplyx.release.plan import build_plan
 from kapplyx.release.preview.hooks import preview_hooks
 from kapplyx.release.results import not_opened
 from kapplyx.release.run import Run
+from kapplyx.release.sets import chart_crds
 from kapplyx.release.sets.members import list_members
 from kapplyx.release.sets.session import Session, Sessions, SetSession
 from kapplyx.release.steps.delete import MemberChecks, delete_in_order
 from kapplyx.release.steps.explain import warn_of_members
 from kapplyx.release.steps.hooks import run_hooks
+from kapplyx.release.steps.orphan import leave_set, orphan_members
 from kapplyx.release.steps.prune import doubtful_warning
 from kapplyx.rules.formats.record import as_not_installed, was_deleted
 from kapplyx.rules.kinds import NAMESPACE
@@ -138,13 +139,16 @@ def _delete_members(run: Run, session: SetSession, body: Body, done: Outcomes) -
     found = list_members(run.cluster, applyset, run.scope)
     for ref in found.doubtful:
         run.emit(Warn(doubtful_warning(ref)))
-    targets, spared = MemberChecks(run, set(), going=[record]).choose(found.members)
+    crds = [Target.of(*each) for each in found.members if chart_crds.is_one(session.history, Ref.of(each[1]))]
+    members = [each for each in found.members if Target.of(*each) not in crds]
+    targets, spared = MemberChecks(run, set(), going=[record]).choose(members)
     home = [each for each in targets if each.ref == applyset.home]
     others = [each for each in targets if each.ref != applyset.home]
     try:
         if others or run.plan.hooks or not (spared or found.failures):
             session.acquire()
         yield from _between_hooks(run, done, others, MemberChecks(run, set(), going=[record]))
+        yield from leave_set(run, session, crds, run.options.mode) if done.ok else ()
         if spared or found.failures or any(each.state != State.DONE for each in done):
             spared += [Outcome.spared(each, "it holds the record of the set, which still has members") for each in home]
             if done.ok and not found.failures:

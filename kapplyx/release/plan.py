@@ -27,6 +27,7 @@ from kapplyx.core.model import CONTENT, INCARNATION, Body, Collection, Manifest,
 from kapplyx.core.options import Hooks, Mode, Options
 from kapplyx.core.paths import annotation, dig, with_value, without
 from kapplyx.core.plan import Plan, Policy, Step, Unplanned
+from kapplyx.manifests.chart import is_from_crds
 from kapplyx.manifests.checks import distinct
 from kapplyx.release.sets.applyset import ApplySet
 from kapplyx.release.sets.session import Session, SetSession
@@ -216,7 +217,7 @@ def _place(manifest: Manifest, resource: Resource, default_namespace: str) -> Ma
         body = without(body, path)
     elif not dig(body, *path):
         body = with_value(body, path, default_namespace)
-    return Manifest(body, manifest.source)
+    return replace(manifest, body=body)
 
 
 def _step(manifest: Manifest, resource: Resource, options: Options, nth: int = 0) -> Step:
@@ -239,6 +240,7 @@ def _step(manifest: Manifest, resource: Resource, options: Options, nth: int = 0
         await_deletion=options.await_deletions,
         honour_pause=options.honour_pause,
         details=options.details,
+        is_from_crds=is_from_crds(manifest),
         set=(options.set_name, options.set_namespace or "") if options.set_name else None,
     )
     hook = None if options.hooks == Hooks.ORDINARY else hooks.hook_of(body, hooks.events_of(options))

@@ -6,9 +6,10 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.request import JSON
 from kapplyx.core.errors import Failure
 from kapplyx.core.events import Emit, Warn, ignore
-from kapplyx.core.model import INCARNATION, PART_OF, Body, Collection, Ref, Resource, Target
+from kapplyx.core.model import INCARNATION, PART_OF, Body, Collection, Manifest, Ref, Resource, Target
 from kapplyx.core.options import Options
 from kapplyx.core.paths import annotation, is_terminating, label
+from kapplyx.manifests.chart import is_from_crds
 from kapplyx.release.sets.applyset import ID, RECORD_PREFIX, ApplySet
 from kapplyx.release.sets.history import History
 from kapplyx.release.sets.members import list_members
@@ -53,15 +54,18 @@ def set_status(cluster: Cluster, options: Options) -> SetStatus:
             for each in history.input_of(history.last_successful(ignore)).placed:
                 there = each.ref in members or each.ref._replace(namespace="") in members
                 may_be_absent = each.generated or hook_of(each.body) or kinds.of(each.ref).runs_to_completion
-                if not (there or may_be_absent or _is_shared(cluster, each.ref)):
+                if not (there or may_be_absent or _is_shared(cluster, each)):
                     members[each.ref] = Readiness(failed=True, detail="it is missing, or has left the set")
     holder = Holder.of(record)
     return SetStatus(applyset.name, applyset.record.namespace, history.newest, holder, members, is_installed(record))
 
 
-def _is_shared(cluster: Cluster, ref: Ref) -> bool:
+def _is_shared(cluster: Cluster, manifest: Manifest) -> bool:
+    """Whether it exists, and is rightly outside the set: a CRD or Namespace of another, or a CRD of `crds/`."""
+    ref = manifest.ref
     resource = {kinds.NAMESPACE: kinds.NAMESPACES, kinds.CRD: kinds.CRDS}.get(ref.group_kind)
-    return bool(resource and label(cluster.get(Target(resource, "", ref.name)) or {}, PART_OF))
+    live = resource and cluster.get(Target(resource, "", ref.name))
+    return bool(live and (label(live, PART_OF) or is_from_crds(manifest)))
 
 
 def _current(members: list[Body], latest: Revision | None) -> list[Body]:

@@ -22,10 +22,15 @@ def helm_release(live: Body) -> HelmRelease | None:
     return HelmRelease(name, annotation(live, "meta.helm.sh/release-namespace") or "") if name else None
 
 
+def is_others_crd(step: Step, live: Body) -> bool:
+    """Whether a CRD of a chart's `crds/` was there before its set. It is then used as it is, as Helm would."""
+    return step.policy.is_from_crds and not step.policy.adopt and label(live, PART_OF) != label(step.body, PART_OF)
+
+
 def objection(step: Step, live: Body) -> Failure | None:
     """Why a set may not take the object. A Helm release that the set stands in for is no other owner."""
     ours, theirs = label(step.body, PART_OF), label(live, PART_OF)
-    if not (ours and step.policy.set) or ours == theirs or step.policy.adopt:
+    if not (ours and step.policy.set) or ours == theirs or step.policy.adopt or step.policy.is_from_crds:
         return None
     if theirs:
         return OtherSet(theirs)

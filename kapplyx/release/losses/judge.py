@@ -81,7 +81,7 @@ def _as_written(run: Run, step: Step) -> tuple[Step, Body] | Outcome | None:
         return None
     run.live.remember(step.ref, live)
     step = with_what_stays(run, step)
-    is_left = marks.is_create_only(step, live) or owners.objection(step, live)
+    is_left = marks.is_create_only(step, live) or owners.objection(step, live) or owners.is_others_crd(step, live)
     return None if is_left else (kept.fitted(step, live), live)
 
 

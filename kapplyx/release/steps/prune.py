@@ -20,10 +20,12 @@ from kapplyx.release.losses import old_pods
 from kapplyx.release.losses.spared import Spared
 from kapplyx.release.preview.predict import starts_afresh
 from kapplyx.release.run import Run
+from kapplyx.release.sets import chart_crds
 from kapplyx.release.sets.applyset import Scope
 from kapplyx.release.sets.members import Members, list_members
 from kapplyx.release.sets.session import SetSession
 from kapplyx.release.steps.delete import MemberChecks, delete_in_order
+from kapplyx.release.steps.orphan import leave_set
 from kapplyx.rules import kinds
 from kapplyx.rules.formats import claim_secrets
 from kapplyx.rules.formats.generated_names import lineage_of
@@ -44,6 +46,8 @@ class _Unwanted(NamedTuple):
     """Members that an earlier release made of what are now hooks of the input."""
     checks: MemberChecks | None = None
     links: Sequence[claim_secrets.Link] = ()
+    leaving: Sequence[Target] = ()
+    """The CRDs of a chart that have left the input."""
 
 
 def objections(run: Run) -> list[Problem]:
@@ -89,7 +93,7 @@ class Prune:
     def _members(self, session: SetSession, done: Outcomes) -> Iterator[Outcome]:
         """Afterwards the record lists only the kinds and namespaces of what is left."""
         run, plan, deleted = self._run, self._run.plan, Outcomes()
-        targets, spared, found, hooks, checks, links = _find(run, done, self._mode)
+        targets, spared, found, hooks, checks, links, leaving = _find(run, done, self._mode)
         if problems := _objections(plan, targets):
             raise Failure(str(problems[0]))
         wanted = {step.ref for step in plan.wanted} | plan.kept
@@ -101,12 +105,13 @@ class Prune:
             session.acquire()
             session.save_record()
         yield from deleted.adding(self._delete([each for each in targets if each.target not in held], checks))
+        yield from deleted.adding(leave_set(run, session, leaving, self._mode))
         spared += [*held, *(each for each in deleted if each.state == State.SPARED)]
         yield from (*spared, *found.failures, *found.unseen)
         if self._mode == Mode.WRITE and deleted.ok and not found.failures:
             left = {*wanted, *doubtful, *hooks, *(outcome.ref for outcome in spared)}
             session.set_scope(Scope.of(left))
-            session.edit_record(lambda record: claim_secrets.only_for(record, left))
+            session.edit_record(lambda record: chart_crds.only_for(claim_secrets.only_for(record, left), left))
 
     def _incarnations(self) -> Iterator[Outcome]:
         """Delete those that `--keep-incarnations` has no room for, one by one, so that the oldest always go first."""
@@ -145,8 +150,10 @@ def _find(run: Run, done: Outcomes, mode: Mode) -> _Unwanted:
         wanted = {step.ref for step in plan.wanted} | plan.kept | hooks
         if not (unwanted := _outside_the_input(plan, found, wanted, done.of(plan.steps), mode)):
             return _Unwanted([], [], found, sorted(hooks))
-    candidates = [each for each in unwanted if not is_terminating(each[1])]
     own: list[Check] = [partial(_why_left_alone, plan), *plan.spares, lambda each: why_protected(each.live)]
+    crds = (DeleteTarget.of(*each) for each in unwanted if chart_crds.is_one(session.history, Ref.of(each[1])))
+    leaving = [each.target for each in crds if not why_spared(each, own)]
+    candidates = [each for each in unwanted if not (is_terminating(each[1]) or Target.of(*each) in leaving)]
     kept = [DeleteTarget.of(*each) for each in found.members if Ref.of(each[1]) in plan.kept]
     losses = Spared(
         run, done, [DeleteTarget.of(*each) for each in candidates], kept, lambda each: why_spared(each, own)
@@ -157,7 +164,7 @@ def _find(run: Run, done: Outcomes, mode: Mode) -> _Unwanted:
         targets += [
             DeleteTarget.of(kind, live) for kind, live in unwanted if is_terminating(live) and order.has_operator(live)
         ]
-    return _Unwanted(targets, spared, found, sorted(hooks), checks, losses.links)
+    return _Unwanted(targets, spared, found, sorted(hooks), checks, losses.links, leaving)
 
 
 def _outside_the_input(

@@ -9,6 +9,7 @@ from kapplyx.core.options import Recording
 from kapplyx.core.outcome import ChangeSet, Outcome, Outcomes, Stop
 from kapplyx.core.paths import is_terminating, label, with_value
 from kapplyx.release.run import Run
+from kapplyx.release.sets import chart_crds
 from kapplyx.release.sets.revision_writer import Before
 from kapplyx.release.steps.commit import Write, commit
 from kapplyx.rules import kinds
@@ -26,6 +27,7 @@ def prepare_record(run: Run, done: Outcomes, changes: ChangeSet) -> Iterator[Out
         session.edit_record(lambda record: with_value(record, UNFINISHED_HOOKS, event))
     session.edit_record(lambda record: claim_secrets.with_links(record, run.links))
     session.edit_record(lambda record: ran_jobs.with_outcomes(record, run.plan, done))
+    session.edit_record(lambda record: chart_crds.with_those_of(record, run.plan))
     session.will_record(run.plan, partial(_look, run))
     if run.options.recording != Recording.NEVER and any(kinds.of(each.body).secret for each in run.plan.manifests):
         session.history.start_reading_latest(session.background)  # such an input has no digest to compare

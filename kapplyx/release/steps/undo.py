@@ -251,6 +251,8 @@ class _Undo:
         def check(now: DeleteTarget) -> str | None:
             if reason := why_protected(now.live):
                 return reason
+            if self._steps[outcome.ref].policy.is_from_crds:
+                return "it is from the chart's crds/"
             if user := self._needed.get(now.ref):
                 return f"{user} stays, and needs it"
             restore.check_untouched(outcome, created.live, now.live)

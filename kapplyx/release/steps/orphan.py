@@ -1,6 +1,6 @@
-"""`delete --set --orphan`: end a set, and leave its objects as they are but for its label."""
+"""Take objects out of a set and leave them as they are: all of them for `delete --orphan`, or a chart's CRDs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kapplyx.cluster.client import Cluster
@@ -11,6 +11,7 @@ from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Outcome, Outcomes
 from kapplyx.core.paths import label, without
 from kapplyx.release.run import Run
+from kapplyx.release.sets.chart_crds import LEAVES
 from kapplyx.release.sets.members import list_members
 from kapplyx.release.sets.session import SetSession
 from kapplyx.rules import kinds
@@ -30,6 +31,16 @@ def orphan_members(run: Run, session: SetSession, done: Outcomes) -> Iterator[Ou
             session.delete_record(cluster.deadline)
     except Failure as error:
         yield Outcome.failure(session.set.record, error)
+
+
+def leave_set(run: Run, session: SetSession, crds: Sequence[Target], mode: Mode) -> list[Outcome]:
+    """Take CRDs of a chart out of the set, in place of deleting them."""
+    if mode == Mode.LOCAL_PREVIEW:
+        return [Outcome.done(each, Action.REPLACED).warned(LEAVES) for each in crds]
+    if crds and mode == Mode.WRITE:
+        session.acquire()
+    left = run.cluster.gather(lambda each: _unlabel(run.cluster, each, session.set.id, mode != Mode.WRITE), crds)
+    return [each.warned(LEAVES) for each in left]
 
 
 def _unlabel(cluster: Cluster, target: Target, set_id: str, dry_run: bool) -> Outcome:
