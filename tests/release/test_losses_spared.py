@@ -110,6 +110,28 @@ def test_a_secret_that_a_workload_with_data_no_longer_reads_is_pruned(kube, kx):
     assert kx.apply(renamed, o.secret("login-2"), *PRUNE).actions["Secret/login"] == "pruned"
 
 
+@pytest.mark.parametrize("key", ["added", "placeholder"])
+@pytest.mark.parametrize("rewritten", [False, True])
+def test_a_secret_with_a_value_that_somebody_else_wrote_stays_until_it_is_named(kube, kx, key, rewritten):
+    login = o.edited(o.secret(), {"stringData": {"placeholder": ""}})
+    kx.apply(OTHER, *PRUNE)
+    kx.apply(OTHER, login, *PRUNE)
+    kube.patch(login, {"stringData": {key: "only copy"}}, by="kubectl-patch")
+    if rewritten:
+        kx.apply(OTHER, o.labelled(login, version="2"), *PRUNE)
+    assert f"only copy of {key}, which" in kx("rollback", *SET, "--to", 1).err
+    assert kx.diff(OTHER, *PRUNE, code=0).actions == kx.apply(OTHER, *PRUNE).actions
+    assert kx.apply(OTHER, *PRUNE, "--allow-loss", "secret/login").actions["Secret/login"] == "pruned"
+
+
+def test_a_token_that_the_control_plane_issued_is_revoked_by_a_prune(kube, kx):
+    account, annotations = o.make("v1", "ServiceAccount", "ci"), {"kubernetes.io/service-account.name": "ci"}
+    token = o.make("v1", "Secret", "ci", annotations=annotations, type="kubernetes.io/service-account-token")
+    kx.apply(account, token, *PRUNE)
+    eventually(lambda: kube.get(token).get("data"))
+    assert kx.apply(account, *PRUNE).actions["Secret/ci"] == "pruned"
+
+
 def test_without_the_right_to_list_claims_a_password_stays(kube, kx):
     kx.apply(database(replicas=0), o.secret(), *PRUNE)
     kube.grant("narrow", ["*"], ["configmaps", "secrets", "statefulsets"])

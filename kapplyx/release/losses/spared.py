@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from kapplyx.core.model import Body, Ref, Target
 from kapplyx.core.outcome import Outcomes
 from kapplyx.core.plan import Check, DeleteTarget
+from kapplyx.core.text import abridged
 from kapplyx.release.losses.claims import Claims
 from kapplyx.release.run import Run
 from kapplyx.rules import consent, kinds
 from kapplyx.rules.fields import ignored
+from kapplyx.rules.fields.kept import keys_of_others
 from kapplyx.rules.formats import claim_secrets
 from kapplyx.rules.ordering import order
 from kapplyx.rules.unchecked import mappings
@@ -28,7 +30,7 @@ class Spared:
         """`kept` are the members outside the input that are not to be pruned."""
         self._plan = run.plan
         self._claims = Claims(run.cluster)
-        self._rules: list[Check] = [lambda each: self._claims.why_holds_data(each.live)]
+        self._rules: list[Check] = [lambda each: self._claims.why_holds_data(each.live), _why_an_only_copy]
 
         # Each further rule depends on what the earlier ones spare.
         staying = [*kept, *(each for each in unwanted if stays_anyway(each) or self.check(each))]
@@ -67,6 +69,11 @@ class Spared:
     def _why_a_password(self, member: DeleteTarget) -> str | None:
         links = (each for each in self._left_links if member.ref in each.secret_refs)
         return next(filter(None, (self._claims.why_holds_a_password(each, self._going) for each in links)), None)
+
+
+def _why_an_only_copy(member: DeleteTarget) -> str | None:
+    keys = keys_of_others(member.live)
+    return f"it may hold the only copy of {abridged(keys, 3)}, which kapplyx did not write" if keys else None
 
 
 def _required(target: Target, workload: Body) -> set[Ref]:

@@ -23,6 +23,18 @@ def fitted(step: Step, live: Body) -> Step:
     return ignored.fitted(step, live)
 
 
+def keys_of_others(live: Body) -> list[str]:
+    """The keys of a Secret whose values no deploy wrote, and that deleting it would therefore lose.
+
+    A service account's token is not one. The control plane issues it, and deleting the Secret is how to revoke it.
+    """
+    if not (kind := kinds.of(live)).secret:
+        return []
+    owners, issued = Owners(live), kind.vital.of(live)
+    filled = (("data", key) for key, value in mapping(live, "data").items() if value)
+    return [path[1] for path in filled if path not in issued and owners.writers(path).isdisjoint((MANAGER, "helm"))]
+
+
 def _secret_keys(step: Step, live: Body) -> Iterator[Keys]:
     """The keys that no manifest of ours has put there."""
     if kinds.of(live).secret and not step.policy.exact:
