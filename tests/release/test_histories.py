@@ -1,12 +1,11 @@
 """Random histories of one set, with the promises about deletes and rollbacks checked after every move.
 
-KAPPLYX_TEST_HISTORIES is how many to run, and KAPPLYX_TEST_FIRST_SEED the first seed. A failure prints its moves.
+A failure prints its moves. `test_histories_careless.py` has the promise about losses.
 """
 
 import base64
 import hashlib
 import itertools
-import os
 import threading
 from collections import defaultdict
 from dataclasses import dataclass
@@ -21,17 +20,18 @@ from tests.support.world import (
     DATA,
     KEEP,
     RECORD,
+    REFUSED,
     SET,
     UNIVERSE,
     State,
     World,
+    killed_after,
     manifest,
+    seeds,
     state_of,
     with_value,
 )
 
-HISTORIES = int(os.environ.get("KAPPLYX_TEST_HISTORIES", "4"))
-FIRST_SEED = int(os.environ.get("KAPPLYX_TEST_FIRST_SEED", "1"))
 MOVES = 15
 WEIGHTS = {
     "apply": 28,
@@ -46,7 +46,6 @@ WEIGHTS = {
     "lose_record": 2,
     "restore": 4,
 }
-REFUSED = 400  # neither retried, nor taken for a missing right
 
 
 @dataclass
@@ -101,6 +100,7 @@ class History(RuleBasedStateMachine):
         self.created_at = {}  # the step at which a run of the set created the object; a restore does not change it
         self.untracked = set()  # not written since a restore or the loss of the record, so a prune may miss them
         self.foreign_keep = set()  # the mark is a person's or the restoring tool's, and stays
+        self.by_hand = set()  # the values that people wrote
         print(f"History {seed}")
 
     @rule()
@@ -201,10 +201,9 @@ class History(RuleBasedStateMachine):
         self.rollback(fault=self.kill(5))
 
     def kill(self, most):
-        """To the cluster, a killed run is one of which no more writes arrive."""
-        writes, last = itertools.count(), self.random.randint(1, most)
+        last = self.random.randint(1, most)
         self.say(f"(killed after {last} writes)")
-        return lambda exchange: exchange.is_write and next(writes) >= last
+        return killed_after(last)
 
     def next_manifest(self, name):
         old = self.files.get(name)
@@ -248,6 +247,7 @@ class History(RuleBasedStateMachine):
         print(f"    exit {ran.code}, revision {added and added['revision']}, live {run.after}")
         print("".join(f"      | {line}\n" for line in (ran.err + ran.out).splitlines()), end="")
         assert ran.code in (0, 2, 3)
+        assert "claim" not in run.deleted, "lost the claim"
 
         if added:
             self.runs[added["revision"]] = run
@@ -273,11 +273,15 @@ class History(RuleBasedStateMachine):
     def is_foreign(self, name):
         return name in self.live and self.live[name].owner not in (None, self.us)
 
+    def may_be_an_only_copy(self, name, state):
+        return name == "login" and state.value in self.by_hand
+
     # What others do
 
     def edit(self):
         name, value = self.random.choice(list(self.live)), next(self.values)
         self.say("edit by hand", name, value)
+        self.by_hand.add(value)
         self.kube.patch(UNIVERSE[name][0], with_value(name, value), by="kubectl-edit")
 
     def mark(self):
@@ -294,6 +298,7 @@ class History(RuleBasedStateMachine):
         else:
             state = State(next(self.values))
             self.say("create by hand", name, state)
+            self.by_hand.add(state.value)
             self.kube.create(manifest(name, state), by="kubectl-create")
 
     def adopt(self):
@@ -310,7 +315,7 @@ class History(RuleBasedStateMachine):
     def restore(self):
         self.say("restore from a backup")
         listed = self.readable_history()
-        self.world.restore()
+        self.world.restore(body for body, _ in UNIVERSE.values())
         self.untracked |= self.live.keys()
         self.foreign_keep = {name for name, state in self.live.items() if state.keep}
         assert self.readable_history() == listed
@@ -343,7 +348,7 @@ class History(RuleBasedStateMachine):
                 assert (live.value, live.create_only) == (new.value, new.create_only), f"{name} is not as its manifest"
                 assert live.keep == new.keep or name in self.foreign_keep, f"{name} still has a keep mark"
         for name, live in run.after.items():
-            if prune and live.owner == self.us and name not in run.given:
+            if prune and live.owner == self.us and name not in run.given and not self.may_be_an_only_copy(name, live):
                 assert live.keep or name in self.untracked | {"claim"}, f"{name} was not pruned"
 
     def check_rollback_lost_nothing(self, run, target):
@@ -369,13 +374,15 @@ class History(RuleBasedStateMachine):
         for name, live in run.after.items():
             is_later = target.step < self.created_at.get(name, 0) and not self.was_member(name, target)
             if is_later and live.owner == self.us and name not in DATA | protected | self.untracked:
-                assert live.keep, f"{name} came after the target, and was not pruned"
+                assert live.keep or self.may_be_an_only_copy(name, live), (
+                    f"{name} came after the target, and was not pruned"
+                )
 
     def was_member(self, name, run):
         return name in run.given or (name in run.after and run.after[name].owner == self.us)
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + HISTORIES))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_a_random_history_keeps_the_promises(kube, proxy, kx, unique, seed):
     namespaces = (f"{unique}-{attempt}" for attempt in itertools.count())  # a failure is played a second time
     run_state_machine_as_test(

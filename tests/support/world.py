@@ -1,12 +1,16 @@
 """A namespace with a few cheap objects, and what people and tools other than kapplyx do to them."""
 
 import base64
+import itertools
 import json
+import os
 from typing import NamedTuple
 
 from tests.support import objects as o
 from tests.support.kube import Kube, eventually
 
+FIRST_SEED = int(os.environ.get("KAPPLYX_TEST_FIRST_SEED", "1"))
+REFUSED = 400  # neither retried, nor taken for a missing right
 GROUP = "histories"
 SET = "shop"
 KEEP = {"kapplyx/prune": "false"}
@@ -72,6 +76,17 @@ def state_of(body):
     )
 
 
+def seeds(default):
+    """KAPPLYX_TEST_HISTORIES is how many histories to play, and KAPPLYX_TEST_FIRST_SEED the first seed."""
+    return range(FIRST_SEED, FIRST_SEED + int(os.environ.get("KAPPLYX_TEST_HISTORIES", default)))
+
+
+def killed_after(last):
+    """Picks the requests to refuse. To the cluster, a killed run is one of which no more writes arrive."""
+    writes = itertools.count()
+    return lambda exchange: exchange.is_write and next(writes) >= last
+
+
 class World:
     def __init__(self, kube, namespace):
         self.kube = Kube(kube.kubeconfig, namespace)
@@ -109,10 +124,10 @@ class World:
         if lock := self.stored("lock"):
             self.kube.patch(RECORD, {"data": {"lock": json.dumps({**lock, "lease": 0.001})}})
 
-    def restore(self):
-        """Delete everything and create it again, as Velero does."""
+    def restore(self, bodies):
+        """Delete these, the record and the history, and create them again, as Velero does."""
         inputs = self.kube.list(o.secret(), labelSelector="kapplyx/history")
-        rest = [self.kube.get(body) for body in (RECORD, *(body for body, _ in UNIVERSE.values()))]
+        rest = [self.kube.get(body) for body in (RECORD, *bodies)]
         backup = [{"apiVersion": "v1", "kind": "Secret", **each} for each in inputs] + list(filter(None, rest))
         lost = dict.fromkeys(("uid", "resourceVersion", "ownerReferences", "managedFields", "creationTimestamp"))
         for body in backup:
