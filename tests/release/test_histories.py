@@ -100,7 +100,7 @@ class History(RuleBasedStateMachine):
         self.created_at = {}  # the step at which a run of the set created the object; a restore does not change it
         self.untracked = set()  # not written since a restore or the loss of the record, so a prune may miss them
         self.foreign_keep = set()  # the mark is a person's or the restoring tool's, and stays
-        self.by_hand = set()  # the values that people wrote
+        self.by_others = set()  # the values that people wrote, or the restoring tool
         print(f"History {seed}")
 
     @rule()
@@ -274,14 +274,14 @@ class History(RuleBasedStateMachine):
         return name in self.live and self.live[name].owner not in (None, self.us)
 
     def may_be_an_only_copy(self, name, state):
-        return name == "login" and state.value in self.by_hand
+        return name == "login" and state.value in self.by_others
 
     # What others do
 
     def edit(self):
         name, value = self.random.choice(list(self.live)), next(self.values)
         self.say("edit by hand", name, value)
-        self.by_hand.add(value)
+        self.by_others.add(value)
         self.kube.patch(UNIVERSE[name][0], with_value(name, value), by="kubectl-edit")
 
     def mark(self):
@@ -298,7 +298,7 @@ class History(RuleBasedStateMachine):
         else:
             state = State(next(self.values))
             self.say("create by hand", name, state)
-            self.by_hand.add(state.value)
+            self.by_others.add(state.value)
             self.kube.create(manifest(name, state), by="kubectl-create")
 
     def adopt(self):
@@ -318,6 +318,7 @@ class History(RuleBasedStateMachine):
         self.world.restore(body for body, _ in UNIVERSE.values())
         self.untracked |= self.live.keys()
         self.foreign_keep = {name for name, state in self.live.items() if state.keep}
+        self.by_others |= {state.value for state in self.live.values()}
         assert self.readable_history() == listed
 
     def readable_history(self):

@@ -9,6 +9,7 @@ import kapplyx
 from tests.support import kubelet
 from tests.support import objects as o
 from tests.support.kube import eventually
+from tests.support.world import World
 
 SET = ("--set", "shop")
 PRUNE = (*SET, "--prune")
@@ -122,6 +123,15 @@ def test_a_secret_with_a_value_that_somebody_else_wrote_stays_until_it_is_named(
     assert f"only copy of {key}, which" in kx("rollback", *SET, "--to", 1).err
     assert kx.diff(OTHER, *PRUNE, code=0).actions == kx.apply(OTHER, *PRUNE).actions
     assert kx.apply(OTHER, *PRUNE, "--allow-loss", "secret/login").actions["Secret/login"] == "pruned"
+
+
+def test_a_secret_that_was_restored_from_a_backup_and_applied_again_is_pruned(kube, kx, unique):
+    world = World(kube, f"{unique}-shop")
+    flags = (*PRUNE, "-n", world.kube.namespace)
+    kx.apply(OTHER, o.secret(), *flags)
+    world.restore([o.secret()])
+    kx.apply(OTHER, o.secret(), *flags)
+    assert kx.apply(OTHER, *flags).actions["Secret/login"] == "pruned"
 
 
 def test_a_token_that_the_control_plane_issued_is_revoked_by_a_prune(kube, kx):
