@@ -137,6 +137,7 @@ class RunResults:
         if step and not self._show_secrets and any(kinds.of(source.ref).secret for source in step.reads):
             changes = tuple(restart.without_stamps(each, MASK) for each in changes)
         rendered = self._rendered.get(outcome.source) if outcome.source else None
+        spared = [] if hook and rendered else spared  # every chart has tests
         if rendered and rendered.known_at_apply:
             changes = tuple(
                 noted(each, rendered.known_at_apply, is_written=self._mode == Mode.WRITE) for each in changes

@@ -51,7 +51,7 @@ def _warn_of_unjudged(run: Run, done: Outcomes) -> Iterator[Outcome]:
     for position, configuration in enumerate(created):
         for step in created[:position] if admission.webhooks_of(configuration) else ():
             name = next(admission.would_judge(configuration, step.target), None)
-            if name and step.wave == configuration.wave:
+            if name and step.wave == configuration.wave and step.source not in run.templated:  # a chart has no waves
                 advice = "to have it judged, give it a later kapplyx/wave"
                 yield done[step.target].warned(f"it is created before the webhook {name} of this input; {advice}")
 
