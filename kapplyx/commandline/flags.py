@@ -260,6 +260,7 @@ class Files:
             namespace=None if with_chart else common.namespace,
             default_namespace=(with_chart and common.namespace) or self.default_namespace,
             allow_empty=self.allow_empty,
+            is_beside_chart=with_chart,
         )
 
 

@@ -136,6 +136,8 @@ def _manifests(
         for field, message in found:
             if message in (checks.NOT_AN_OBJECT, checks.ENCRYPTED) and _is_from_a_folder(document, given):
                 message += f" (or leave it out with --exclude {shlex.quote(document.source.file)})"
+            elif message == checks.NOT_AN_OBJECT and given.is_beside_chart and given.files:
+                message += "; a chart's values are given with --values, since -f is for objects"
             message += f" (from {document.template})" if document.template else ""
             fail(Problem(message, document.source_of((*path, *field))))
         if not found:

@@ -34,6 +34,7 @@ class Input(NamedTuple):
     namespace: str | None = None
     default_namespace: str | None = None
     allow_empty: bool = False
+    is_beside_chart: bool = False
 
 
 def contents(given: Input, room: Callable[[], int], fail: Callable[[Problem], None]) -> Iterator[tuple[str, bytes]]:
