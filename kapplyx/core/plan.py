@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from kapplyx.core.errors import Failure, Source
-from kapplyx.core.model import Body, Manifest, Ref, Resource, Target
+from kapplyx.core.model import Body, Manifest, Path, Ref, Resource, Target
 from kapplyx.core.options import Hooks, Options, Validation
 from kapplyx.core.paths import Pattern
 
@@ -82,7 +82,7 @@ class Step:
     reads: tuple["Step", ...] = ()
     """The ConfigMaps and Secrets whose change restarts its Pods."""
     is_assumed: bool = False
-    """Whether it is a Namespace that is not in the input, and so no member of the set."""
+    """Whether it is not in the input: a missing Namespace, or what a Helm release that is taken over leaves behind."""
     previous: Body | None = None
     """Its last manifest in the set's history. That is looked up only if a live mark may have to end."""
     warnings: tuple[str, ...] = ()
@@ -150,6 +150,18 @@ Check = Callable[[DeleteTarget], str | None]
 """Says why an object must stay, or returns None."""
 
 
+class ChartRelease(NamedTuple):
+    """What a revision stores of the chart that its input was rendered from."""
+
+    values: Body
+    """Those that the user gave, merged."""
+    integers: Sequence[Path]
+    """Where those have a number that Helm took for an integer, and not for a float."""
+    notes: str
+    revision: int
+    """The chart's `.Release.Revision`."""
+
+
 class Restores(NamedTuple):
     """The earlier revision that an input comes from."""
 
@@ -185,6 +197,9 @@ class Plan:
     is_all_or_nothing: bool = False
     """Whether it writes nothing unless the server accepts its whole change set, whatever the options say."""
     restores: Restores | None = None
+    chart: ChartRelease | None = None
+    event: str | None = None
+    """`install` or `upgrade`, if that was decided before the run, for a render."""
     rendered_twice: Callable[[], Sequence[Manifest]] | None = None
     """Gives the chart's manifests with their `known_at_apply`. That may cost a second render."""
 
@@ -201,6 +216,11 @@ class Plan:
     @property
     def wanted(self) -> list[Step]:
         return [step for step in (*self.steps, *self.left) if not step.is_assumed]
+
+    @property
+    def inherited(self) -> list[Step]:
+        """What a Helm release leaves behind. It joins the set, and is then pruned like any other member."""
+        return [step for step in self.steps if step.is_assumed and step.policy.left_alone]
 
     @property
     def runnable_hooks(self) -> list[Step]:

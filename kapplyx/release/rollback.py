@@ -108,7 +108,8 @@ def _plan_all(session: SetSession, target: Revision, options: Options, emit: Emi
     if not prune:
         emit(Warn("nothing is pruned, because that revision's run could not list the set's other members"))
     plan = build_plan(session.cluster, stored.placed, replace(stored.applied_to(options), prune=prune), emit)
-    return replace(plan, kept=frozenset(ref for ref in stored.others or () if revisions.key(ref) not in target.pruned))
+    kept = frozenset(ref for ref in stored.others or () if revisions.key(ref) not in target.pruned)
+    return replace(plan, kept=kept, chart=stored.chart)
 
 
 def _plan_some(session: SetSession, revision: Revision, only: Sequence[str], options: Options, emit: Emit) -> Plan:
@@ -136,7 +137,7 @@ def _plan_some(session: SetSession, revision: Revision, only: Sequence[str], opt
     its_hooks = [each for each in target.placed if hooks.runs_for(each.body, hooks.ROLLBACK)]
     plan = replace(plan, hooks=build_plan(session.cluster, its_hooks, plan.options, emit).hooks)
     unplanned = tuple(each for each in plan.unplanned if each.target.ref in refs)
-    return replace(plan, unplanned=unplanned).leaving({step.ref: None for step in others})
+    return replace(plan, unplanned=unplanned, chart=latest.chart).leaving({step.ref: None for step in others})
 
 
 def _named(word: str, target: StoredInput, catalog: discovery.Catalog, revision: Revision) -> list[Manifest]:

@@ -34,6 +34,9 @@ class History:
         self.record = record
         self._inputs: dict[int, StoredInput | Failure] = {}
         self._early: Background[list[str]] | None = None
+        self.imported: Revision | None = None
+        """A Helm release that stands as the first revision, and that this run has yet to store."""
+        self._least_number = 1
 
     @classmethod
     def read(cls, cluster: Cluster, options: Options) -> Self:
@@ -42,9 +45,21 @@ class History:
         assert applyset
         return cls(cluster, applyset, applyset.existing(applyset.read(cluster)))
 
+    def starting_with(self, revision: Revision, stored: StoredInput, next_number: int) -> Self:
+        """This history, which is empty, with a Helm release as its first revision."""
+        history = type(self)(self._cluster, self.set, self.record)
+        history.imported, history._least_number, history._inputs = revision, next_number, {revision.revision: stored}
+        return history
+
+    @property
+    def next_number(self) -> int:
+        return max([self._least_number, *(each.revision + 1 for each in self.readable)])
+
     @cached_property
     def listed(self) -> list[Revision]:
         """All revisions, oldest first. Raises Failure if there is no set, or the list is damaged."""
+        if self.imported:
+            return [self.imported]
         return self._as_they_stand(revisions.listed_in(self.set.existing(self.record)))
 
     @property
@@ -91,7 +106,7 @@ class History:
         return revisions.created_by(each for each in self.listed if each.revision > target.revision)
 
     def start_reading_latest(self, background: BackgroundGroup) -> None:
-        if latest := self.latest:
+        if (latest := self.latest) and not self.imported:
             self._early = background.start(
                 lambda until: revision_store.download(self._cluster.within(until), self.set, latest)
             )

@@ -59,6 +59,8 @@ class RevisionWriter:
         self.is_partial = bool(plan.restores and plan.restores.is_partial)
         self._emit = emit
         self._parts: dict[str, bytes] = {}
+        self._imported: Revision | None = None
+        self._imported_parts: dict[str, bytes] = {}
         self._trimmed: list[Revision] = []
         self._evicted: set[int] = set()
         self._has_warned = False
@@ -85,9 +87,10 @@ class RevisionWriter:
         except Failure as error:
             self._warn(f"this run is not in the history: {error}")
             return
-        number = earlier[-1].revision + 1 if earlier else 1
+        number, imported = self._history.next_number, self._history.imported
         before = Before() if is_new else self._look()
         parts = stored_input.pack(replace(self._input, others=before.others))
+        helms = stored_input.pack(self._history.input_of(imported)) if imported else []
         home = self._set.home.name
         steps = (*self._plan.steps, *self._plan.runnable_hooks)
         own = [step.target for step in steps if kinds.of(step.ref).secret and step.ref.namespace == home]
@@ -98,7 +101,7 @@ class RevisionWriter:
             earlier,
             self._room.result(),
             own,
-            len(parts),
+            len(parts) + len(helms),
             self._target or revisions.unfinished_target(earlier),
         )
         if not fits:
@@ -107,6 +110,8 @@ class RevisionWriter:
             self._warn_of_no_input(number, "the Secrets of older revisions cannot be deleted")
         else:
             self._parts = revision_store.name_parts(self._set, number, parts)
+            self._imported_parts = revision_store.name_parts(self._set, imported.revision, helms) if imported else {}
+        self._imported = imported and replace(imported, secrets=dict.fromkeys(self._imported_parts))
         self.revision = Revision(
             revision=number,
             status=Status.RUNNING,
@@ -123,13 +128,17 @@ class RevisionWriter:
             adopted=sorted({key(step.lineage) for step in before.joining}),
             applied=False,
             partial=self.is_partial,
+            has_values=bool(self._input.values) if self._input.chart else None,
+            rendered_as=self._input.chart.revision if self._input.chart else None,
         )
 
     def start_storing_input(self, cluster: Cluster, record: Body, background: BackgroundGroup) -> None:
         """No rollback needs it before `finish` has marked the revision as applied."""
         if self.revision and self._parts:
             self._stored = background.start(
-                lambda until: revision_store.store(cluster.within(until), self._set, record, self._parts)
+                lambda until: revision_store.store(
+                    cluster.within(until), self._set, record, self._parts | self._imported_parts
+                )
             )
             if cluster.concurrency == 1:
                 self._await_input(cluster)
@@ -139,7 +148,8 @@ class RevisionWriter:
         if not (self.revision and stored):
             return
         try:
-            self.revision = replace(self.revision, secrets=stored.result())
+            uids = stored.result()
+            self.revision = replace(self.revision, secrets={name: uids[name] for name in self._parts})
         except Cancelled:  # it may have arrived all the same
             pass
         except Failure as error:
@@ -179,7 +189,7 @@ class RevisionWriter:
         ours = [self.revision] if self.revision else []
         others = [each for each in revisions.listed_in(record) if not ours or each.revision != ours[0].revision]
         others = [replace(each, secrets={}) if each.revision in self._evicted else each for each in others]
-        return [*map(revisions.as_ended, others), *ours]
+        return [*map(revisions.as_ended, others or filter(None, [self._imported])), *ours]
 
     def _has_same_input(self, latest: Revision, outcomes: Outcomes) -> bool:
         unused = self._unused(outcomes)
@@ -187,7 +197,8 @@ class RevisionWriter:
         if latest.content and self._input.digest and (latest.content == self._input.digest or is_all_counted):
             return latest.content == self._input.digest
         if stored := self._history.input_if_readable(latest):
-            return stored.ignore == self._input.ignore and same(stored.content(unused), self._input.content(unused))
+            is_as_given = stored.ignore == self._input.ignore and same(stored.values, self._input.values)
+            return is_as_given and same(stored.content(unused), self._input.content(unused))
         return not self._plan.options.prune or latest.members == revisions.digest(self._plan.lineages)
 
     def _unused(self, outcomes: Outcomes) -> set[str]:
@@ -201,7 +212,7 @@ class RevisionWriter:
         steps = [step for step in self._plan.wanted if step.target in outcomes]
         made = {key(step.lineage) for step in steps if outcomes[step.target].action == Action.CREATED}
         existed = {key(step.lineage) for step in steps if outcomes[step.target].uid} - made
-        latest = self._history.latest
+        latest, own = self._history.latest, [step for step in self._plan.steps if not step.is_assumed]
         pruned = [each.before for each in outcomes if each.action == Action.PRUNED and each.before]
         return replace(
             revision,
@@ -211,7 +222,7 @@ class RevisionWriter:
             unused=sorted(self._unused(outcomes)),
             applied=not self._plan.unplanned
             and not (self.is_partial and latest and latest.applied is False)
-            and all(step.target in outcomes and outcomes[step.target].action for step in self._plan.steps),
+            and all(step.target in outcomes and outcomes[step.target].action for step in own),
         )
 
     def _cannot_trim(self, cluster: Cluster, earlier: list[Revision]) -> bool:

@@ -62,6 +62,10 @@ class Revision:
     """Whether it got as far as writing all of its input. None in format 2."""
     partial: bool = False
     """Whether it is a rollback of single objects."""
+    # Format 4 adds these, for the input of a chart.
+    has_values: bool | None = None
+    rendered_as: int | None = None
+    """The chart's `.Release.Revision`."""
 
     @property
     def was_live(self) -> bool:

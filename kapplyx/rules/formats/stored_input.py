@@ -13,7 +13,7 @@ from kapplyx.core.errors import Failure, InputError, Source
 from kapplyx.core.model import Body, Manifest, Ref
 from kapplyx.core.options import Options, Validation
 from kapplyx.core.paths import Keyed, Named, Pattern, PatternStep, dig, with_value
-from kapplyx.core.plan import Plan
+from kapplyx.core.plan import ChartRelease, Plan
 from kapplyx.rules import annotations, kinds
 from kapplyx.rules.fields.ignored import Rule
 from kapplyx.rules.formats import typed
@@ -21,7 +21,7 @@ from kapplyx.rules.formats.revisions import key
 from kapplyx.rules.masking.redact import Masker
 from kapplyx.rules.ordering import hooks
 
-FORMAT = 3
+FORMAT = 4
 PART_SIZE = 900_000
 """Bytes. A Secret holds 1 MiB."""
 
@@ -39,12 +39,13 @@ class StoredInput:
     ignore: tuple[str, ...] = ()
     passwords: tuple[str, ...] = ()
     """What is masked in it beside the values of its Secrets."""
+    chart: ChartRelease | None = None
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
         options = plan.options
         masker = Masker(passwords=options.passwords)  # one that no object holds, such as a registry's, is not stored
-        others = (each.body for each in plan.manifests if not kinds.of(each.body).secret)
+        others = [each.body for each in plan.manifests if not kinds.of(each.body).secret]
         return cls(
             manifests=plan.manifests,
             namespace=plan.namespace,
@@ -52,6 +53,7 @@ class StoredInput:
             keep=options.keep,
             validate=options.validate,
             ignore=options.ignore,
+            chart=plan.chart,
             passwords=tuple(dict.fromkeys(text for body in others for text in masker.quoted_in(body))),
         )
 
@@ -60,6 +62,10 @@ class StoredInput:
         ignore = tuple(dict.fromkeys((*self.ignore, *options.ignore)))
         options = replace(options, passwords=tuple(dict.fromkeys((*self.passwords, *options.passwords))))
         return replace(options, exact=self.exact, keep=self.keep, validate=self.validate, ignore=ignore)
+
+    @property
+    def values(self) -> Body:
+        return self.chart.values if self.chart else {}
 
     @cached_property
     def placed(self) -> list[Manifest]:
@@ -75,8 +81,8 @@ class StoredInput:
 
     @cached_property
     def digest(self) -> str | None:
-        """None if it holds a Secret, since whoever may read the record could then test a guess at a value."""
-        if any(kinds.is_meant_as_secret(each.body) for each in self.manifests):
+        """None if it holds a Secret or values, since whoever may read the record could then test a guess at one."""
+        if self.values or any(kinds.is_meant_as_secret(each.body) for each in self.manifests):
             return None
         return _digest([*(each.body for each in sorted(self.placed, key=lambda each: each.ref)), *self.ignore])
 
@@ -133,6 +139,7 @@ def pack(stored: StoredInput) -> list[bytes]:
         "validate": stored.validate,
         "ignore": stored.ignore,
         **({"passwords": stored.passwords} if stored.passwords else {}),
+        **({"chart": stored.chart._asdict()} if stored.chart else {}),
         "objects": [
             {"source": each.source, "body": each.body} | ({"template": each.template} if each.template else {})
             for each in stored.manifests
@@ -160,6 +167,7 @@ def unpack(parts: Sequence[bytes]) -> StoredInput:
             exact=value("exact", bool),
             keep=tuple(tuple(map(_step, steps)) for steps in value("keep", list[list[Any]])),
             validate=Validation(document["validate"]),
+            chart=_chart(value("chart", Body)) if "chart" in document else None,
             passwords=tuple(typed.read(list[str], document.get("passwords", []), '"passwords"')),
             ignore=tuple(
                 Rule.parse(each).text for each in typed.read(list[str], document.get("ignore", []), '"ignore"')
@@ -178,6 +186,15 @@ def _manifest(body: Any, template: Any, file: Any, line: Any) -> Manifest:
         typed.read(dict, body, '"body"'),
         Source(typed.read(str, file, '"source"'), typed.read(int, line, '"source"')),
         template=template and typed.read(str, template, '"template"'),
+    )
+
+
+def _chart(stored: Body) -> ChartRelease:
+    return ChartRelease(
+        typed.read(dict, stored["values"], '"values"'),
+        [tuple(path) for path in typed.read(list[list[Any]], stored["integers"], '"integers"')],
+        typed.read(str, stored["notes"], '"notes"'),
+        typed.read(int, stored["revision"], '"revision"'),
     )
 
 
