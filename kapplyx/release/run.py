@@ -14,6 +14,7 @@ from kapplyx.core.pool import CUT_SHORT
 from kapplyx.release.losses.autoscalers import Autoscalers
 from kapplyx.release.reads.live_objects import LiveObjects
 from kapplyx.release.results import RunResults
+from kapplyx.release.sets import installed
 from kapplyx.release.sets.applyset import Scope
 from kapplyx.release.sets.session import Session, SetSession
 from kapplyx.rules.fields.managed_fields import owns_membership
@@ -40,7 +41,7 @@ class Run:
         """The objects that have failed this run's own wait."""
         self.secret_versions: dict[Ref, list[Body]] = {}
         """Each Secret that the run has written, before and after. A Pod may print either, whatever is live."""
-        self.scope = Scope.of(step.ref for step in plan.wanted)
+        self.scope = Scope.of(step.ref for step in (*plan.wanted, *plan.inherited))
         """Where the set's members may be: where they were, and where this run puts them."""
         if self.set_session:
             self.scope = self.scope.plus(self.set_session.set.scope(session.record))
@@ -57,6 +58,11 @@ class Run:
     @cached_property
     def rewrites(self) -> rewrites.Rewrites:
         return rewrites.listed_in(self.session.record)
+
+    @cached_property
+    def event(self) -> str:
+        """`install` or `upgrade`. Ask first once the objects have been read, and before any is written."""
+        return self.plan.event or installed.event_of(self.session, self.plan, self.live.cached)
 
     @cached_property
     def links(self) -> list[claim_secrets.Link]:

@@ -7,19 +7,17 @@ from functools import partial
 
 from kapplyx.cluster.preview import ServerPreview
 from kapplyx.core.errors import ApiError, Denied, Failure, Forbidden
-from kapplyx.core.model import PART_OF, Body
+from kapplyx.core.model import Body
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Change, Outcome, Outcomes
-from kapplyx.core.paths import dig, label
 from kapplyx.core.plan import Step
 from kapplyx.release.preview.predict import predict
 from kapplyx.release.run import Run
 from kapplyx.release.steps.hooks import as_successor, why_replaced_in_place
 from kapplyx.replace import decide
 from kapplyx.rules import kinds
-from kapplyx.rules.formats.record import NOT_INSTALLED, is_installed, unfinished_hooks
+from kapplyx.rules.formats.record import unfinished_hooks
 from kapplyx.rules.formats.stored_input import StoredInput
-from kapplyx.rules.kinds import Stage
 from kapplyx.rules.ordering import hooks
 from kapplyx.rules.readiness import status
 
@@ -28,13 +26,11 @@ def due_event(run: Run, trial: Outcomes) -> str | None:
     """The event whose hooks are due, given the writes and deletes in `trial`. None if there are none but the tests."""
     if event := hooks.own_event(run.options):
         return event if run.plan.runnable_hooks else None
-    outcomes, record = trial.of(run.plan.steps), run.session.record
-    is_upgrade = bool(is_installed(record) or run.plan.left or any(_shows_an_install(run, each) for each in outcomes))
-    event = unfinished_hooks(record) or (hooks.UPGRADE if is_upgrade else hooks.INSTALL)
+    event = run.event
     steps = [step for step in run.plan.runnable_hooks if hooks.runs_for(step.body, event)]
     is_due = steps and (
-        not is_upgrade
-        or unfinished_hooks(record)
+        event == hooks.INSTALL
+        or unfinished_hooks(run.session.record)
         or any(each.writes for each in trial)
         or _have_changed(run, steps)
         or any(run.cluster.gather(partial(_has_not_succeeded, run), steps))
@@ -99,15 +95,6 @@ def _checked(step: Step, live: Body | None, server: ServerPreview | None) -> Cha
         if error.status in (400, 422) and not isinstance(error, Denied) and "allocated" not in str(error):
             raise
     return predict(step, live)
-
-
-def _shows_an_install(run: Run, outcome: Outcome) -> bool:
-    """A Namespace or CRD is often there before the app is, and so is a member that a `delete` has spared."""
-    session = run.set_session
-    was_spared = (
-        session and dig(session.record, *NOT_INSTALLED) and label(outcome.before or {}, PART_OF) == session.set.id
-    )
-    return bool(outcome.uid and kinds.of(outcome.ref).stage != Stage.DEFINITIONS and not was_spared)
 
 
 def _has_not_succeeded(run: Run, step: Step) -> bool:

@@ -14,8 +14,8 @@ from kapplyx.release.sets.revision_writer import Before
 from kapplyx.release.steps.commit import Write, commit
 from kapplyx.rules import kinds
 from kapplyx.rules.formats import claim_secrets, ran_jobs
-from kapplyx.rules.formats.record import UNFINISHED_HOOKS
-from kapplyx.rules.ordering.hooks import INSTALL, UPGRADE
+from kapplyx.rules.formats.record import UNFINISHED_HOOKS, is_installed
+from kapplyx.rules.ordering.hooks import INSTALL, UPGRADE, own_event
 
 
 def prepare_record(run: Run, done: Outcomes, changes: ChangeSet) -> Iterator[Outcome]:
@@ -23,13 +23,18 @@ def prepare_record(run: Run, done: Outcomes, changes: ChangeSet) -> Iterator[Out
     if not (session := run.set_session):
         return
     run.check_record()
-    if (event := changes.hook_event) in (INSTALL, UPGRADE):  # this comes off again only when a run succeeds
+    is_first = not (is_installed(session.record) or own_event(run.options) or run.options.recording == Recording.NEVER)
+    if is_first or changes.hook_event in (INSTALL, UPGRADE):  # this comes off again only when a run succeeds
+        event = run.event
         session.edit_record(lambda record: with_value(record, UNFINISHED_HOOKS, event))
     session.edit_record(lambda record: claim_secrets.with_links(record, run.links))
     session.edit_record(lambda record: ran_jobs.with_outcomes(record, run.plan, done))
     session.edit_record(lambda record: chart_crds.with_those_of(record, run.plan))
     session.will_record(run.plan, partial(_look, run))
-    if run.options.recording != Recording.NEVER and any(kinds.of(each.body).secret for each in run.plan.manifests):
+    has_secrets = (run.plan.chart and run.plan.chart.values) or any(
+        kinds.of(each.body).secret for each in run.plan.manifests
+    )
+    if run.options.recording != Recording.NEVER and has_secrets:
         session.history.start_reading_latest(session.background)  # such an input has no digest to compare
     home = [step for step in run.plan.steps if step.ref == session.set.home]
     if session.record and home and (live := run.live.get(home[0], insist=True)) and is_terminating(live):
