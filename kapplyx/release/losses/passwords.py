@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from kapplyx.core.model import Body
 from kapplyx.core.paths import covers, format_path
-from kapplyx.core.plan import Step
+from kapplyx.core.plan import Plan, Step
 from kapplyx.core.text import abridged
 from kapplyx.manifests.chart import SOURCE_PREFIX
 from kapplyx.release.run import Run
@@ -38,19 +38,21 @@ def piped_losses(run: Run, secrets: Sequence[tuple[Step, Body]]) -> Iterator[tup
 
 
 def generated_losses(run: Run, secrets: Sequence[tuple[Step, Body]]) -> Iterator[tuple[Step, str]]:
-    """A value is a generated one if it differs in a second render."""
+    for step, keys in generated_keys(run.plan, secrets):
+        advice = f"Set it in the values, or {_ignore(step, keys)}"
+        yield step, f"this would replace {abridged(keys, 3)}: the chart makes a new one each time. {advice}"
+
+
+def generated_keys(plan: Plan, secrets: Sequence[tuple[Step, Body]]) -> Iterator[tuple[Step, list[str]]]:
+    """The live values that would give way to generated ones, which are those that differ in a second render."""
     changed = {step: keys for step, live in secrets if (keys := list(_less_renewed(step, _replaced(step, live))))}
-    if not (changed and run.plan.rendered_twice):
+    if not (changed and plan.rendered_twice):
         return
-    unknown = {each.source: each.known_at_apply for each in run.plan.rendered_twice()}
+    unknown = {each.source: each.known_at_apply for each in plan.rendered_twice()}
     for step, keys in changed.items():
         patterns = unknown.get(step.source, ()) if step.source else ()
         if keys := [key for key in keys if any(covers(each, ("data", key)) for each in patterns)]:
-            cause = "the chart makes a new one each time"
-            yield (
-                step,
-                f"this would replace {abridged(keys, 3)}: {cause}. Set it in the values, or {_ignore(step, keys)}",
-            )
+            yield step, keys
 
 
 def _replaced(step: Step, live: Body) -> dict[str, bytes]:

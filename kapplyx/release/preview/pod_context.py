@@ -26,8 +26,10 @@ class PodContext:
         self.cluster = cluster
         self.pruned = pruned
         hooks = (each for each in plan.hooks if each.hook and each.hook.events)
-        self.input = {step.ref: step for step in (*plan.steps, *plan.left, *hooks)}
-        self.accepted = {step.ref: did for step in plan.steps if (did := trial[step.target]).ok}
+        inherited = set(plan.inherited)
+        steps = [step for step in plan.steps if step not in inherited]
+        self.input = {step.ref: step for step in (*steps, *plan.left, *hooks)}
+        self.accepted = {step.ref: did for step in steps if (did := trial[step.target]).ok}
         for ref, did in self.accepted.items():
             if did.before and did.action != Action.CREATED:
                 self.input[ref] = fitted(self.input[ref], did.before)

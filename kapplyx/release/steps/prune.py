@@ -140,15 +140,18 @@ def doubtful_warning(ref: Ref) -> str:
 def _find(run: Run, done: Outcomes, mode: Mode) -> _Unwanted:
     """Choose the members to delete, given what has become of the objects of the input."""
     plan, session = run.plan, run.set_session
-    if not (plan.options.prune and session) or run.live.shows_nothing_to_prune():
+    if not (plan.options.prune and session) or (run.live.shows_nothing_to_prune() and not plan.inherited):
         return _Unwanted([], [], Members(), [])
     resources = [step.target.resource for step in plan.wanted]
     # Whole objects are needed only to judge those that may go.
     for accept in (JSON,) if run.live.shows_something_to_prune() else (METADATA, JSON):
         found = list_members(run.cluster, session.set, run.scope, resources, mode=mode, accept=accept)
-        hooks = {step.ref for step in plan.hooks} & {Ref.of(live) for _, live in found.members}
+        members = {Ref.of(live) for _, live in found.members}
+        joining = ((step, run.live.cached(step)) for step in plan.inherited if step.ref not in members)
+        found.members += [(step.target.resource, live) for step, live in joining if live]
+        hooks = {step.ref for step in plan.hooks} & members
         wanted = {step.ref for step in plan.wanted} | plan.kept | hooks
-        if not (unwanted := _outside_the_input(plan, found, wanted, done.of(plan.steps), mode)):
+        if not (unwanted := _outside_the_input(plan, found, wanted, done.of(plan.wanted), mode)):
             return _Unwanted([], [], found, sorted(hooks))
     own: list[Check] = [partial(_why_left_alone, plan), *plan.spares, lambda each: why_protected(each.live)]
     crds = (DeleteTarget.of(*each) for each in unwanted if chart_crds.is_one(session.history, Ref.of(each[1])))

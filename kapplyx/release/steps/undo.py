@@ -122,7 +122,7 @@ def _take_back(run: Run, cluster: Cluster, done: Outcomes, trial: Outcomes) -> I
 
 
 def _may_have_written(outcome: Outcome, trial: Outcomes) -> bool:
-    if not (outcome.error and (decided := trial.written(outcome.ref))):
+    if not (outcome.error and (decided := trial.written(outcome.ref)) and decided.change):
         return False
     return isinstance(outcome.error, Unanswered) or _may_pass(outcome.error) or decided.action == Action.RECREATED
 

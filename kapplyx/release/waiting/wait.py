@@ -59,7 +59,9 @@ def wait_until_ready(
     """
     applied = [each for each in applied if each.after]
     if unready := [
-        each.ref for each in applied if each.after and not (is_awaitable(run, each) or judge(each, each.after).ready)
+        each.ref
+        for each in applied
+        if run.options.simulated and each.after and not (is_awaitable(run, each) or judge(each, each.after).ready)
     ]:
         run.emit(Note(f"Not awaited, since no container serves them: {abridged(unready, 3)}"))
     wait = _Wait(run, undo)
@@ -82,9 +84,10 @@ def wait_until_ready(
 
 
 def is_awaitable(run: Run, outcome: Outcome) -> bool:
-    """On simulated nodes, nothing that needs a running container can become ready."""
+    """Only the input is awaited. On simulated nodes, nothing that needs a running container can become ready."""
     needs_container = kinds.is_custom(outcome.ref.group) or kinds.of(outcome.ref).stage == Stage.WEBHOOKS
-    return not (run.options.simulated and needs_container)
+    is_in_input = not (outcome.change and outcome.change.step.is_assumed)
+    return is_in_input and not (run.options.simulated and needs_container)
 
 
 def explain_failure(
