@@ -297,12 +297,16 @@ def history_(common: Common, set_name: flags.TheSet) -> int:
 def show(
     common: Common,
     set_name: flags.TheSet,
+    part: Annotated[
+        flags.Part | None, Argument(metavar="[values|notes]", help="A chart's, in place of the input.")
+    ] = None,
     revision: Annotated[int | None, Option(metavar="N", min=1, help="Default: the last successful one.")] = None,
 ) -> int:
-    """Print a revision's input, as YAML that apply takes.
+    """Print a revision's input, as YAML that apply takes, or its chart's values or notes.
 
     \b
-    Example:
+    Examples:
+      kapplyx show values --set shop -n shop
       kapplyx show --set shop -n shop --revision 3
     """
     from kapplyx.output import sets
@@ -310,9 +314,13 @@ def show(
 
     as_json = common.format("yaml", "text", "json") == "json"
     options = Options(set_name=set_name, set_namespace=common.namespace, show_secrets=common.show_secrets)
-    sets.print_input(
-        common.terminal, stored.show(common.connect(), options, revision, common.terminal.emit), as_json=as_json
-    )
+    terminal, asked = common.terminal, (common.connect(), options, revision, common.terminal.emit)
+    if part == flags.Part.VALUES:
+        sets.print_values(terminal, stored.show_chart(*asked).values, as_json=as_json)
+    elif part == flags.Part.NOTES:
+        sets.print_notes(terminal, stored.show_chart(*asked).notes, as_json=as_json)
+    else:
+        sets.print_input(terminal, stored.show(*asked), as_json=as_json)
     return Exit.OK
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
@@ -91,6 +92,13 @@ def _grouped(command: Callable[..., int]) -> Callable[..., int]:
     with_groups.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     with_groups.__annotations__ = {}
     return with_groups
+
+
+class Part(StrEnum):
+    """What `show` prints of a chart."""
+
+    VALUES = "values"
+    NOTES = "notes"
 
 
 def _print_version(asked: bool) -> None:

@@ -236,6 +236,8 @@ class Report:
     undo: UndoSummary = field(default=UndoSummary(), repr=False)
     unread: tuple[str, ...] = ()
     """What a read-only diff could not read or look up, unless that was allowed."""
+    notes: str | None = None
+    """A chart's NOTES, after a run that succeeded."""
 
     @property
     def differs(self) -> bool:

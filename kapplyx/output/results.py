@@ -109,7 +109,7 @@ def _change_as_json(change: FieldChange) -> Body:
 def print_json(terminal: Terminal, report: Report, *, dry_run: bool) -> None:
     results = report.results
     head = {"dryRun": dry_run, "context": report.context, "revision": report.revision, "rollback": report.rollback}
-    head["rollbackReady"] = report.rollback_ready
+    head |= {"rollbackReady": report.rollback_ready, "notes": report.notes}
     rows = ",\n".join(f"  {json.dumps(as_json(result))}" for result in results)
     listed = f"[\n{rows}\n ]" if rows else "[]"
     terminal.out.raw(f'{json.dumps(head)[:-1]},\n "results": {listed},\n "summary": {json.dumps(report.summary)}}}\n')

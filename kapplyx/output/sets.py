@@ -55,6 +55,20 @@ def print_input(terminal: Terminal, manifests: Sequence[Manifest], *, as_json: b
         terminal.out.raw("".join(f"---\n{dump(each.body)}" for each in manifests))
 
 
+def print_values(terminal: Terminal, values: Body, *, as_json: bool) -> None:
+    if as_json:
+        terminal.out.json(values)
+    else:
+        terminal.out.raw(dump(values))
+
+
+def print_notes(terminal: Terminal, notes: str, *, as_json: bool) -> None:
+    if as_json:
+        terminal.out.json({"notes": notes})
+    else:
+        terminal.out.lines(((line, ""),) for line in notes.strip().splitlines())
+
+
 def print_history(terminal: Terminal, revisions: Sequence[Revision], *, as_json: bool) -> None:
     if as_json:
         terminal.out.json({"revisions": [_as_json(each) for each in revisions]})

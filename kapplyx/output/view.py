@@ -58,6 +58,8 @@ class View(NamedTuple):
         reports.annotate(self.terminal, reports.problems(report.results))
         if self.report:
             self.report.write(report, self.dry_run, self.terminal, verbose=self.verbose)
+        for line in (report.notes or "").strip().splitlines() if report.differs else ():
+            self.terminal.note(line)
         if unread := printing.unread_verdict(report):
             self.terminal.note(unread)
         if verdict := printing.rollback_verdict(report):

@@ -42,6 +42,7 @@ class RunResults:
         self._secrets = {} if show_secrets else {each.target: each.body for each in steps if kinds.of(each.ref).secret}
         self._manifests, self._passwords = ((), ()) if show_secrets else (plan.manifests, plan.options.passwords)
         self._input = Masker.of(self._manifests, self._passwords)
+        self._notes = plan.chart.notes if plan.chart and self._mode == Mode.WRITE and not plan.restores else None
         self._expected = Outcomes()
         self._warnings: dict[Target, list[str]] = {}
         self.rerun_hooks: set[Target] = set()
@@ -77,7 +78,8 @@ class RunResults:
         )
         results = tuple(self.results_of(outcomes))
         context = self._session.cluster.context
-        self.report = Report(results, context, revision, done.rollback, done.rollback_ready, undo, self.unread)
+        notes = self.masked(self._notes) if self._notes and done.ok and not aborted else None
+        self.report = Report(results, context, revision, done.rollback, done.rollback_ready, undo, self.unread, notes)
         self.emit_masked(Finished(self.report, aborted))
 
     def _close(self, done: Outcomes, *, aborted: bool) -> int | None:

@@ -10,7 +10,7 @@ from kapplyx.core.events import Emit, Finished, Note
 from kapplyx.core.model import Action, Body, Manifest, Ref, Report, Result
 from kapplyx.core.options import Hooks, Options
 from kapplyx.core.paths import PatternStep, with_value, without
-from kapplyx.core.plan import Restores
+from kapplyx.core.plan import ChartRelease, Restores
 from kapplyx.release.diff import preview
 from kapplyx.release.plan import build_plan, flagged_rules
 from kapplyx.release.sets.history import History
@@ -20,21 +20,40 @@ from kapplyx.rules.fields.ignored import Rule
 from kapplyx.rules.fields.normalize import fold_string_data
 from kapplyx.rules.formats.revisions import Revision, key
 from kapplyx.rules.formats.stored_input import StoredInput
+from kapplyx.rules.masking.chart_values import masked_values, passwords_in
 from kapplyx.rules.masking.redact import LASTING_MASK, Masker, masked
 from kapplyx.rules.ordering import hooks
 
 
 def show(cluster: Cluster, options: Options, number: int | None, emit: Emit) -> list[Manifest]:
     """A revision's input, such that applying it with no flags does what its own run did."""
-    history = History.read(cluster, options)
-    revision = history.choose(number) if number else history.last_successful(emit)
-    emit(Note(f"Revision {revision.revision} of {revision.time}"))
-    stored = history.input_of(revision)
+    stored = _input_to_show(cluster, options, number, emit)
     found = _with_ignore_annotations(cluster, stored)
     if options.show_secrets:
         return found
     masker = Masker.of(stored.placed, stored.passwords)
     return [replace(each, body=masker.in_fields(masked(each.body), mask=LASTING_MASK)) for each in found]
+
+
+def show_chart(cluster: Cluster, options: Options, number: int | None, emit: Emit) -> ChartRelease:
+    """The values and the notes of a revision."""
+    stored = _input_to_show(cluster, options, number, emit)
+    if not (chart := stored.chart):
+        raise InputError(
+            "that revision has no values or notes: it is not of a --chart, or an earlier release stored it"
+        )
+    if options.show_secrets:
+        return chart
+    masker = Masker.of(stored.placed, passwords_in(chart.values))
+    values = masker.in_fields(masked_values(chart.values), mask=LASTING_MASK)
+    return chart._replace(values=values, notes=masker.long_values(chart.notes))
+
+
+def _input_to_show(cluster: Cluster, options: Options, number: int | None, emit: Emit) -> StoredInput:
+    history = History.read(cluster, options)
+    revision = history.choose(number) if number else history.last_successful(emit)
+    emit(Note(f"Revision {revision.revision} of {revision.time}"))
+    return history.input_of(revision)
 
 
 def drift(cluster: Cluster, options: Options, emit: Emit) -> Report:
