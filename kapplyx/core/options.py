@@ -134,6 +134,8 @@ class Options:
     """What is masked beside the values of the input's Secrets: those of a chart under a key such as `password`."""
     chart_values: tuple[str, ...] = ()
     """For a plan, which cannot see them inside a field that is known at apply."""
+    chart_content: tuple[str, ...] = ()
+    """The same for the chart's own files, and the values as Helm has merged them."""
     show_secrets: bool = False
     details: bool = False
     """Also list the fields of created objects and the kept fields of unchanged ones, for a report."""

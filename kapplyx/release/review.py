@@ -62,6 +62,7 @@ def save(file: str, run: Run, changes: ChangeSet) -> None:
         unlisted=[str(each.ref) for each in unseen if not each.source],
         known_at_apply=unknown,
         values=saved_plan.slow_hash(options.chart_values, salt) if unknown else None,
+        chart=saved_plan.slow_hash(options.chart_content, salt) if unknown else None,
     )
     try:
         Path(file).write_text(saved_plan.dumps(plan), encoding="utf-8")
@@ -150,6 +151,8 @@ def _other_premises(cluster: Cluster, manifests: Sequence[Manifest], options: Op
         causes.append(f"the input differs in {abridged(differing, 5)}")
     if saved.known_at_apply and saved_plan.slow_hash(options.chart_values, saved.salt) != saved.values:
         causes.append("the chart's values differ")
+    elif saved.chart and saved_plan.slow_hash(options.chart_content, saved.salt) != saved.chart:
+        causes.append("the chart differs, or a file of its values")
     if secrets != saved.secrets:
         causes.append("a Secret of the input differs, or an object that holds a masked value")
     return causes

@@ -73,6 +73,8 @@ class SavedPlan:
     """The fields of each object that its chart renders anew each time. They are in no hash and no intent."""
     values: str | None = None
     """If there are any such fields, one slow hash of the chart's values."""
+    chart: str | None = None
+    """The same for the chart's files, and the content of each `--set-file`."""
 
 
 def by_name(manifests: Sequence[Manifest]) -> list[tuple[str, Manifest]]:
