@@ -101,7 +101,7 @@ def apply(
         ),
     )
     cli_sandbox.check_flags(common, in_sandbox, kube_version, nodes)
-    chart = charts.input(common, given, options, is_review=bool(plan), has_own_note=bool(rollout.note))
+    chart = charts.input(given, options, is_review=bool(plan), has_own_note=bool(rollout.note))
     manifests, options = _load_to_apply(given, options, common.terminal, with_chart=bool(chart))
     review = _plan_file(plan) if plan else None
     with ExitStack() as stack:
@@ -185,7 +185,7 @@ def _diff_input(
     """Compare files or a chart with the cluster, and save the result as `plan` if that is given."""
     if plan and common.show_secrets:
         raise InputError("--save-plan takes no --show-secrets, since a plan holds no Secret value")
-    chart = charts.input(common, given, options, is_review=True)
+    chart = charts.input(given, options, is_review=True)
     manifests, options = _load_to_apply(given, options, common.terminal, with_chart=bool(chart))
     with common.interruptible_cluster(concurrency) as cluster:
         _open_ahead(cluster, manifests)

@@ -96,7 +96,7 @@ def test_format_2_is_read(kube, kx):
     }
 
 
-def test_format_3_is_written_and_read(kube, proxy, kx):
+def test_format_3_is_read_and_format_4_only_adds_to_it(kube, proxy, kx):
     expected, where = json.loads((GOLDEN_3 / "stored.json").read_text()), ("--set", "shop", "-n", "golden-3")
     kube.create(o.namespace("golden-3"))
     kx.apply(o.config_map("left"), o.config_map("seed"), *where)
@@ -112,6 +112,12 @@ def test_format_3_is_written_and_read(kube, proxy, kx):
         "-f", GOLDEN_3 / "input.yaml", *where, "--prune", "--note", "v2", "--keep", "spec.ports[name=web].nodePort"
     )
     found = {**seen, "ended": stored(kube, "golden-3")}
+    for state in found.values():
+        assert state["input"]["format"] == 4
+        state["input"]["format"] = 3
+        assert all(
+            (each.pop("has_values"), each.pop("rendered_as")) == (None, None) for each in state["record"]["history"]
+        )
     assert found == expected
 
     ended = expected["ended"]
@@ -246,3 +252,18 @@ def test_a_name_that_covers_a_secret_value_is_still_recognised(kube, kx):
         "pin-92b4e1932c-2",
         "migrate-f3577c4baf-2",
     ]
+
+
+@pytest.mark.usefixtures("helm")
+def test_what_format_4_stores_of_a_chart_is_written_and_read(kube, kx):
+    golden, where = ROOT / "fixtures/stored-v4", ("--set", "shop", "-n", "golden-chart")
+    kube.create(o.namespace("golden-chart"))
+    kx.apply("--chart", golden / "chart", *where, "--set-value", "tag=20270115,auth.token=planted-value")
+    found = stored(kube, "golden-chart")
+    (revision,) = found["record"]["history"]
+    assert json.loads((golden / "chart.json").read_text()) == {
+        "record": {"chart-crds": found["record"]["chart-crds"]},
+        "revision": {key: revision[key] for key in ("content", "has_values", "rendered_as")},
+        "input": {key: found["input"][key] for key in ("format", "passwords", "chart")},
+    }
+    assert kx.apply("--chart", golden / "chart", *where, "--reuse-values").json["summary"] == {"unchanged": 2}

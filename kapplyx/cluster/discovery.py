@@ -5,7 +5,7 @@ from contextlib import suppress
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from kapplyx.cluster.answers import is_discovery, is_version
+from kapplyx.cluster.answers import is_discovery
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.request import JSON, Request, group_path
 from kapplyx.core.errors import ApiError, Failure, InputError, NotFound
@@ -89,10 +89,6 @@ class Catalog(NamedTuple):
         if close := get_close_matches(kind.lower(), kinds, n=1, cutoff=0.8):
             return f"{problem}; did you mean {kinds[close[0]].kind} ({kinds[close[0]].api_version})?"
         return f"{problem}; is its CustomResourceDefinition installed?"
-
-
-def server_version(cluster: Cluster) -> str:
-    return str(cluster.send(Request("GET", "/version", expects=is_version))["gitVersion"])
 
 
 def whoami(cluster: Cluster) -> str | None:

@@ -29,11 +29,12 @@ from kapplyx.output.view import View
 from kapplyx.selectors import Selector
 
 if TYPE_CHECKING:
-    from kapplyx.release.render import ChartInput
+    from kapplyx.release.charts.input import ChartInput
 
 HEADINGS = {
     "Input": "--filename --recursive --exclude --kustomize --default-namespace --allow-empty",
-    "Chart": "--chart --chart-version --values --set-value --helm-arg",
+    "Chart": "--chart --chart-version --values --set-value --helm-arg --reuse-values --reset-values "
+    "--skip-crds --post-renderer",
     "Label filters": "--has-label --no-label --match-label --selector",
     "Set and history": "--set --revision --from --to --prune --max-prune --adopt --orphan "
     "--keep-incarnations --history --note",
@@ -284,6 +285,11 @@ class ChartFlags:
         Texts, Option(metavar="ARG", help="One more flag, as in --helm-arg=--set-string=a=1 (repeatable).")
     ] = None
 
+    reuse_values: Annotated[bool, Option("--reuse-values", help="Start from the last revision's values.")] = False
+    reset_values: Annotated[bool, Option("--reset-values", help="Start from no values, whatever it had.")] = False
+    skip_crds: Annotated[bool, Option("--skip-crds", help="Leave out the chart's crds/.")] = False
+    post_renderer: Annotated[str | None, Option(metavar="PROGRAM", help="Pipe the render through it.")] = None
+
     def files(self) -> list[tuple[str, str]]:
         """Return each file of values, with the flag that names it."""
         if not self.chart:
@@ -298,22 +304,25 @@ class ChartFlags:
         return helm_arguments(self.chart_version, self.values or [], self.set_value or [], self.helm_arg or [])
 
     def input(
-        self, common: Common, given: Input, options: Options, *, is_review: bool, has_own_note: bool = False
+        self, given: Input, options: Options, *, is_review: bool, has_own_note: bool = False
     ) -> "ChartInput | None":
         if not any(vars(self).values()):
             return None
         from kapplyx.manifests.chart import chart_of
-        from kapplyx.manifests.helm import Helm
-        from kapplyx.release.render import ChartInput
+        from kapplyx.release.charts.input import ChartInput
 
         if not self.chart:
-            raise InputError("--chart-version, --values, --set-value and --helm-arg need --chart")
+            raise InputError(
+                f"--{next(name for name, value in vars(self).items() if value).replace('_', '-')} needs --chart"
+            )
+        if self.reuse_values and self.reset_values:
+            raise InputError("pass either --reuse-values or --reset-values")
         if not options.set_name:
             raise InputError("--chart needs --set NAME, which is the name of the release")
         chart = chart_of(self.chart, self._arguments(), allow_empty=given.allow_empty)
-        return ChartInput(
-            Helm(chart, common.as_user, common.as_group or ()), given, has_own_note=has_own_note, is_review=is_review
-        )
+        reuse = True if self.reuse_values else False if self.reset_values else None
+        chart = chart._replace(reuse_values=reuse, skip_crds=self.skip_crds, post_renderer=self.post_renderer)
+        return ChartInput(chart, given, has_own_note=has_own_note, is_review=is_review)
 
 
 @dataclass(repr=False, eq=False)

@@ -17,6 +17,7 @@ def run(
     stdin: int | None = subprocess.DEVNULL,
     stderr: int | None = None,
     pass_fds: Sequence[int] = (),
+    folder: str | None = None,
 ) -> "subprocess.CompletedProcess[bytes]":
     """Raises OSError if it cannot start, and Cancelled once the deadline has ended it."""
     # In a group of its own it can be ended with all that it started, but could not ask anything at a terminal.
@@ -25,6 +26,7 @@ def run(
     with subprocess.Popen(
         command,
         env=environment,
+        cwd=folder,
         stdin=stdin,
         stdout=subprocess.PIPE,
         stderr=stderr,

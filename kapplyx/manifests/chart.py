@@ -17,6 +17,7 @@ _LOCATION = (
     *("--ca-file=", "--cert-file=", "--key-file=", "--insecure-skip-tls-verify", "--verify", "--keyring="),
     *("--registry-config=", "--repository-config=", "--repository-cache=", "--content-cache="),
 )
+_OURS = ("--skip-crds", "--reuse-values", "--reset-values", "--post-renderer")
 _OTHERS = ("--dependency-update", "--no-hooks", "--skip-tests", "--skip-schema-validation")
 
 
@@ -26,6 +27,10 @@ class Chart(NamedTuple):
     arguments: tuple[str, ...] = ()
     """Each is one flag with its value. Those that give values to the chart are not among them."""
     values: tuple[Value, ...] = ()
+    reuse_values: bool | None = None
+    """False for `--reset-values`, and None if neither flag is given."""
+    skip_crds: bool = False
+    post_renderer: str | None = None
 
     @property
     def source(self) -> str:
@@ -53,6 +58,8 @@ def helm_arguments(version: str | None, values: list[str], set_values: list[str]
     """Return our flags as Helm spells them. `more` are those of `--helm-arg`."""
     for argument in more:
         if _flag(argument) not in (*_VALUES, *_LOCATION, *_OTHERS):
+            if (flag := _flag(argument).rstrip("=")) in _OURS:
+                raise InputError(f"--helm-arg does not take {flag}, which is a flag of our own")
             raise InputError(
                 f"--helm-arg does not take {_flag(argument)}. It takes these, as in --helm-arg=--set-string=a=1: "
                 + " ".join((*_VALUES, *_LOCATION, *_OTHERS))

@@ -1,6 +1,5 @@
-"""Run the user's own Helm to render a chart, against exactly our cluster and as our user. It only ever reads."""
+"""Run the user's own Helm to fetch and render a chart. It keeps its releases in memory, and so writes nothing."""
 
-import base64
 import json
 import os
 import re
@@ -8,175 +7,211 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from kapplyx.cluster.client import Cluster
 from kapplyx.core import programs
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import Cancelled, InputError, Problem, Source
-from kapplyx.core.model import Body, Manifest
-from kapplyx.core.paths import dig, without
+from kapplyx.core.model import Body
+from kapplyx.core.paths import dig
 from kapplyx.core.pool import Background
+from kapplyx.manifests import chart_files
 from kapplyx.manifests.chart import Chart
-from kapplyx.manifests.reading import source_of
+from kapplyx.manifests.reading import read_whole, source_of
 from kapplyx.manifests.values import Value
 from kapplyx.rules.masking.chart_values import passwords_given
 from kapplyx.rules.masking.redact import Masker
-from kapplyx.yamlio.documents import Reader
+from kapplyx.rules.unchecked import mapping, mappings, text
 
-_REDIRECTS = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DEBUG")
-_FORBIDDEN = re.compile(r"is forbidden: User ")
-# Helm 4 looks each rendered object up, and fails if its CRD is yet to be installed or the user may not read it.
-_OBJECTS_LOOKED_UP = re.compile(r"unable to build kubernetes objects|unable to continue with install")
-_OUR_FILTERS = ("--no-hooks", "--skip-tests")
-
-# A post-renderer gets the render before that. Ours packs it into a hook, which Helm prints without looking it up.
-_PLUGIN = "kapplyx-pack"
-_PACK = """import base64, sys, zlib
-packed = base64.b64encode(zlib.compress(sys.stdin.buffer.read(), 1)).decode()
-print("kind: ConfigMap\\nmetadata: {name: packed, annotations: {helm.sh/hook: test}}\\nkapplyx-packed: " + packed)
-"""
-_PACKED = re.compile(rb"^kind: ConfigMap\nmetadata: \{name: packed,.*\nkapplyx-packed: (\S+)$", re.MULTILINE)
-TEMPLATE_ANNOTATION = "postrenderer.helm.sh/postrender-filename"
-"""In what a post-renderer gets, this stands in place of the `# Source:` comment."""
-_TEMPLATE = re.compile(re.escape(TEMPLATE_ANNOTATION).encode() + rb"[\"']?: [\"']?([^\"',}\s]+)")
-
-
-class LookupForbidden(InputError):
-    pass
+_REDIRECTS = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DEBUG", "HELM_DRIVER", "KUBERNETES_SERVICE_")
+_CRD_FILE = re.compile(r"^# Source: (.+)\nkapplyx-crds: (\d+)$", re.MULTILINE)
 
 
 class Release(NamedTuple):
-    """What a chart is told of its release and of the cluster."""
+    """What a chart is told of its release."""
 
     name: str
     namespace: str
     is_upgrade: bool
-    kube_version: str
-    api_versions: Sequence[str]
-    """Each is one argument: an apiVersion and its kinds."""
+    revision: int
+    """Helm tells every install that it is revision 1."""
+
+
+class Render(NamedTuple):
+    """A release, as Helm prints it and as it stores it."""
+
+    text: bytes
+    """The objects and the hooks."""
+    notes: str
+    values: Body
+    """Those that the user gave, merged."""
+    chart: Body
+
+    @classmethod
+    def of(cls, release: Body) -> "Render":
+        hooks = (
+            f"---\n# Source: {text(each, 'path')}\n{text(each, 'manifest')}\n" for each in mappings(release, "hooks")
+        )
+        whole = "".join([text(release, "manifest"), "\n" * (text(release, "manifest")[-1:] not in "\n"), *hooks])
+        return cls(
+            whole.encode(errors="replace"),
+            text(release, "info", "notes"),
+            mapping(release, "config"),
+            mapping(release, "chart"),
+        )
+
+    @property
+    def name_and_version(self) -> str:
+        return f"{dig(self.chart, 'metadata', 'name')} {dig(self.chart, 'metadata', 'version')}"
+
+
+class Fetched(NamedTuple):
+    chart: Path | bytes
+    """A folder, or an archive's content."""
+    files: chart_files.Files
 
 
 class Helm:
-    def __init__(self, chart: Chart, as_user: str | None, as_groups: Sequence[str]) -> None:
+    def __init__(self, chart: Chart) -> None:
         if not shutil.which("helm"):
             raise InputError("--chart needs helm on PATH, in version 3.17 or later")
         self.chart = chart
-        self._identity = [f"--kube-as-user={as_user}"] if as_user else []
-        self._identity += [f"--kube-as-group={group}" for group in as_groups]
         given = [f"={chart.reference}", *chart.arguments, *(f"{each.flag}={each.text}" for each in chart.values)]
         self.passwords = passwords_given(given, chart.content)
 
-    def render(self, cluster: Cluster, release: Release, *, lookups: bool) -> bytes:
-        """Raises InputError with Helm's own message. It prints every hook, whatever the flags say."""
-        access = cluster.access
-        arguments = [
-            *("template", "--include-crds", "--take-ownership", "--disable-openapi-validation"),
-            f"--dry-run={'server' if lookups else 'client'}",
-            *["--is-upgrade"] * release.is_upgrade,
-            f"--namespace={release.namespace}",
-            *([f"--kube-context={access.context}"] if access.files else []),
-            *self._identity,
-            f"--kube-version={release.kube_version}",
-            *(f"--api-versions={each}" for each in release.api_versions),
-            *(each for each in self.chart.arguments if each not in _OUR_FILTERS),
-        ]
-        names = ["--", release.name, self.chart.reference]
-        variables = {"KUBECONFIG": os.pathsep.join(access.files) or os.devnull}
-        try:
-            return self._run([*arguments, *names], variables, cluster.deadline, self.chart.values)
-        except InputError as error:
-            if not _OBJECTS_LOOKED_UP.search(str(error)):
-                raise
-        with self._plugin(cluster.deadline) as folders:
-            variables |= {"HELM_PLUGINS": folders, "HELM_NO_PLUGINS": ""}
-            arguments.append(f"--post-renderer={_PLUGIN}")
-            printed = self._run([*arguments, *names], variables, cluster.deadline, self.chart.values)
-        return _PACKED.sub(lambda found: _unpacked(found[1]), printed)
+    def fetch(self, deadline: Deadline) -> Fetched:
+        """Get the chart once, so that all renders of a run are of the same one."""
+        chart, where = self.chart, Path(self.chart.reference)
+        is_path = chart.reference.startswith(".") or where.is_absolute() or os.path.exists(where)  # noqa: PTH110
+        found: Path | bytes
+        if not is_path or any(each.startswith("--repo=") for each in chart.arguments):
+            with tempfile.TemporaryDirectory() as folder:
+                self._helm(["pull", *chart.location, f"--destination={folder}", "--", chart.reference], deadline)
+                found = next(Path(folder).glob("*.tgz")).read_bytes()
+        else:
+            if "--verify" in chart.arguments:
+                self._helm(["show", "chart", *chart.location, "--", chart.reference], deadline)
+            if "--dependency-update" in chart.arguments and where.is_dir():
+                self._fetch_dependencies(deadline)
+            found = where.absolute() if where.is_dir() else read_whole(chart.reference, chart_files.MAX_BYTES)
+        return Fetched(found, chart_files.read(found, Source(chart.source)))
 
-    def values(self) -> tuple[str, ...]:
-        """The values that the user gives, with the content of each file in place of its name."""
-        given: list[str] = []
-        for flag, text, files in self.chart.values:
-            given += [each.hex() for each in files.values()] if flag == "--values" and files else [f"{flag}={text}"]
-        return tuple(given)
+    def crds(self, fetched: Fetched, deadline: Deadline) -> list[tuple[str, bytes]]:
+        """The name and the content of each file in the `crds/` of the chart and of each subchart that is on."""
+        if self.chart.skip_crds or not (contents := chart_files.crds_in(fetched.files)):
+            return []
+        with tempfile.TemporaryDirectory() as folder:
+            for path, content in chart_files.skeleton(fetched.files).items():
+                Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, path).write_bytes(content)
+            arguments = ["template", "--include-crds", "--", "crds", folder]
+            printed = self._helm(arguments, deadline, {"KUBECONFIG": os.devnull}, self.chart.values)
+        return [(name, contents[int(number)]) for name, number in _CRD_FILE.findall(printed.decode(errors="replace"))]
 
-    def describe(self, deadline: Deadline) -> str:
-        """The chart's name and version, or nothing if Helm will not say."""
-        with suppress(InputError, OSError, StopIteration):
-            if (file := Path(self.chart.reference, "Chart.yaml")).is_file():
-                text = file.read_bytes()
-            else:
-                text = self._run(["show", "chart", *self.chart.location, "--", self.chart.reference], {}, deadline)
-            about = next(Reader(lambda _: None, lambda _: None).read(text, "")).value
-            return f"{dig(about, 'name')} {dig(about, 'version')}"
-        return ""
+    def render(self, fetched: Fetched, release: Release, kubeconfig: Body, deadline: Deadline) -> Render:
+        """Raises InputError with Helm's own message.
 
-    def _run(
-        self, arguments: Sequence[str], variables: Mapping[str, str], deadline: Deadline, values: Sequence[Value] = ()
+        `helm template` would give neither the notes nor the revision, and Helm 4's fails on a kind that is not served.
+        """
+        before = {"name": release.name, "namespace": release.namespace, "version": release.revision - 1}
+        before |= {"info": {"status": "deployed"}, "chart": {"metadata": {}}}
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "releases").write_text(json.dumps([before] * release.is_upgrade), encoding="utf-8")
+            Path(folder, "kubeconfig").write_text(json.dumps(kubeconfig), encoding="utf-8")
+            if isinstance(chart := fetched.chart, bytes):
+                Path(folder, "chart.tgz").write_bytes(chart)
+                chart = Path(folder, "chart.tgz")
+            arguments = [
+                "upgrade",
+                "--install",
+                "--dry-run=server",
+                "--output=json",
+                f"--namespace={release.namespace}",
+            ]
+            arguments += {"--skip-schema-validation"}.intersection(self.chart.arguments)
+            # Helm splits the name of the releases' file at each colon, so it cannot start with a drive.
+            variables = {"HELM_DRIVER": "memory", "HELM_MEMORY_DRIVER_DATA": "releases"}
+            variables |= {"KUBECONFIG": str(Path(folder, "kubeconfig")), "KUBECACHEDIR": folder}
+            printed = self._helm(
+                [*arguments, "--", release.name, str(chart)], deadline, variables, self.chart.values, folder
+            )
+        try:  # what Helm says of itself comes before
+            render = Render.of(json.loads(printed.rstrip().rpartition(b"\n")[2]))
+        except ValueError:
+            raise InputError([Problem("helm printed no release", Source(self.chart.source))]) from None
+        return render._replace(text=self._post_rendered(render.text, deadline)) if self.chart.post_renderer else render
+
+    def _fetch_dependencies(self, deadline: Deadline) -> None:
+        """As Helm does on an install, only if one is missing."""
+        listed = self._helm(["dependency", "list", "--", self.chart.reference], deadline)
+        if re.search(rb"\smissing\s*$", listed, re.MULTILINE):
+            settings = [
+                each
+                for each in self.chart.location
+                if not each.startswith(("--repo=", "--version=", "--devel", "--pass-"))
+            ]
+            self._helm(["dependency", "update", *settings, "--", self.chart.reference], deadline)
+
+    def _post_rendered(self, render: bytes, deadline: Deadline) -> bytes:
+        program = self.chart.post_renderer or ""
+        with _pipe(render) as stdin:
+            ran = _run([program], dict(os.environ), deadline, stdin=stdin)
+        if ran.returncode or not ran.stdout.strip():
+            # It may quote the render, whose Secrets cannot be masked before it has been read.
+            outcome = f"failed with exit code {ran.returncode}" if ran.returncode else "printed nothing"
+            first_line = ran.stderr.decode(errors="replace").strip().partition("\n")[0].partition("{")[0]
+            raise self._error(f"the post-renderer {program} {outcome}{': ' * bool(first_line)}{first_line}")
+        return ran.stdout
+
+    def _helm(
+        self,
+        arguments: Sequence[str],
+        deadline: Deadline,
+        variables: Mapping[str, str] | None = None,
+        values: Sequence[Value] = (),
+        folder: str | None = None,
     ) -> bytes:
         kept = {name: value for name, value in os.environ.items() if not name.startswith(_REDIRECTS)}
         with _StandIns() as files:
-            try:
-                command = ["helm", arguments[0], *(each.argument(files.add) for each in values), *arguments[1:]]
-                ran = programs.run(
-                    command, kept | dict(variables), deadline, stderr=subprocess.PIPE, pass_fds=files.pipes
-                )
-            except Cancelled as error:
-                raise Cancelled(f"{error} while helm was running; nothing was written") from None
-            except OSError as error:
-                raise InputError(f"cannot run helm: {error.strerror}") from None
+            command = ["helm", arguments[0], *(each.argument(files.add) for each in values), *arguments[1:]]
+            ran = _run(command, kept | dict(variables or {}), deadline, pass_fds=files.pipes, folder=folder)
         if not ran.returncode:
             return ran.stdout
         said = files.with_real_names(ran.stderr.decode(errors="replace").strip())
-        said = said[max(said.find("Error: "), 0) :] or f"exit code {ran.returncode}"
-        said += "\n--chart needs Helm 3.17 or later" if "unknown flag: --take-ownership" in said else ""
-        problem = Problem(
-            f"helm failed: {Masker(passwords=self.passwords).long_values(said)}", Source(self.chart.source)
+        said = said[max(said.find("Error: "), 0) :].replace("UPGRADE FAILED: ", "", 1)
+        raise self._error(f"helm failed: {said or f'exit code {ran.returncode}'}")
+
+    def _error(self, message: str) -> InputError:
+        return InputError([Problem(Masker(passwords=self.passwords).long_values(message), Source(self.chart.source))])
+
+
+def _run(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    deadline: Deadline,
+    *,
+    stdin: int = subprocess.DEVNULL,
+    pass_fds: Sequence[int] = (),
+    folder: str | None = None,
+) -> "subprocess.CompletedProcess[bytes]":
+    program = str(Path(shutil.which(command[0]) or command[0]).absolute()) if folder else command[0]
+    try:
+        return programs.run(
+            [program, *command[1:]],
+            environment,
+            deadline,
+            stdin=stdin,
+            stderr=subprocess.PIPE,
+            pass_fds=pass_fds,
+            folder=folder,
         )
-        raise (LookupForbidden if _FORBIDDEN.search(said) else InputError)([problem])
-
-    @contextmanager
-    def _plugin(self, deadline: Deadline) -> Iterator[str]:
-        """Yield the folders of our plugin and of the user's own, which may be what fetches the chart."""
-        theirs = os.fsdecode(self._run(["env", "HELM_PLUGINS"], {}, deadline)).strip()
-        command = {"command": sys.executable, "args": ["-I", "-S", "-c", _PACK]}
-        about = {"apiVersion": "v1", "type": "postrenderer/v1", "name": _PLUGIN, "version": "1.0.0"}
-        about |= {"runtime": "subprocess"}
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, _PLUGIN).mkdir()
-            text = json.dumps({**about, "runtimeConfig": {"platformCommand": [command]}})
-            Path(folder, _PLUGIN, "plugin.yaml").write_text(text, encoding="utf-8")
-            yield os.pathsep.join([folder, theirs])
-
-
-def _unpacked(packed: bytes) -> bytes:
-    """The render, with Helm's usual comments."""
-    documents = zlib.decompress(base64.b64decode(packed)).split(b"\n---\n")
-    named = ((_TEMPLATE.search(each), each) for each in documents)
-    return b"".join(b"\n---\n" + (b"# Source: %b\n" % name[1] if name else b"") + each for name, each in named)
-
-
-def as_without_post_renderer(manifest: Manifest, plain: Body | None) -> Manifest:
-    """Helm cuts the last newline off a document for a post-renderer. `plain`, rendered without one, has it."""
-
-    def mended(value: Any, other: Any) -> Any:
-        if isinstance(value, dict) and isinstance(other, dict) and value:
-            last = next(reversed(value))
-            return {**value, last: mended(value[last], other.get(last))}
-        if isinstance(value, list) and isinstance(other, list) and value and other:
-            return [*value[:-1], mended(value[-1], other[-1])]
-        is_cut = isinstance(value, str) and isinstance(other, str) and other.endswith("\n") and not value.endswith("\n")
-        return value + "\n" if is_cut else value
-
-    return replace(
-        manifest, body=mended(without(manifest.body, ("metadata", "annotations", TEMPLATE_ANNOTATION)), plain)
-    )
+    except Cancelled as error:
+        raise Cancelled(f"{error} while {command[0]} was running; nothing was written") from None
+    except OSError as error:
+        raise InputError(f"cannot run {command[0]}: {error.strerror}") from None
 
 
 class _StandIns(ExitStack):

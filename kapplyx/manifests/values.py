@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from kapplyx.core.errors import InputError, Problem
 from kapplyx.manifests.reading import read_whole, source_of, stream_of
+from kapplyx.rules.masking.redact import LASTING_MASK
 
 FLAGS = ("--values", "--set", "--set-string", "--set-file", "--set-json", "--set-literal")
 MAX_FILE_BYTES = 16 * 2**20
 
+_MASKED = "it holds a masked value; get the real ones with show values --show-secrets"
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 # Helm's --set-file is KEY=FILE or KEY={FILE,FILE}, with commas between such pairs and a backslash to escape.
 _PAIR = re.compile(r"((?:\\.|[^\\=])*=)(?:\{((?:\\.|[^\\}])*)\}|((?:\\.|[^\\,])*))")
@@ -51,8 +53,12 @@ def read_values(arguments: Iterable[str], *, allow_empty: bool) -> tuple[Value, 
         if not (allow_empty or (content.strip() if stream_of(name) else content)):
             message = "it is empty, so the chart would not get these values; pass --allow-empty if that is intended"
             raise InputError([Problem(message, source_of(name))])
+        if LASTING_MASK.encode() in content:
+            raise InputError([Problem(_MASKED, source_of(name))])
         return content
 
+    if any(LASTING_MASK in text for _, text in _value_flags(arguments)):
+        raise InputError(f"a value of the chart: {_MASKED}")
     return tuple(
         Value(flag, text, {name: content_of(name) for name in _names(flag, text) if not _URL.match(name)})
         for flag, text in _value_flags(arguments)

@@ -29,7 +29,7 @@ from kapplyx.release.waiting.wait import wait_until_ready
 from kapplyx.rules.masking.masked_input import refuse_masked
 
 if TYPE_CHECKING:
-    from kapplyx.release.render import ChartInput
+    from kapplyx.release.charts.input import ChartInput
     from kapplyx.release.review import PlanFile
 
 

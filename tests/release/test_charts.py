@@ -23,13 +23,6 @@ NEWER = ("--set-value", "image=app:2")
 RANDOM = ("--set-value", "alwaysRestart=true")
 
 
-@pytest.fixture
-def proxy(proxy, kube):
-    """Helm sends no token over plain HTTP."""
-    proxy.added_headers = {"Authorization": f"Bearer {kube.token}"}
-    return proxy
-
-
 def extra(*objects):
     texts = [each if isinstance(each, str) else json.dumps(each) for each in objects]
     return f"--helm-arg=--set-json=extra={json.dumps(texts)}"
@@ -44,7 +37,7 @@ def image(kube):
 
 
 def is_lookup(exchange):
-    return exchange.path.endswith("/secrets/login") and "kapplyx" not in exchange.headers["User-Agent"]
+    return exchange.path.endswith("/secrets/login")
 
 
 def viewer(kube):
@@ -212,7 +205,7 @@ def test_no_variable_sends_helm_elsewhere(kube, kx, monkeypatch, use_config, fla
         ((*CHART, "--version", "1.2.3"), "--chart-version"),
         ((*CHART, "--version=1.2.3"), "--chart-version"),
         (("--chart", FOLDER), "needs --set"),
-        (("--values", "a.yaml", o.config_map()), "need --chart"),
+        (("--values", "a.yaml", o.config_map()), "--values needs --chart"),
     ],
 )
 def test_bad_input_writes_nothing(proxy, kx, flags, says):
@@ -250,12 +243,10 @@ def parent_in(stat):
         return int(stat.read_text().rpartition(")")[2].split()[1])
 
 
-def test_a_takeover_keeps_the_password_and_names_what_is_left(kube, kx, helm):
+def test_a_takeover_by_piped_output_names_what_is_left(kube, kx, helm, tmp_path):
     helm("install", "wiki", FOLDER, extra(o.config_map("old")).removeprefix("--helm-arg="))
-    first = password(kube)
-    ran = kx.apply(*CHART, extra(o.config_map(data={"a": "{{ .Release.IsUpgrade }}"})))
-    assert "also has configmap/old, which" in ran.err
-    assert (password(kube), kube.get(o.config_map())["data"]["a"]) == (first, "true")
+    (file := tmp_path / "piped.yaml").write_text(helm("template", "wiki", FOLDER))
+    assert "also has configmap/old, which" in kx.apply("-f", file, *SET, "--ignore", "secret:data").err
 
 
 def test_a_password_that_is_generated_on_install_outlives_the_set(kube, kx):

@@ -95,7 +95,6 @@ def test_a_chart_may_renew_certificates_and_hashes_and_change_given_values(kube,
 @pytest.mark.usefixtures("helm")
 def test_a_secret_that_is_only_an_install_hook_is_made_once(kube, proxy, kx):
     given = chart(kx.folder / "chart", "pre-install", password="randAlphaNum 16")
-    proxy.added_headers = {"Authorization": f"Bearer {kube.token}"}
     proxy.once(lambda each: each.is_write and each.body["metadata"]["name"] == "settings", 400)
     kx.apply(*given, code=3)
     before = kube.get(o.secret())

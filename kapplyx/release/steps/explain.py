@@ -1,19 +1,23 @@
 """Complete the outcomes of a run with what no single object's step could know."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 
-from kapplyx.core.errors import Failure, OtherSet
+from kapplyx.core.errors import Failure, InputError, OtherSet
 from kapplyx.core.events import Warn
-from kapplyx.core.model import PART_OF, Action
+from kapplyx.core.model import PART_OF, Action, Manifest
 from kapplyx.core.outcome import Outcome, Outcomes, Stop
 from kapplyx.core.paths import label
 from kapplyx.core.text import abridged
+from kapplyx.manifests.loading import load_sources
+from kapplyx.manifests.sources import Input
 from kapplyx.release.run import Run
+from kapplyx.release.sets import helm_releases
 from kapplyx.release.sets.applyset import name_of
-from kapplyx.release.sets.helm_releases import manifests_of
 from kapplyx.rules import owners
 from kapplyx.rules.ordering import admission
+from kapplyx.rules.unchecked import text
 
 EARLIER_WAVE_FAILED = "not all that comes before its wave has succeeded"
 
@@ -61,8 +65,17 @@ def _warn_of_left_behind(run: Run, done: Outcomes) -> None:
     joining = (
         each.before for each in done if each.ok and each.writes and each.before and not label(each.before, PART_OF)
     )
-    for release in sorted(set(filter(None, map(owners.helm_release, joining)))):
+    is_imported = run.plan.inherited or (run.set_session and run.set_session.history.imported)
+    for release in () if is_imported else sorted(set(filter(None, map(owners.helm_release, joining)))):
         ours = run.plan.lineages | {step.lineage for step in run.plan.hooks}
-        theirs = (each.ref for each in manifests_of(run.cluster, release))
+        theirs = (each.ref for each in _objects_of(run, release))
         if lacking := [ref for ref in theirs if ours.isdisjoint((ref, ref._replace(namespace="")))]:
             run.emit(Warn(f"{release} also has {abridged(lacking, 20)}, which the input lacks and nothing will prune"))
+
+
+def _objects_of(run: Run, release: owners.HelmRelease) -> list[Manifest]:
+    with suppress(Failure, InputError):
+        if found := helm_releases.last_deployed(run.cluster, release):
+            render = [("", text(found[0], "manifest").encode(errors="replace"))]
+            return load_sources(Input(default_namespace=release.namespace), lambda _: None, render).manifests
+    return []

@@ -1,0 +1,173 @@
+"""Render a chart into a plan. A render reads the cluster, so each try of a run makes its own."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from kapplyx.cluster import discovery
+from kapplyx.cluster.lookups import Lookups
+from kapplyx.core.deadline import Deadline
+from kapplyx.core.errors import InputError, Problem, Source
+from kapplyx.core.events import Emit, Event, Warn, ignore
+from kapplyx.core.model import Manifest, Ref, Resource
+from kapplyx.core.options import LONGEST_NOTE, Mode, Options
+from kapplyx.core.paths import annotation
+from kapplyx.core.plan import ChartRelease, Plan
+from kapplyx.core.pool import gather
+from kapplyx.manifests import chart_files
+from kapplyx.manifests.chart import SOURCE_PREFIX
+from kapplyx.manifests.helm import Fetched, Helm, Release, Render
+from kapplyx.manifests.loading import load_sources
+from kapplyx.manifests.reused_values import integers_given
+from kapplyx.manifests.sources import Input
+from kapplyx.release.plan import build_plan, look_up_kinds
+from kapplyx.release.sets.session import SetSession
+from kapplyx.rules import kinds
+from kapplyx.rules.fields import known_at_apply, unread
+from kapplyx.rules.ordering import hooks
+from kapplyx.rules.unchecked import mappings, text
+
+_NO_LOOKUPS = (
+    "the chart is rendered without lookups that you may not make. "
+    "What it would look up, such as a password, may show as a change"
+)
+
+
+class Renderer:
+    """The renders of one try of a run. They share the chart's CRDs, the server's kinds, and the answers to lookups."""
+
+    def __init__(
+        self, session: SetSession, helm: Helm, fetched: Fetched, given: Input, options: Options, *, is_review: bool
+    ) -> None:
+        cluster = self._cluster = session.cluster
+        self._name = session.set.name, session.set.home.name
+        self._helm, self._fetched, self._options, self._is_review = helm, fetched, options, is_review
+        self._given = given._replace(files=(), kustomize=None, allow_empty=True)
+        self._may_be_empty = given.allow_empty
+        self._catalog = session.background.start(lambda until: discovery.catalog(cluster.within(until)))
+        self._crds = session.background.start(self._load_crds)
+        # Without its lookups a chart replaces its passwords, so only a run that cannot write may do without them.
+        self._lookups = Lookups(cluster, self._kinds, forbidden_is_absent=options.mode == Mode.LOCAL_PREVIEW)
+        self.said: list[Event] = []
+        """The warnings about the latest plan."""
+
+    @property
+    def uses_revision(self) -> bool:
+        values = (
+            b"".join([each.text.encode(errors="replace"), *each.files.values()]) for each in self._helm.chart.values
+        )
+        return chart_files.uses_revision({**self._fetched.files, "given values": b"".join(values)})
+
+    def plan(self, files: Sequence[Manifest], event: str, revision: int, has_own_note: bool) -> Plan:
+        self.said, options, chart = [], self._options, self._helm.chart
+        release = Release(*self._name, event == hooks.UPGRADE, revision)
+        render, *again = self._renders(release, 1 + self._is_review)
+        rendered = self._load(render.text, self.said.append)
+
+        @cache
+        def twice() -> list[Manifest]:
+            (second,) = again or self._renders(release, 1)
+            return (
+                rendered
+                if second.text == render.text
+                else known_at_apply.marked(rendered, self._load(second.text, ignore))
+            )
+
+        manifests = twice() if again else rendered
+        if lacks_lookups := self._lookups.was_forbidden:
+            self.said.append(Warn(_NO_LOOKUPS))
+            manifests = [unread.with_checksums_unknown(each) for each in manifests]
+        manifests = [*files, *manifests]
+        taken = {each.ref._replace(namespace="") for each in manifests if not hooks.hook_of(each.body)}
+        manifests[:0] = [each for each in self._crds.result() if each.ref._replace(namespace="") not in taken]
+        selector = self._given.selector
+        if not (self._may_be_empty or (manifests if selector else rendered or self._crds.result())):
+            reason = f"no object matches the selector {selector}" if selector else "it renders no object"
+            raise InputError([Problem(f"{reason}; pass --allow-empty if that is intended", Source(chart.source))])
+        note = options.note if has_own_note else ", ".join(filter(None, (render.name_and_version, options.note)))
+        options = replace(
+            options,
+            note=note and note[:LONGEST_NOTE],
+            passwords=self._helm.passwords,
+            chart_values=self._given_values() if self._is_review else (),
+            chart_content=self._content(render) if self._is_review else (),
+        )
+        served = look_up_kinds(self._cluster, manifests, self._catalog.result().resources)
+        return replace(
+            build_plan(self._cluster, manifests, options, self.said.append, served),
+            event=event,
+            chart=ChartRelease(render.values, integers_given(render.values, chart.values), render.notes, revision),
+            rendered_twice=None if lacks_lookups else twice,
+            lacks_lookups=lacks_lookups,
+        )
+
+    def _renders(self, release: Release, count: int) -> list[Render]:
+        deadline = self._cluster.deadline
+        try:
+            with self._lookups.served() as kubeconfig:
+                return gather(
+                    lambda _: self._helm.render(self._fetched, release, kubeconfig, deadline), range(count), 2, deadline
+                )
+        except InputError:
+            self._catalog.result()
+            self._crds.result()
+            if self._lookups.fault:
+                raise self._lookups.fault from None
+            if not (release.is_upgrade and self._lookups.was_forbidden and self._options.mode == Mode.LOCAL_PREVIEW):
+                raise
+        # Many charts refuse an upgrade in which they do not find their password.
+        return self._renders(release._replace(is_upgrade=False), count)
+
+    def _kinds(self) -> list[Resource]:
+        served = self._catalog.result().resources
+        known = {(each.api_version, each.kind) for each in served}
+        defined = (
+            kind
+            for crd in self._crds.result()
+            if crd.ref.group_kind == kinds.CRD
+            for kind in discovery.defined_by(crd.body)
+        )
+        return [*served, *(each for each in defined if (each.api_version, each.kind) not in known)]
+
+    def _load_crds(self, deadline: Deadline) -> list[Manifest]:
+        """Of two copies the first counts."""
+        found: dict[Ref, Manifest] = {}
+        for name, content in self._helm.crds(self._fetched, deadline):
+            for each in load_sources(self._given, lambda _: None, [(f"{SOURCE_PREFIX}{name}>", content)]).manifests:
+                found.setdefault(each.ref, replace(each, template=name))
+        return list(found.values())
+
+    def _load(self, render: bytes, emit: Emit) -> list[Manifest]:
+        chart = self._helm.chart
+        manifests = load_sources(self._given, lambda each: emit(Warn(str(each))), [(chart.source, render)]).manifests
+        if "--no-hooks" in chart.arguments:
+            manifests = [each for each in manifests if annotation(each.body, hooks.HELM) is None]
+        if "--skip-tests" in chart.arguments:
+            manifests = [each for each in manifests if not hooks.is_test(each.body)]
+        return manifests
+
+    def _given_values(self) -> tuple[str, ...]:
+        """The values that the user gives, with the content of each values file in place of its name."""
+        given: list[str] = []
+        for flag, flag_text, files in self._helm.chart.values:
+            given += (
+                [each.hex() for each in files.values()] if flag == "--values" and files else [f"{flag}={flag_text}"]
+            )
+        return tuple(given)
+
+    def _content(self, render: Render) -> tuple[str, ...]:
+        """All that a template can read. A file beside `Chart.yaml` may be a plan, and counts only if it is named."""
+        files = self._fetched.files
+        named = (
+            each
+            for each in mappings(render.chart, "files")
+            if "/" in text(each, "name") or any(text(each, "name").encode() in content for content in files.values())
+        )
+        others = (f"{text(each, 'name')} {text(each, 'data')}" for each in named)
+        return (
+            *(f"{path} {hashlib.sha256(content).hexdigest()}" for path, content in files.items()),
+            *others,
+            json.dumps(render.values, sort_keys=True),
+        )
