@@ -25,7 +25,7 @@ EVERYWHERE = (
 )
 LABELS = "--has-label=* --no-label=* --match-label=* -l=*"
 INPUT = f"-f=* -R -k= --exclude=* --default-namespace= --allow-empty {LABELS}"
-CHART = "--chart= --chart-version= --values=* --set-value=* --helm-arg=*"
+CHART = "--chart= --chart-version= --values=* --set-value=* --helm-arg=* --reuse-values --reset-values --skip-crds --post-renderer="
 WRITING = (
     "--exact --keep=* --ignore=* --validate=strict --read-ahead=auto --concurrency=16 --create-namespace --recreate "
     "--set= --prune --max-prune= --adopt --allow-loss=* --keep-incarnations= --timeout=5m"
@@ -95,7 +95,7 @@ TYPES = (
     "Result Source WatchEvent"
 )
 
-DOCUMENT_KEYS = {"dryRun", "context", "revision", "rollback", "rollbackReady", "results", "summary"}
+DOCUMENT_KEYS = {"dryRun", "context", "revision", "rollback", "rollbackReady", "notes", "results", "summary"}
 RESULT_KEYS = {"action", "apiVersion", "kind", "namespace", "name", "uid", "source"}
 RESULT_KEYS |= {"changes", "kept", "warnings", "error"}
 
