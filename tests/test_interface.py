@@ -25,7 +25,10 @@ EVERYWHERE = (
 )
 LABELS = "--has-label=* --no-label=* --match-label=* -l=*"
 INPUT = f"-f=* -R -k= --exclude=* --default-namespace= --allow-empty {LABELS}"
-CHART = "--chart= --chart-version= --values=* --set-value=* --helm-arg=* --reuse-values --reset-values --skip-crds --post-renderer="
+CHART = (
+    "--chart= --chart-version= --values=* --set-value=* --helm-arg=* --reuse-values --reset-values --skip-crds "
+    "--post-renderer="
+)
 WRITING = (
     "--exact --keep=* --ignore=* --validate=strict --read-ahead=auto --concurrency=16 --create-namespace --recreate "
     "--set= --prune --max-prune= --adopt --allow-loss=* --keep-incarnations= --timeout=5m"
