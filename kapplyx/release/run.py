@@ -17,6 +17,7 @@ from kapplyx.release.results import RunResults
 from kapplyx.release.sets import installed
 from kapplyx.release.sets.applyset import Scope
 from kapplyx.release.sets.session import Session, SetSession
+from kapplyx.release.waiting.printer_columns import PrinterColumns
 from kapplyx.rules.fields.managed_fields import owns_membership
 from kapplyx.rules.formats import claim_secrets, rewrites
 from kapplyx.rules.ordering import hooks
@@ -37,6 +38,7 @@ class Run:
         self.emit = self.results.emit
         latest = self.set_session.history.latest if self.set_session else None
         self.stability = Stability(plan.options.stable_for, is_retry=bool(latest and not latest.was_live))
+        self.columns = PrinterColumns()
         self.not_ready: set[Ref] = set()
         """The objects that have failed this run's own wait."""
         self.secret_versions: dict[Ref, list[Body]] = {}

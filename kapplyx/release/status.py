@@ -14,6 +14,7 @@ from kapplyx.release.sets.applyset import ID, RECORD_PREFIX, ApplySet
 from kapplyx.release.sets.history import History
 from kapplyx.release.sets.members import list_members
 from kapplyx.release.waiting import diagnose
+from kapplyx.release.waiting.printer_columns import PrinterColumns
 from kapplyx.rules import kinds
 from kapplyx.rules.formats.lease import Holder
 from kapplyx.rules.formats.record import is_installed
@@ -46,7 +47,10 @@ def set_status(cluster: Cluster, options: Options) -> SetStatus:
     found = list_members(cluster, applyset, applyset.scope(record), accept=JSON)
     current = _current([live for _, live in found.members], history.newest)
     resources = {resource.group_kind: resource for resource, _ in found.members}
-    states = cluster.gather(lambda live: _readiness(cluster, resources[Ref.of(live).group_kind], live), current)
+    columns = PrinterColumns()
+    states = cluster.gather(
+        lambda live: _readiness(cluster, columns, resources[Ref.of(live).group_kind], live), current
+    )
     members = dict(zip(map(Ref.of, current), states, strict=True))
     members |= {each.ref: Readiness(failed=True, detail=str(each.error)) for each in found.failures}
     if any(each.was_live for each in history.listed) and not found.failures:
@@ -82,10 +86,10 @@ def _current(members: list[Body], latest: Revision | None) -> list[Body]:
     return [*ordinary, *newest.values()]
 
 
-def _readiness(cluster: Cluster, resource: Resource, live: Body) -> Readiness:
+def _readiness(cluster: Cluster, columns: PrinterColumns, resource: Resource, live: Body) -> Readiness:
     if is_terminating(live):
         return Readiness(detail="it is being deleted")
-    if (state := readiness_of(live)).ready:
+    if (state := columns.refine(cluster, resource, live, readiness_of(live))).ready:
         return state
     cause = diagnose.cause(cluster, Target.of(resource, live), live, diagnose.pods_of(cluster, live), {})
     return state._replace(detail=diagnose.with_cause(state.detail, cause.detail)) if cause else state

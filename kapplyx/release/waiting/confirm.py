@@ -112,18 +112,18 @@ def _look_again(run: Run, awaited: Sequence[Outcome]) -> list[tuple[Outcome, Rea
 
     def look(outcome: Outcome) -> tuple[Outcome, Readiness]:
         try:
-            return outcome, _still(outcome, found.get(outcome.ref) or cluster.get(outcome.target))
+            return outcome, _still(run, outcome, found.get(outcome.ref) or cluster.get(outcome.target))
         except Forbidden:  # it was ready as it was written, which takes no right to read
             return outcome, status.READY
 
     return cluster.gather(look, awaited)
 
 
-def _still(outcome: Outcome, live: Body | None) -> Readiness:
+def _still(run: Run, outcome: Outcome, live: Body | None) -> Readiness:
     """A finished Job may have been cleaned up, and what was let through with no status or no volume still is."""
     if not live:
         is_job = kinds.of(outcome.ref).runs_to_completion and new_pods_since(outcome) is None
         return status.READY if is_job else status.failed("it was deleted during the wait")
-    state = judge(outcome, live)
+    state = run.columns.refine(run.cluster, outcome.target.resource, live, judge(outcome, live))
     is_let_through = state == status.NO_STATUS or (outcome.ref.group_kind == kinds.CLAIM and not state.failed)
     return status.READY if is_let_through else state

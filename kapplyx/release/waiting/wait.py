@@ -132,6 +132,7 @@ class _Wait:
     def add(self, outcome: Outcome, *, look_first: bool) -> None:
         assert outcome.after
         state = status.UNSEEN if look_first else judge(outcome, outcome.after)
+        state = self._run.columns.refine(self._cluster, outcome.target.resource, outcome.after, state)
         awaited = self.pending[outcome.ref] = _Awaited(outcome, outcome.after, state)
         self._settle(awaited)
 
@@ -166,6 +167,9 @@ class _Wait:
             self._cluster.deadline.cancel("the wait is over")
 
     def _post_state(self, seen: Seen) -> None:
+        if seen.live and (awaited := self.pending.get(seen.ref)):
+            resource = awaited.outcome.target.resource
+            seen = seen._replace(state=self._run.columns.refine(self._cluster, resource, seen.live, seen.state))
         self._news.put(partial(self._hear_of_state, seen))
 
     def _hear_of_state(self, seen: Seen) -> None:

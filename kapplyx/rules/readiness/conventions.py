@@ -4,7 +4,7 @@ Apart from the `Stalled` of kstatus, all of this is a guess. So it may say "not 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kapplyx.core.model import Body
@@ -93,15 +93,38 @@ def _is_at_rest(body: Body) -> bool:
     return _NOT_AT_REST.isdisjoint(word for sign in signs for word in _words(sign))
 
 
-def by_conventions(body: Body) -> Readiness:
+def cells_of(table: Body) -> dict[str, str]:
+    """The cells of a Table's first row that speak of readiness, by column. A bare count does not."""
+    cells = dig(next(iter(mappings(table, "rows")), None), "cells")
+    return {
+        name: "" if cell is None else str(cell)
+        for column, cell in zip(mappings(table, "columnDefinitions"), cells or [], strict=False)
+        if (name := text(column, "name").title()) in ("Ready", "Status", "Phase", "Health")
+        and column.get("type") in ("string", "boolean")
+    }
+
+
+def _of_cell(name: str, cell: str, body: Body) -> bool | None:
+    """Whether a cell says that all is well. None if it does not say."""
+    conditions = by_type(body.get("status"))
+    if counts := re.fullmatch(r"(\d{1,9}) ?/ ?(\d{1,9})", cell):
+        return int(counts[1]) >= int(counts[2])
+    if cell.lower() in ("true", "yes", "false", "no"):
+        # A Status column may show the status of whichever condition is first, such as `Degraded`.
+        return None if name in ("Status", "Phase") and conditions else cell.lower() in ("true", "yes")
+    if is_false(conditions.get(cell, {})) or len(cell.split()) > 5:  # the name of a condition, or a message
+        return None
+    return False if _is_unsettled(cell) else True if _GOOD.intersection(_words(cell)) else None
+
+
+def by_conventions(body: Body, cells: Mapping[str, str] | None = None) -> Readiness:
+    """Judge an object by its status, and by the `cells` of its printer columns if they have been read."""
     if on_hold := paused(body):
         return on_hold
     if (on_hold := scaled_to_zero(body)) and _is_at_rest(body):
         return on_hold
     state = status.by_conditions(body)
-    if not state.ready or not isinstance(body.get("status"), dict):
-        return state
-    return next(_objections(body, body["status"]), READY)
+    return next(_objections(body, mapping(body, "status"), cells or {}), READY) if state.ready else state
 
 
 def of_conditions(body: Body, part: Body, where: str = "") -> Iterator[Readiness]:
@@ -129,18 +152,24 @@ def of_parts(body: Body) -> Iterator[Readiness]:
             yield from of_conditions(body, part, f"{field.removesuffix('s')} {name}: " if name else "")
 
 
-def _objections(body: Body, state: Body) -> Iterator[Readiness]:
+def _objections(body: Body, state: Body, cells: Mapping[str, str]) -> Iterator[Readiness]:
     """Yield reasons for not being ready, clearest first. Weak ones count only if nothing says that all is well."""
     yield from of_conditions(body, state)
     yield from of_parts(body)
+    said = {name: _of_cell(name, cell, body) for name, cell in cells.items()}
+    yield from (waiting(f"its {name} column is {cells[name]}") for name, is_well in said.items() if is_well is False)
+    vouched = any(said.values())
+    if cells.get("Ready") == "" and not vouched:
+        yield waiting("its Ready column is empty")
     summaries = [each for field in _SUMMARIES for each in _summaries(field, state.get(field))]
-    yield from _unsettled(summaries, state)
-    if holds(body, "Ready") or state.get("ready") is True:
+    if not vouched:
+        yield from _unsettled(summaries, state)
+    if said.get("Ready") or holds(body, "Ready") or state.get("ready") is True:
         return
     if state.get("ready") is False:
         yield waiting("status.ready is false")
     yield from _too_few(body, state)
-    if not any(_GOOD.intersection(_words(value)) for _, value in summaries):
+    if not vouched and not any(_GOOD.intersection(_words(value)) for _, value in summaries):
         yield from _weak_signs(body, state)
 
 
