@@ -56,6 +56,23 @@ def test_values_that_were_never_stored_are_not_taken_for_none(kx, shop):
     assert "no values to reuse" in kx.apply(*shop, "--reuse-values", code=2).err
 
 
+def test_a_run_without_history_still_guards_its_values_and_outdates_older_ones(kube, kx, shop):
+    kx.apply(*shop, "--set-value", "size=medium")
+    kx.apply(*shop, "--set-value", "size=large", "--history", 0)
+    assert "kept no history" in kx.apply(*shop, "--history", 0, code=2).err
+    assert "no values to reuse" in kx.apply(*shop, "--reuse-values", code=2).err
+    kx.apply(*shop, "--set-value", "size=large")
+    kx.apply(*shop, "--reuse-values")
+    assert told(kube)["size"] == "large"
+
+
+def test_a_run_with_only_files_does_not_hide_the_values(kx, shop):
+    kx.apply(*shop, "--set-value", "size=large")
+    kx.apply(o.config_map("extra"), *SET)
+    assert "revision 1 was given values" in kx.apply(*shop, code=2).err
+    kx.diff(*shop, "--reuse-values")
+
+
 def test_shown_values_are_masked_and_then_refused_as_input(kx, shop, tmp_path):
     kx.apply(*shop, "--set-value", "auth.password=planted-value")
     (file := tmp_path / "values.yaml").write_text(kx("show", "values", *SET).out)

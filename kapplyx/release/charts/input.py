@@ -9,7 +9,7 @@ from kapplyx.core.model import Body, Manifest, Ref
 from kapplyx.core.options import Mode, Options, ReadAhead
 from kapplyx.core.outcome import Outcomes
 from kapplyx.core.plan import Plan, Step
-from kapplyx.manifests.chart import Chart
+from kapplyx.manifests.chart import SOURCE_PREFIX, Chart
 from kapplyx.manifests.helm import Fetched, Helm
 from kapplyx.manifests.reused_values import beneath
 from kapplyx.manifests.sources import Input
@@ -23,8 +23,8 @@ from kapplyx.release.sets import installed
 from kapplyx.release.sets.history import History
 from kapplyx.release.sets.session import Session, SetSession
 from kapplyx.rules import consent, kinds
-from kapplyx.rules.formats.record import is_installed
-from kapplyx.rules.formats.revisions import Status
+from kapplyx.rules.formats.record import is_installed, unstored_values
+from kapplyx.rules.formats.revisions import Revision, Status
 from kapplyx.rules.ordering import hooks
 
 
@@ -65,19 +65,39 @@ class ChartInput:
 
 
 def _with_stored_values(chart: Chart, history: History) -> Chart:
-    """The chart with the last successful revision's values beneath the given ones, if that is asked for."""
-    candidates = [each for each in history.readable if each.status == Status.SUCCEEDED] or history.lasting
-    last = candidates[-1] if candidates else None
-    if chart.reuse_values is None and last and last.has_values and not chart.values:
-        raise InputError(
-            f"revision {last.revision} was given values, and this run has none; pass them, or --reuse-values to "
-            "take that revision's, or --reset-values for the chart's defaults"
-        )
-    if not chart.reuse_values or (last.has_values is False if last else not is_installed(history.record)):
+    """The chart with the values of its last successful run beneath the given ones, if that is asked for."""
+    if chart.reuse_values is False or (chart.values and not chart.reuse_values):
         return chart
-    if not (last and last.has_values and (stored := history.input_of(last).chart)):
+    had_values, last = unstored_values(history.record), None
+    if had_values is None:
+        last = _last_of_a_chart(history)
+        had_values = last.has_values if last else None if is_installed(history.record) else False
+    if had_values and not chart.reuse_values:
+        run = f"revision {last.revision}" if last else "the last run, which kept no history,"
+        reuse = "--reuse-values to take that revision's, or " if last else ""
+        raise InputError(
+            f"{run} was given values, and this run has none; pass them, or {reuse}"
+            "--reset-values for the chart's defaults"
+        )
+    if not chart.reuse_values or had_values is False:
+        return chart
+    if not (last and had_values and (stored := history.input_of(last).chart)):
         raise InputError("the set's history has no values to reuse; pass all of them once, without --reuse-values")
     return chart._replace(values=beneath(stored, chart.values))
+
+
+def _last_of_a_chart(history: History) -> Revision | None:
+    """A run that had only files says nothing of the values. Before format 4, only the input tells which it was."""
+
+    def may_be_of_a_chart(revision: Revision) -> bool:
+        if revision.has_values is not None or not (stored := history.input_if_readable(revision)):
+            return True
+        return any(each.source and each.source.file.startswith(SOURCE_PREFIX) for each in stored.manifests)
+
+    candidates = [each for each in history.readable if each.status == Status.SUCCEEDED] or history.lasting
+    if all(each.has_values is None for each in candidates):
+        return candidates[-1] if candidates else None
+    return next(filter(may_be_of_a_chart, reversed(candidates)))
 
 
 def _changes_nothing(session: Session, plan: Plan) -> bool:

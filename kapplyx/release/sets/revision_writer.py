@@ -20,6 +20,7 @@ from kapplyx.release.sets.history import History
 from kapplyx.rules import kinds
 from kapplyx.rules.formats import revisions, stored_input
 from kapplyx.rules.formats.generated_names import lineage_of
+from kapplyx.rules.formats.record import unstored_values, with_unstored_values
 from kapplyx.rules.formats.revisions import Revision, Status, key
 from kapplyx.rules.formats.stored_input import StoredInput
 from kapplyx.rules.ordering import hooks
@@ -73,8 +74,16 @@ class RevisionWriter:
         with suppress(Failure):
             latest = self._history.latest
             is_sound = self._history.listed and latest and latest.status == Status.SUCCEEDED
+            if self._input.chart and unstored_values(self._history.record) is not None:
+                return True
             return not (is_sound and latest and self._has_same_input(latest, outcomes))
         return False
+
+    def as_succeeded(self, record: Body) -> Body:
+        """Without a revision, the record still has to tell the next run that a chart had values."""
+        if self.revision or not self._input.chart or self._plan.options.history:
+            return record
+        return with_unstored_values(record, were_given=bool(self._input.values))
 
     def start_reading_quota(self, cluster: Cluster, background: BackgroundGroup) -> None:
         self._room = self._room or background.start(lambda until: revision_store.room(cluster.within(until), self._set))

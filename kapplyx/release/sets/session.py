@@ -180,7 +180,7 @@ class SetSession(Session):
         self.edit_record(lambda record: rewrites.with_outcomes(record, ending.outcomes) if self.is_acquired else record)
         if ending.succeeded and self._options.recording != Recording.NEVER and not (writer and writer.is_partial):
             self.edit_record(lambda record: without(record, UNFINISHED_HOOKS))
-            self.edit_record(lambda record: without(record, NOT_INSTALLED) if writer else record)
+            self.edit_record(lambda record: writer.as_succeeded(without(record, NOT_INSTALLED)) if writer else record)
         if ending.succeeded and self._changes_scope() and not (self.lock.held or self.is_acquired):
             self._take_lock()
         if not (ending.succeeded or self.lock.held or self.is_acquired) and self._forgets_a_job():

@@ -9,6 +9,7 @@ UNFINISHED_HOOKS = ("data", "unfinished-hooks")
 RAN_JOBS = ("data", "ran-jobs")
 NOT_INSTALLED = ("data", "not-installed")
 """On a new record, and on one that a `delete` left for the sake of spared members: its latest revision, or 0."""
+UNSTORED_VALUES = ("data", "unstored-values")
 
 
 def last_run(record: Body | None) -> str | None:
@@ -41,3 +42,19 @@ def is_installed(record: Body | None) -> bool:
 def was_deleted(record: Body) -> bool:
     """Whether `delete` has done all that it can, and nothing has been applied since."""
     return record == as_not_installed(record)
+
+
+def with_unstored_values(record: Body, *, were_given: bool) -> Body:
+    """Note a chart's run that succeeded and is in no revision."""
+    latest = max((each.revision for each in readable_in(record)), default=0)
+    return with_value(record, UNSTORED_VALUES, f"{latest}:{'given' if were_given else 'none'}")
+
+
+def unstored_values(record: Body | None) -> bool | None:
+    """Whether a chart's last successful run was given values, if that run is in no revision."""
+    after, _, values = str(dig(record, *UNSTORED_VALUES)).partition(":")
+    if not after.isdecimal():
+        return None
+    later = (each for each in readable_in(record) if each.revision > int(after[:9]))
+    is_outdated = any(each.status == Status.SUCCEEDED and each.has_values is not None for each in later)
+    return None if is_outdated else values == "given"
