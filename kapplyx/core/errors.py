@@ -9,6 +9,8 @@ class Source(NamedTuple):
 
     file: str
     line: int = 0
+    place: int = 0
+    """Tells the objects of one line apart, as in a List in JSON, so that a source stands for one object."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file

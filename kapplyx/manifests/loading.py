@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -54,7 +55,7 @@ def load_sources(given: Input, warn: Callable[[Problem], None], rendered: Sequen
                 manifests += _manifests(document, objects, given, fail, warn)
         if reader.exhausted:
             break
-    manifests = checks.distinct(((manifest.ref, manifest) for manifest in manifests), fail, warn)
+    manifests = _told_apart(checks.distinct(((manifest.ref, manifest) for manifest in manifests), fail, warn))
     if problems:
         raise InputError(problems)
     chosen = [each for each in manifests if given.selector.matches(each.body["metadata"].get("labels"))]
@@ -90,6 +91,16 @@ def load_objects(
     if not manifests and not given.allow_empty:
         raise InputError("there are no objects; pass allow_empty=True if that is intended")
     return manifests
+
+
+def _told_apart(manifests: list[Manifest]) -> list[Manifest]:
+    """The manifests, each with a source of its own."""
+    seen: dict[Source, int] = {}
+    found = []
+    for each in manifests:
+        place = seen[each.source] = seen.get(each.source, -1) + 1
+        found.append(replace(each, source=each.source._replace(place=place)) if place else each)
+    return found
 
 
 def _is_local_config(document: Any) -> bool:

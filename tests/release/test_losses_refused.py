@@ -85,6 +85,16 @@ def test_a_chart_replaces_no_password_that_it_generates(kube, kx, hook):
 
 
 @pytest.mark.usefixtures("helm")
+def test_a_generated_password_is_found_among_the_objects_of_one_line(kx):
+    given = chart(kx.folder / "chart")
+    item = "{apiVersion: v1, kind: Secret, metadata: {name: %s}, stringData: {password: '%s'} }"
+    items = ", ".join([item % ("login", "{{ randAlphaNum 16 }}"), item % ("other", "fixed")])
+    (kx.folder / "chart/templates/login.yaml").write_text(f"{{apiVersion: v1, kind: List, items: [{items}]}}")
+    kx.apply(*given)
+    assert "secret/login: this would replace password" in kx.apply(*given, code=2).err
+
+
+@pytest.mark.usefixtures("helm")
 def test_a_chart_may_renew_certificates_and_hashes_and_change_given_values(kube, kx):
     renewed = {"crt": "$ca.Cert", "key": "$ca.Key", "hash": 'htpasswd "admin" "x"'}
     kx.apply(*chart(kx.folder / "chart", password='"first"', **renewed))

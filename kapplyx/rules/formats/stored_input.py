@@ -141,7 +141,7 @@ def pack(stored: StoredInput) -> list[bytes]:
         **({"passwords": stored.passwords} if stored.passwords else {}),
         **({"chart": stored.chart._asdict()} if stored.chart else {}),
         "objects": [
-            {"source": each.source, "body": each.body} | ({"template": each.template} if each.template else {})
+            {"source": each.source[:2], "body": each.body} | ({"template": each.template} if each.template else {})
             for each in stored.manifests
         ],
     }
