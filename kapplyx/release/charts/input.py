@@ -68,10 +68,11 @@ def _with_stored_values(chart: Chart, history: History) -> Chart:
     """The chart with the values of its last successful run beneath the given ones, if that is asked for."""
     if chart.reuse_values is False or (chart.values and not chart.reuse_values):
         return chart
-    had_values, last = unstored_values(history.record), None
-    if had_values is None:
-        last = _last_of_a_chart(history)
-        had_values = last.has_values if last else None if is_installed(history.record) else False
+    had_values, last = unstored_values(history.record), None  # None: nothing tells
+    if had_values is None and (last := _last_of_a_chart(history)):
+        had_values = last.has_values
+    elif had_values is None and not is_installed(history.record):
+        had_values = False
     if had_values and not chart.reuse_values:
         run = f"revision {last.revision}" if last else "the last run, which kept no history,"
         reuse = "--reuse-values to take that revision's, or " if last else ""
