@@ -70,7 +70,7 @@ def test_a_run_with_only_files_does_not_hide_the_values(kx, shop):
     kx.apply(*shop, "--set-value", "size=large")
     kx.apply(o.config_map("extra"), *SET)
     assert "revision 1 was given values" in kx.apply(*shop, code=2).err
-    kx.diff(*shop, "--reuse-values")
+    kx.diff(*shop, "--reuse-values", code=0)
 
 
 def test_shown_values_are_masked_and_then_refused_as_input(kx, shop, tmp_path):

@@ -85,7 +85,7 @@ def test_a_chart_replaces_no_password_that_it_generates(kube, kx, hook):
 
 
 @pytest.mark.usefixtures("helm")
-def test_a_generated_password_is_found_among_the_objects_of_one_line(kx):
+def test_a_generated_password_is_found_among_the_objects_of_one_line(kube, kx):
     given = chart(kx.folder / "chart")
     item = "{apiVersion: v1, kind: Secret, metadata: {name: %s}, stringData: {password: '%s'} }"
     items = ", ".join([item % ("login", "{{ randAlphaNum 16 }}"), item % ("other", "fixed")])
