@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from kapplyx.core.errors import Failure, Source
-from kapplyx.core.model import Body, Manifest, Path, Ref, Resource, Target
+from kapplyx.core.model import PART_OF, Body, Manifest, Path, Ref, Resource, Target
 from kapplyx.core.options import Hooks, Options, Validation
-from kapplyx.core.paths import Pattern
+from kapplyx.core.paths import Pattern, label
 
 
 class Policy(NamedTuple):
@@ -220,7 +220,7 @@ class Plan:
     @property
     def inherited(self) -> list[Step]:
         """What a Helm release leaves behind. It joins the set, and is then pruned like any other member."""
-        return [step for step in self.steps if step.is_assumed and step.policy.left_alone]
+        return [step for step in self.steps if step.is_assumed and label(step.body, PART_OF)]
 
     @property
     def runnable_hooks(self) -> list[Step]:

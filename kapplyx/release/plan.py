@@ -141,7 +141,8 @@ def _missing_namespaces(
     assumed = [Target(NAMESPACES, "", name) for name in sorted(used - defined - {""})]
     missing = compress(assumed, cluster.gather(is_missing, assumed))
     made = (_step(Manifest(each.stub(), Source("<--create-namespace>")), NAMESPACES, options) for each in missing)
-    return [replace(step, is_assumed=True) for step in made]
+    reason = "somebody else has just created it, and it stays as it is"
+    return [replace(step, is_assumed=True, policy=step.policy._replace(left_alone=reason)) for step in made]
 
 
 def _addressed(
