@@ -20,18 +20,20 @@ from kapplyx.commandline.exits import Exit, code_of, code_of_diff
 from kapplyx.commandline.flags import (
     ApplyFlags,
     ChartFlags,
+    CheckFlags,
     Common,
     Files,
     Labels,
     RolloutFlags,
+    VerdictFlags,
     command,
     parse_duration,
 )
+from kapplyx.commandline.set_flags import SetFlags, SetInput
 from kapplyx.core.errors import InputError
 from kapplyx.core.model import Manifest, Report
 from kapplyx.core.options import HISTORY, Hooks, Logs, Mode, Options, Preflight
-from kapplyx.manifests.incomplete import with_incomplete_input
-from kapplyx.manifests.loading import Loaded, load_sources
+from kapplyx.manifests.loading import load
 from kapplyx.manifests.sources import Input
 from kapplyx.output.terminal import Terminal
 from kapplyx.output.view import Observer, View
@@ -64,10 +66,8 @@ def apply(
     charts: ChartFlags,
     apply_flags: ApplyFlags,
     rollout: RolloutFlags,
-    fail_fast: Annotated[bool, Option("--fail-fast", help="End the wait once a new Pod is stuck.")] = False,
-    test: Annotated[bool, Option("--test", help="Wait, and then run the test hooks.")] = False,
-    preflight: flags.PreflightMode = None,
-    rerun: flags.Rerun = False,
+    checks: CheckFlags,
+    verdict: VerdictFlags,
     report: flags.ReportFile = None,
     plan: Annotated[str | None, Option(metavar="FILE", help="Write only if it would do just what diff saved.")] = None,
     in_sandbox: Annotated[bool, Option("--sandbox", help="Apply to a throwaway control plane.")] = False,
@@ -84,25 +84,10 @@ def apply(
       kapplyx apply -f deploy/ --sandbox
     """
     view = common.view(report, dry_run=rollout.dry_run, changes=rollout.diff)
-    given = files.input(common, labels, with_chart=bool(charts.chart), beside=[*charts.files(), ("--plan", plan)])
-    rollout.wait |= test
-    apply_flags.create_namespace |= in_sandbox and bool(charts.chart)  # which ones it uses shows only in its render
-    options = apply_flags.options(
-        common,
-        given,
-        fail_fast=fail_fast,
-        test=test,
-        simulated=in_sandbox,
-        preflight=preflight or (Preflight.WARN if rollout.dry_run or rollout.atomic or in_sandbox else Preflight.OFF),
-        rerun=rerun,
-        details=view.needs_details,
-        **rollout.values(
-            default_note=os.environ.get("GITHUB_SHA") or os.environ.get("CI_COMMIT_SHA"), simulated=in_sandbox
-        ),
-    )
+    given = SetFlags(files, labels, charts, apply_flags, checks, rollout, verdict)
     cli_sandbox.check_flags(common, in_sandbox, kube_version, nodes)
-    chart = charts.input(given, options, is_review=bool(plan), has_own_note=bool(rollout.note))
-    manifests, options = _load_to_apply(given, options, common.terminal, with_chart=bool(chart))
+    apply_flags.create_namespace |= in_sandbox and bool(charts.chart)  # which ones it uses shows only in its render
+    manifests, options, chart = given.for_apply(common, details=view.needs_details, plan=plan, in_sandbox=in_sandbox)
     review = _plan_file(plan) if plan else None
     with ExitStack() as stack:
         if in_sandbox:
@@ -129,6 +114,7 @@ def diff(
     labels: Labels,
     charts: ChartFlags,
     apply_flags: ApplyFlags,
+    checks: CheckFlags,
     read_only: Annotated[bool, Option("--read-only", help="Send only GETs, so that the view role is enough.")] = False,
     allow_unread: Annotated[bool, Option("--allow-unread", help="What may not be read is no difference.")] = False,
     save_plan: Annotated[str | None, Option(metavar="FILE", help="Record what is shown, for apply --plan.")] = None,
@@ -136,8 +122,6 @@ def diff(
         int | None, Option("--from", metavar="N", help="Compare this revision's input with --to; -1 is the one before.")
     ] = None,
     to: Annotated[int | None, Option(metavar="N", min=1, help="Default: the latest revision.")] = None,
-    preflight: flags.PreflightMode = None,
-    rerun: flags.Rerun = False,
     report: flags.ReportFile = None,
 ) -> int:
     """Show what apply would change, who has touched a set, or what a release changed.
@@ -155,38 +139,27 @@ def diff(
     mode = Mode.of(dry_run=True, read_only=read_only)
     if allow_unread and not read_only:
         raise InputError("--allow-unread needs --read-only")
+    if save_plan and common.show_secrets:
+        raise InputError("--save-plan takes no --show-secrets, since a plan holds no Secret value")
+    given = SetFlags(files, labels, charts, apply_flags, checks, RolloutFlags(), VerdictFlags())
     has_input = files.filename or files.kustomize or any(vars(charts).values())
     if (first is not None or to) and (has_input or not (first and apply_flags.set_name)):
         raise InputError("to compare revisions, pass --set and --from, perhaps --to, and no input")
     if has_input or not apply_flags.set_name:
-        given = files.input(common, labels, with_chart=bool(charts.chart), beside=charts.files())
-        options = apply_flags.options(
-            common,
-            given,
-            mode=mode,
-            allow_unread=allow_unread,
-            preflight=preflight or Preflight.WARN,
-            rerun=rerun,
-            details=True,
-        )
-        return code_of_diff(_diff_input(common, charts, given, options, view, apply_flags.concurrency, save_plan))
+        loaded = given.for_diff(common, mode=mode, allow_unread=allow_unread)
+        return code_of_diff(_diff_input(common, loaded, view, apply_flags.concurrency, save_plan))
     if save_plan or labels.selector(common.terminal):
         raise InputError("--save-plan and label filters need an input")
     home = Input(namespace=common.namespace, default_namespace=files.default_namespace)
     options = apply_flags.options(
-        common, home, mode=mode, allow_unread=allow_unread, preflight=preflight or Preflight.OFF, details=True
+        common, home, mode=mode, allow_unread=allow_unread, preflight=checks.preflight or Preflight.OFF, details=True
     )
     return code_of_diff(_diff_stored(common, options, view, apply_flags.concurrency, first, to))
 
 
-def _diff_input(
-    common: Common, charts: ChartFlags, given: Input, options: Options, view: View, concurrency: int, plan: str | None
-) -> Report:
+def _diff_input(common: Common, loaded: SetInput, view: View, concurrency: int, plan: str | None) -> Report:
     """Compare files or a chart with the cluster, and save the result as `plan` if that is given."""
-    if plan and common.show_secrets:
-        raise InputError("--save-plan takes no --show-secrets, since a plan holds no Secret value")
-    chart = charts.input(given, options, is_review=True)
-    manifests, options = _load_to_apply(given, options, common.terminal, with_chart=bool(chart))
+    manifests, options, chart = loaded
     with common.interruptible_cluster(concurrency) as cluster:
         _open_ahead(cluster, manifests)
         from kapplyx.release import apply as release  # imported here, while the connections open
@@ -249,7 +222,7 @@ def delete(
         raise InputError("delete takes either --set or input with label filters, not both")
     if orphan and (hooks or not set_name):
         raise InputError("--orphan needs --set NAME, and takes no --hooks")
-    manifests = [] if set_name else _load(files.input(common, labels), common.terminal).manifests
+    manifests = [] if set_name else load(files.input(common, labels), lambda each: common.terminal.warn(str(each)))
     with common.interruptible_cluster() as cluster:
         if set_name:
             return code_of(delete_set(cluster, options, view.emit, orphan=orphan))
@@ -500,18 +473,6 @@ def sync(
         with common.interruptible_cluster(apply_flags.concurrency) as cluster:
             loop.sync(cluster, followed, options, seconds, emit, state)
     return Exit.OK
-
-
-def _load(given: Input, terminal: Terminal) -> Loaded:
-    return load_sources(given, lambda problem: terminal.warn(str(problem)))
-
-
-def _load_to_apply(
-    given: Input, options: Options, terminal: Terminal, *, with_chart: bool
-) -> tuple[list[Manifest], Options]:
-    """The files' objects, of which a chart needs none, and the options with what pruning has to know of those files."""
-    loaded = _load(given._replace(allow_empty=True) if with_chart else given, terminal)
-    return loaded.manifests, with_incomplete_input(options, given, loaded)
 
 
 def _open_ahead(cluster: Cluster, manifests: list[Manifest]) -> None:

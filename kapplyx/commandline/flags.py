@@ -110,14 +110,9 @@ def _print_version(asked: bool) -> None:
 
 Version = Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")]
 Texts = list[str] | None
-Rerun = Annotated[bool, Option("--rerun", help="Create a generateName object or an expired Job again.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Let the server judge every request, and write nothing.")]
 SetName = Annotated[str | None, Option("--set", metavar="NAME", help="The set that the objects belong to.")]
 TheSet = Annotated[str, Option("--set", metavar="NAME", help="The set.")]
-PreflightMode = Annotated[
-    Preflight | None,
-    Option(help="Check that Pods could start. Default: warn for diff, --dry-run, --atomic and --sandbox, else off."),
-]
 ShowLogs = Annotated[
     Logs, Option(help="Container logs: those that explain a failure, also all of hooks and Jobs, or none.")
 ]
@@ -398,6 +393,25 @@ class RolloutFlags:
             "history": HISTORY if self.history is None else self.history,
             "note": self.note or default_note,
         }
+
+
+@dataclass(repr=False, eq=False)
+class CheckFlags:
+    """The flags that `apply` and `diff` share beyond those of `sync`."""
+
+    preflight: Annotated[
+        Preflight | None,
+        Option(help="Check that Pods can start. Default: warn for diff, --dry-run, --atomic and --sandbox, else off."),
+    ] = None
+    rerun: Annotated[bool, Option("--rerun", help="Create a generateName object or an expired Job again.")] = False
+
+
+@dataclass(repr=False, eq=False)
+class VerdictFlags:
+    """The flags with which `apply` alone judges a release."""
+
+    fail_fast: Annotated[bool, Option("--fail-fast", help="End the wait once a new Pod is stuck.")] = False
+    test: Annotated[bool, Option("--test", help="Wait, and then run the test hooks.")] = False
 
 
 def split(values: Texts) -> list[str]:
