@@ -7,31 +7,9 @@ import pytest
 from kapplyx import Readiness, readiness_of
 from kapplyx.rules import kinds
 from kapplyx.rules.readiness import status
-
-
-def body(name, conditions="", spec=None, annotations=None, **fields):
-    """Generation 2 of `Kind.group`."""
-    kind, _, group = name.partition(".")
-    state = {**part(conditions), **fields}
-    metadata = {"name": "a", "generation": 2, "annotations": annotations or {}}
-    made = {"apiVersion": f"{group}/v1", "kind": kind, "metadata": metadata, "spec": spec or {}}
-    return {**made, "status": state} if state else made
-
-
-def part(conditions, **fields):
-    """Conditions are `Type[=Status][:Reason][@observedGeneration]`, oldest first."""
-    found = []
-    for second, each in enumerate(conditions.split()):
-        each, _, seen = each.partition("@")
-        each, _, reason = each.partition(":")
-        name, _, value = each.partition("=")
-        found.append({"type": name, "status": value or "True", "lastTransitionTime": f"2026-01-01T00:00:0{second}Z"})
-        found[-1] |= ({"reason": reason} if reason else {}) | ({"observedGeneration": int(seen)} if seen else {})
-    return {"conditions": found, **fields} if found else fields
-
-
-def widget(*args, **fields):
-    return body("Widget.example.com", *args, **fields)
+from tests.rules.test_conventions import CONVENTIONS
+from tests.rules.test_operator_rules import OPERATORS
+from tests.support.custom import body, check, part, widget
 
 
 def route(*parents, asked=("web",)):
@@ -175,7 +153,7 @@ WAITING = [
     (body("Kafka.kafka.strimzi.io", "NotReady:Creating"), "Creating"),
     (body("KafkaConnector.kafka.strimzi.io", "Ready", connectorStatus={"tasks": [{"state": "FAILED"}]}), "tasks"),
     (body(REBALANCE, "Rebalancing"), "Rebalancing"),
-    (body("StrimziPodSet.core.strimzi.io", pods=3, currentPods=3), "0 of 3 ready"),
+    (body("StrimziPodSet.core.strimzi.io", pods=3, currentPods=3), "readyPods is 0 of 3"),
     (body("Service.serving.knative.dev", "Ready=False:RevisionFailed"), "RevisionFailed"),
     (search(3, phase="ApplyingChanges", health="green"), "ApplyingChanges"),
     (search(3, phase="Ready", health="yellow"), "yellow"),
@@ -233,7 +211,9 @@ def test_a_kind_that_always_gets_a_status_waits_for_one():
     states = [*(body(f"{kind}.{group}", spec=spec) for group, kind in kinds.ADD_ONS), body(BUCKET, spec=MANAGED)]
     assert status.NO_STATUS not in map(readiness_of, states)  # the wait gives up on that one
     others = {state["kind"] for state in states if "no status" not in readiness_of(state).detail}
-    assert others == {state["kind"] for state in states if readiness_of(state).ready} == {"Alert", "Provider"}
+    assert others == {state["kind"] for state in states if readiness_of(state).ready}
+    optional = {state["kind"] for state in states if not kinds.has_row(state)}  # the wait allows time for a status
+    assert others - optional == {"Alert", "Provider"} and {"Policy", "Upstream"} < optional
 
 
 @pytest.mark.parametrize(
@@ -243,20 +223,16 @@ def test_a_kind_that_always_gets_a_status_waits_for_one():
         (body(REPOSITORY, spec={"type": "oci"}), True),
         (body(BUCKET, spec=MANAGED), True),
         ({"apiVersion": "apps/v1", "kind": "Deployment"}, True),
+        (body("SQLInstance.sql.cnrm.cloud.google.com"), True),
+        (body("Upstream.gloo.solo.io", state=1), True),
+        (body("Upstream.gloo.solo.io"), False),
         (body("ProviderConfig.aws.upbound.io"), False),
         (body("ServiceMonitor.monitoring.coreos.com"), False),
         (widget(), False),
     ],
 )
-def test_a_crossplane_resource_counts_as_having_a_row(state, expected):
+def test_which_objects_count_as_having_a_row(state, expected):
     assert kinds.has_row(state) is expected
-
-
-def check(state, expected):
-    """`expected` is `ready`, or `waiting`, `failed` or `held` with a colon and a part of the detail."""
-    found, (verdict, _, detail) = readiness_of(state), expected.partition(": ")
-    actual = ("held" if found.detail else "ready") if found.ready else "failed" if found.failed else "waiting"
-    assert actual == verdict and detail in found.detail, found
 
 
 def attached(asked, *reports, **spec):
@@ -266,6 +242,7 @@ def attached(asked, *reports, **spec):
 
 
 WEB, MESH = {"name": "web"}, {"group": "", "kind": "Service", "name": "api"}
+TLS = {**WEB, "sectionName": "tls"}
 OTHER_PARENTS = [{"group": ""}, {"kind": "ListenerSet"}, {"namespace": "old"}, {"sectionName": "tls"}, {"port": 80}]
 ROUTES = [
     (attached([WEB], ({"name": "old"}, "Accepted@2")), "waiting: parent web"),
@@ -277,6 +254,11 @@ ROUTES = [
     *((attached([{**WEB, **other}], (WEB, "Accepted@2")), "waiting: parent web") for other in OTHER_PARENTS),
     (attached([{**WEB, "port": 80}, {**WEB, "port": 443}], ({**WEB, "port": 80}, "Accepted")), "waiting: web:443"),
     (attached([WEB], (WEB, "Accepted"), (WEB, "Accepted=False")), "waiting: Accepted is False"),
+    (attached([WEB], (WEB, "Accepted=False@1"), (WEB, "Accepted@2")), "ready"),
+    (attached([WEB], (WEB, "Accepted@1"), (WEB, "Accepted=False@2")), "waiting: Accepted is False"),
+    (attached([WEB, TLS], (TLS, "Accepted@1"), (WEB, "Accepted@2")), "ready"),
+    (attached([WEB, TLS], (TLS, "Accepted=False@1"), (WEB, "Accepted@2")), "waiting: web:tls"),
+    (attached([WEB, {"name": "b"}], ({"name": "b"}, "Accepted@1"), (WEB, "Accepted@2")), "waiting: not seen"),
     (attached([], (WEB, "Accepted=False@1")), "ready"),
     (attached([WEB, MESH], (WEB, "Accepted")), "ready"),
     (attached([MESH], ({**MESH, "group": "core"}, "Accepted")), "ready"),
@@ -423,7 +405,9 @@ def damaged(value, chance):
 def test_no_shape_raises_and_a_guess_never_fails():
     chance = random.Random(1)
     states = [*READY, *(state for state, _ in (*WAITING, *FAILED, *ON_HOLD)), *ASKING, *[BUILT_IN] * 30]
-    states += [state for state, _ in (*ROUTES, *MONITORING, *SECRETS, *POSTGRES_OBJECTS, *STOPPED)]
+    states += [
+        state for state, _ in (*ROUTES, *MONITORING, *SECRETS, *POSTGRES_OBJECTS, *STOPPED, *CONVENTIONS, *OPERATORS)
+    ]
     rows = [*kinds.TABLE, *kinds.ADD_ONS]
     for _ in range(20_000):
         state = chance.choice(states)

@@ -16,7 +16,7 @@ from kapplyx.rules.kinds.row import Kind as Kind
 from kapplyx.rules.kinds.row import Stage as Stage
 from kapplyx.rules.kinds.table import TABLE as TABLE
 from kapplyx.rules.kinds.table import TEMPLATE
-from kapplyx.rules.readiness.operators import is_managed_or_composite
+from kapplyx.rules.readiness.rows import Row
 
 ADD_ONS: dict[GroupKind, Kind] = {
     (group, kind): Kind(readiness=rule)
@@ -36,10 +36,15 @@ def of(thing: Body | Ref | Resource) -> Kind:
 
 
 def has_row(thing: Body | Ref | Resource) -> bool:
-    """Whether a rule was written for this kind. Only a body can show that it is one of Crossplane's."""
+    """Whether a rule was written for this kind. Only a body can show that it is of a family, such as Crossplane's.
+
+    A row that lets an object go without a status does not count until there is one, so a wait allows time for it.
+    """
     row = of(thing)
     if row is _ANY_CUSTOM:
-        return isinstance(thing, dict) and is_managed_or_composite(thing)
+        return isinstance(thing, dict) and addons.of_family(thing) is not None
+    if isinstance(row.readiness, Row) and not row.readiness.needs_status:
+        return isinstance(thing, dict) and bool(thing.get("status"))
     return row is not _ANY_BUILT_IN
 
 

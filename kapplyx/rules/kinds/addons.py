@@ -4,91 +4,194 @@ A kind is listed if its controller always writes a status, or if the conventions
 these groups, such as ReferenceGrant and ServiceMonitor, go by `any_other`, and so are ready without a status.
 """
 
-from kapplyx.core.model import Body
+from kapplyx.core.model import Body, group_kind
+from kapplyx.core.paths import dig
 from kapplyx.rules.readiness import operators as read
 from kapplyx.rules.readiness.conventions import by_conventions
-from kapplyx.rules.readiness.operators import Rule, if_reported, needs, pausable, reaches, scalable
+from kapplyx.rules.readiness.rows import Row, Rule, paused_by
 from kapplyx.rules.readiness.status import Readiness
 
-_READY = needs("Ready")
-_FLUX = pausable(_READY)
-_CROSSPLANE_PAUSE = "crossplane.io/paused=true"
-_CROSSPLANE_RESOURCE = pausable(needs("Ready", if_present=["Synced", "LastAsyncOperation"]), _CROSSPLANE_PAUSE)
-_KEDA_PAUSE = ("autoscaling.keda.sh/paused=true", "autoscaling.keda.sh/paused-replicas")
-_STRIMZI_PAUSE = "strimzi.io/pause-reconciliation=true"
-_KAFKA = pausable(scalable(read.kafka), _STRIMZI_PAUSE)
-_ELASTIC_PAUSE = "eck.k8s.elastic.co/managed=false"
-_ELASTIC = pausable(read.elastic_application, _ELASTIC_PAUSE)
+_READY = Row("Ready")
+_CURRENT = "status.observedGeneration?>=metadata.generation"
+_CROSSPLANE_PAUSE = paused_by("crossplane.io/paused=true")
+_CROSSPLANE_RESOURCE = Row("Synced?", "LastAsyncOperation?", "Ready", held=_CROSSPLANE_PAUSE)
+_CROSSPLANE_FIELDS = ("forProvider", "compositionRef", "compositionSelector", "compositionUpdatePolicy", "crossplane")
+_STRIMZI_PAUSE = paused_by("strimzi.io/pause-reconciliation=true")
+_ELASTIC_PAUSE = paused_by("eck.k8s.elastic.co/managed=false")
+_ELASTIC = Row(
+    waits=[f"status.{to}ssociationStatus=Pending|Failed" for to in ("a", "elasticsearchA", "kibanaA")],
+    held=_ELASTIC_PAUSE,
+    then=read.elastic_application,
+)
+_THREESCALE_TROUBLE = ["Failed", "Invalid", "Orphan", "Waiting"]
+_KRUISE_WORKLOAD = Row(
+    held=paused_by("spec.updateStrategy.paused=true", "spec.updateStrategy.rollingUpdate.paused=true"),
+    then=by_conventions,
+)
+_MARIADB: dict[str, Rule] = {
+    "MariaDB": Row(
+        "Ready", waits=["Updated=False:Updating"], held={"Ready=False:Cordoned": "cordoned for maintenance"}
+    ),
+    "Connection Database ExternalMariaDB Grant MaxScale User": _READY,
+    # A Job that has failed is `Complete` too. With a schedule, there is no run to wait for.
+    "Backup PhysicalBackup Restore SqlJob": Row(
+        "Complete",
+        held=paused_by("spec.schedule.suspend=true"),
+        fails=["spec.schedule.cron= & Complete:JobFailed"],
+        waits=["Complete:JobFailed", "Complete=False:Failed"],
+        passes=["spec.schedule.cron & status.conditions", "Complete=False:CronJobScheduled"],
+    ),
+}
+
+
+def _gloo(*, needs_status: bool) -> Row:
+    """Each installation reports by its namespace. A state may be a number, and Pending is then left out."""
+    return Row(
+        "status.statuses.*.state=Accepted|1",
+        "status.state?=Accepted|1",
+        waits=["status.statuses.*.subresourceStatuses.*.state=Rejected|2", "status.reportedBy & status.state="],
+        then=Row(waits=["status.statuses= & status.state="]) if needs_status else None,
+        needs_status=needs_status,
+    )
+
+
+def _flink(*ready: str) -> Row:
+    """A session cluster has no job. A job that has run to its end loses its JobManager after a while."""
+    return Row(
+        *ready,
+        "status.lifecycleState?=STABLE|DEPLOYED",
+        "status.reconciliationStatus.state?=DEPLOYED",
+        held={"spec.job.state=suspended & status.jobStatus.state!=RUNNING": "suspended by spec.job.state"},
+        waits=["status.error", "spec.job & status.jobStatus.state!=RUNNING|FINISHED"],
+        passes=[f"status.jobStatus.state=FINISHED & status.lifecycleState=STABLE & {_CURRENT}"],
+    )
+
 
 # By group, and then by kinds, which are separated by spaces.
 READINESS: dict[str, dict[str, Rule]] = {
     # Gateway API. Its policies get a status only once a route uses their target.
     "gateway.networking.k8s.io": {
-        "GatewayClass": needs("Accepted"),
+        "GatewayClass": Row("Accepted"),
         "Gateway ListenerSet": read.gateway,
         "HTTPRoute GRPCRoute TCPRoute TLSRoute UDPRoute": read.route,
     },
     "gateway.networking.x-k8s.io": {"XListenerSet": read.gateway},
-    # cert-manager. A Certificate is retried for ever, so it never fails.
+    # cert-manager. A Certificate is retried for ever, and a request is tried once.
     "cert-manager.io": {
-        "Certificate": needs("Ready", never=["Issuing"]),
-        "CertificateRequest": read.certificate_request,
+        "Certificate": Row("Ready", waits=["Issuing"]),
+        "CertificateRequest": Row("Ready", fails=["Denied", "InvalidRequest", "Ready=False:Failed|Denied"]),
         "Issuer ClusterIssuer": _READY,
     },
-    "acme.cert-manager.io": {"Order Challenge": reaches("state", "valid", fails_at=["invalid", "expired", "errored"])},
-    "trust.cert-manager.io": {"Bundle": needs("Synced")},
-    # Flux
-    "source.toolkit.fluxcd.io": {
-        "Bucket GitRepository HelmChart OCIRepository": _FLUX,
-        "HelmRepository": pausable(read.helm_repository),
+    "acme.cert-manager.io": {
+        "Order Challenge": Row("status.state=valid", fails=["status.state=invalid|expired|errored"])
     },
-    "kustomize.toolkit.fluxcd.io": {"Kustomization": _FLUX},
-    "helm.toolkit.fluxcd.io": {"HelmRelease": _FLUX},
-    "image.toolkit.fluxcd.io": {"ImagePolicy ImageRepository ImageUpdateAutomation": _FLUX},
-    "notification.toolkit.fluxcd.io": {"Receiver": _FLUX, "Alert Provider": pausable(if_reported(_READY))},
+    "trust.cert-manager.io": {"Bundle": Row("Synced")},
+    # Flux. A repository of type `oci` only holds an address. It, and newer alerts, keep `observedGeneration: -1`.
+    "source.toolkit.fluxcd.io": {
+        "Bucket GitRepository HelmChart OCIRepository": _READY,
+        "HelmRepository": Row("Ready", passes=["spec.type=oci & status.conditions="]),
+    },
+    "kustomize.toolkit.fluxcd.io": {"Kustomization": _READY},
+    "helm.toolkit.fluxcd.io": {"HelmRelease": _READY},
+    "image.toolkit.fluxcd.io": {"ImagePolicy ImageRepository ImageUpdateAutomation": _READY},
+    "notification.toolkit.fluxcd.io": {
+        "Receiver": _READY,
+        "Alert Provider": Row("Ready", passes=["status.conditions="]),
+    },
     # Argo Rollouts
     "argoproj.io": {
-        "Rollout": pausable(scalable(read.rollout)),
-        "AnalysisRun Experiment": reaches("phase", "Successful", fails_at=["Failed", "Error", "Inconclusive"]),
+        "Rollout": Row(then=read.rollout),
+        "AnalysisRun Experiment": Row("status.phase=Successful", fails=["status.phase=Failed|Error|Inconclusive"]),
     },
     # External Secrets
     "external-secrets.io": {
-        "ExternalSecret": read.external_secret,
-        "PushSecret": read.synced_secret,
+        "ExternalSecret": Row("Ready", then=read.external_secret),
+        "PushSecret": Row("Ready", then=read.synced_secret),
         "ClusterPushSecret SecretStore ClusterSecretStore": _READY,
-        "ClusterExternalSecret": needs("Ready", never=["NotReady", "PartiallyReady"]),
+        "ClusterExternalSecret": Row("Ready", waits=["NotReady", "PartiallyReady"]),
     },
     # KEDA. `Active` is false whenever there is no load, and `Fallback` is true while a scaler fails.
-    "keda.sh": {"ScaledObject ScaledJob": pausable(needs("Ready", never=["Fallback"]), *_KEDA_PAUSE)},
-    # Crossplane. For managed and composite resources, see `any_other`.
+    "keda.sh": {
+        "ScaledObject ScaledJob": Row(
+            "Ready",
+            waits=["Fallback"],
+            held=paused_by("autoscaling.keda.sh/paused=true", "autoscaling.keda.sh/paused-replicas"),
+        )
+    },
+    # Crossplane. For managed and composite resources, see `of_family`. Version 2 splits a revision's `Healthy` in two.
     "pkg.crossplane.io": {
-        "Provider Configuration Function": pausable(needs("Installed", "Healthy"), _CROSSPLANE_PAUSE),
-        "ProviderRevision ConfigurationRevision FunctionRevision": pausable(read.package_revision, _CROSSPLANE_PAUSE),
+        "Provider Configuration Function": Row("Installed", "Healthy", held=_CROSSPLANE_PAUSE),
+        "ProviderRevision ConfigurationRevision FunctionRevision": Row("*Healthy", held=_CROSSPLANE_PAUSE),
     },
     "apiextensions.crossplane.io": {
-        "CompositeResourceDefinition": pausable(read.composite_definition, _CROSSPLANE_PAUSE),
+        "CompositeResourceDefinition": Row(
+            "Established",
+            held=_CROSSPLANE_PAUSE,
+            then=lambda body: Row("Offered", passes=["spec.claimNames="])(body),
+        ),
         "Usage": _CROSSPLANE_RESOURCE,
     },
     "protection.crossplane.io": {"Usage ClusterUsage": _CROSSPLANE_RESOURCE},
-    # Prometheus Operator
+    # Prometheus Operator. Even for an agent in DaemonSet mode it looks for a StatefulSet, and finds none.
     "monitoring.coreos.com": {
-        "Alertmanager Prometheus ThanosRuler": pausable(scalable(read.prometheus)),
-        "PrometheusAgent": pausable(read.by_mode(scalable(read.prometheus), {"DaemonSet": read.prometheus_per_node})),
+        "Alertmanager Prometheus PrometheusAgent ThanosRuler": Row(
+            "Reconciled?",
+            "Available",
+            passes=["spec.mode=DaemonSet & Available=False:StatefulSetNotFound & Reconciled"],
+            then=read.prometheus,
+        )
     },
-    # CloudNativePG
+    # CloudNativePG. The sentence for an unrecoverable cluster differs between versions.
     "postgresql.cnpg.io": {
-        "Cluster": pausable(read.postgres_cluster, "cnpg.io/hibernation=on", "cnpg.io/reconciliationLoop=disabled"),
-        "Backup": reaches("phase", "completed", fails_at=["failed", "invalid backup definition"]),
-        "Database Publication Subscription": read.postgres_object,
+        "Cluster": Row(
+            "status.phase=Cluster in healthy state",
+            "status.readyInstances?>=spec.instances",
+            held=paused_by("cnpg.io/hibernation=on", "cnpg.io/reconciliationLoop=disabled")
+            | {
+                "spec.primaryUpdateStrategy=supervised & status.phase=Waiting for user action": (
+                    "paused until a supervised switchover"
+                )
+            },
+            fails=["status.phase=*unrecoverable*"],
+            waits=["status.phase & status.phase!=Cluster in healthy state"],
+        ),
+        "Backup": Row("status.phase=completed", fails=["status.phase=failed|invalid backup definition"]),
+        "Database DatabaseRole Publication Subscription": Row(
+            "status.applied=true",
+            held={"status.applied= & status.message=*become primary*": "paused until its replica cluster is promoted"},
+            waits=["status.applied=false"],  # `observedGeneration` moves only on success
+        ),
+        "Pooler": Row(
+            "status.phase?=active",
+            "status.instances>=spec.instances",
+            held=paused_by("spec.pgbouncer.paused=true"),
+        ),
     },
     # Strimzi
     "kafka.strimzi.io": {
-        "Kafka KafkaBridge KafkaConnect KafkaConnector": _KAFKA,
-        "KafkaMirrorMaker KafkaMirrorMaker2 KafkaUser": _KAFKA,
-        "KafkaTopic": pausable(read.kafka, _STRIMZI_PAUSE, "strimzi.io/managed=false"),
-        "KafkaRebalance": pausable(read.kafka_rebalance, _STRIMZI_PAUSE),
+        "Kafka KafkaBridge KafkaConnect KafkaConnector KafkaMirrorMaker KafkaMirrorMaker2 KafkaUser": Row(
+            "Ready",
+            held=_STRIMZI_PAUSE
+            | {f"spec.state={how} & Ready": f"{how} by spec.state" for how in ("paused", "stopped")},
+            waits=[
+                "NotReady",
+                "status.connectorStatus.connector.state=FAILED",
+                "status.connectorStatus.tasks.*.state=FAILED",
+            ],
+        ),
+        "KafkaTopic": Row("Ready", held=_STRIMZI_PAUSE | paused_by("strimzi.io/managed=false"), waits=["NotReady"]),
+        "KafkaRebalance": Row(
+            "Ready",
+            held=_STRIMZI_PAUSE
+            | {
+                f"ProposalReady & {_CURRENT} & strimzi.io/rebalance!=approve"
+                " & strimzi.io/rebalance-auto-approval!=true": "paused until its proposal is approved"
+            },
+            waits=["NotReady", "PendingProposal", "ProposalReady", "Rebalancing", "Stopped"],
+            passes=["strimzi.io/rebalance-template=true"],
+        ),
     },
-    "core.strimzi.io": {"StrimziPodSet": read.pod_set},
+    "core.strimzi.io": {"StrimziPodSet": Row("status.currentPods>=status.pods", "status.readyPods>=status.pods")},
     # Knative. `Ready` sums up the other conditions, and may turn true again after it was false.
     "serving.knative.dev": {"Configuration DomainMapping Revision Route Service": _READY},
     "eventing.knative.dev": {"Broker Trigger": _READY},
@@ -97,7 +200,9 @@ READINESS: dict[str, dict[str, Rule]] = {
     "sources.knative.dev": {"ApiServerSource ContainerSource KafkaSource PingSource SinkBinding": _READY},
     "operator.knative.dev": {"KnativeEventing KnativeServing": _READY},
     # Elastic
-    "elasticsearch.k8s.elastic.co": {"Elasticsearch": pausable(read.elasticsearch, _ELASTIC_PAUSE)},
+    "elasticsearch.k8s.elastic.co": {
+        "Elasticsearch": Row("status.phase=Ready", held=_ELASTIC_PAUSE, then=read.elasticsearch)
+    },
     "agent.k8s.elastic.co": {"Agent": _ELASTIC},
     "apm.k8s.elastic.co": {"ApmServer": _ELASTIC},
     "beat.k8s.elastic.co": {"Beat": _ELASTIC},
@@ -105,10 +210,199 @@ READINESS: dict[str, dict[str, Rule]] = {
     "kibana.k8s.elastic.co": {"Kibana": _ELASTIC},
     "logstash.k8s.elastic.co": {"Logstash": _ELASTIC},
     "maps.k8s.elastic.co": {"ElasticMapsServer": _ELASTIC},
-    "stackconfigpolicy.k8s.elastic.co": {"StackConfigPolicy": pausable(reaches("phase", "Ready"), _ELASTIC_PAUSE)},
+    "stackconfigpolicy.k8s.elastic.co": {"StackConfigPolicy": Row("status.phase=Ready", held=_ELASTIC_PAUSE)},
+    # Gloo Edge
+    "gateway.solo.io": {
+        "Gateway RouteTable VirtualService": _gloo(needs_status=True),
+        "MatchableHttpGateway MatchableTcpGateway RouteOption VirtualHostOption": _gloo(needs_status=False),
+    },
+    "gloo.solo.io": {"Proxy Settings Upstream UpstreamGroup": _gloo(needs_status=False)},
+    "enterprise.gloo.solo.io": {"AuthConfig": _gloo(needs_status=False)},
+    # 3scale
+    "apps.3scale.net": {
+        "APIManager": Row("Preflights?", "Available", waits=["status.deployments.starting"]),
+        "APIManagerBackup APIManagerRestore": Row("status.completed=true"),
+    },
+    "capabilities.3scale.net": {
+        "Backend Product": Row("Synced", waits=_THREESCALE_TROUBLE),
+        "ActiveDoc Application ApplicationAuth CustomPolicyDefinition DeveloperAccount DeveloperUser OpenAPI"
+        " ProxyConfigPromote": Row("Ready", waits=_THREESCALE_TROUBLE),
+        "Tenant": Row("Ready?", passes=["status.conditions= & status.tenantId"], waits=["status.tenantId=0"]),
+    },
+    # Karmada. A binding for a dependency is not scheduled.
+    "work.karmada.io": {
+        "ResourceBinding ClusterResourceBinding": Row(
+            "Scheduled?",
+            "FullyApplied",
+            "status.aggregatedStatus.*.health?=Healthy",
+            held=paused_by("spec.suspension.dispatching=true", "spec.suspension.scheduling=true"),
+        ),
+        "Work": Row(
+            "Applied",
+            "status.manifestStatuses.*.health?=Healthy",
+            held=paused_by("spec.suspendDispatching=true"),
+            waits=["Degraded"],
+        ),
+    },
+    "cluster.karmada.io": {"Cluster": _READY},
+    "operator.karmada.io": {"Karmada": _READY},
+    # Numaflow, whose conditions must all be true, and Numaplane. Both retry what has failed.
+    "numaflow.numaproj.io": {
+        "InterStepBufferService MonoVertex Pipeline ServingPipeline Vertex": Row(
+            "status.phase=Running",
+            "*?",
+            "status.updatedReadyReplicas?>=status.desiredReplicas",
+            held=paused_by("spec.lifecycle.desiredPhase=Paused & status.phase=Paused"),
+            waits=["spec.lifecycle.desiredPhase=Paused & status.phase=Running"],
+        )
+    },
+    "numaplane.numaproj.io": {
+        "ISBServiceRollout MonoVertexRollout NumaflowController NumaflowControllerRollout PipelineRollout": Row(
+            "status.phase=Deployed",
+            "ChildResourcesHealthy",
+            held=paused_by(
+                "spec.pipeline.spec.lifecycle.desiredPhase=Paused & PipelinePausingOrPaused",
+                "spec.monoVertex.spec.lifecycle.desiredPhase=Paused & MonoVertexPausingOrPaused",
+            ),
+            waits=["ProgressiveUpgradeSucceeded=False", "status.upgradeInProgress", "PausingPipelines"],
+        )
+    },
+    # MinIO. Any error's text may stand in `currentState`.
+    "minio.min.io": {"Tenant": Row("status.currentState=Initialized", "status.healthStatus?=green")},
+    # OpenKruise. A SidecarSet cannot bring every change to Pods that exist, so only those that it has updated count.
+    "apps.kruise.io": {
+        "CloneSet DaemonSet StatefulSet UnitedDeployment": _KRUISE_WORKLOAD,
+        "SidecarSet": Row("status.updatedReadyPods>=status.updatedPods"),
+        "BroadcastJob": Row(
+            "status.phase=completed",
+            fails=["status.phase=failed"],
+            passes=["spec.completionPolicy.type=Never & status.phase=running & status.succeeded>=status.desired"],
+        ),
+        "ImagePullJob ImageListPullJob ResourceDistribution": Row(
+            "status.succeeded>=status.desired", waits=["*Failed", "ConflictOccurred"]
+        ),
+    },
+    "game.kruise.io": {"GameServerSet": _KRUISE_WORKLOAD},
+    "rollouts.kruise.io": {
+        "Rollout": Row(held=paused_by("spec.disabled=true", "spec.strategy.paused=true"), then=read.kruise_rollout)
+    },
+    # Open Cluster Management. A policy that is placed on no cluster has no compliance.
+    "cluster.open-cluster-management.io": {
+        "ManagedCluster": Row(
+            "HubAcceptedManagedCluster?",
+            "ManagedClusterJoined?",
+            "ManagedClusterConditionAvailable",
+            held=paused_by("spec.hubAcceptsClient=false"),
+        ),
+        "ManagedClusterSetBinding": Row("Bound"),
+        "Placement": Row("PlacementSatisfied", waits=["PlacementMisconfigured"]),
+    },
+    "work.open-cluster-management.io": {
+        "ManifestWork": Row("Applied", "Available", waits=["Degraded"]),
+        "ManifestWorkReplicaSet": Row("PlacementVerified?", "PlacementRolledOut?", "ManifestworkApplied"),
+    },
+    "addon.open-cluster-management.io": {"ManagedClusterAddOn": Row("Available", waits=["Degraded", "Progressing"])},
+    "operator.open-cluster-management.io": {
+        "ClusterManager Klusterlet": Row("Applied", "Available?", waits=["*Degraded", "Progressing"])
+    },
+    "policy.open-cluster-management.io": {
+        "Policy PolicySet": Row(
+            "status.compliant?=Compliant",
+            "status.status.*.compliant=Compliant",
+            held=paused_by("spec.disabled=true"),
+            needs_status=False,
+        ),
+        "CertificatePolicy ConfigurationPolicy OperatorPolicy": Row(
+            "status.lastEvaluatedGeneration?>=metadata.generation", "status.compliant=Compliant"
+        ),
+    },
+    # Grafana Operator. Early versions write no conditions.
+    "grafana.integreatly.org": {
+        "Grafana": Row("status.stageStatus=success", "status.stage=complete", "GrafanaReady?"),
+        "GrafanaAlertRuleGroup GrafanaContactPoint GrafanaDashboard GrafanaDatasource GrafanaFolder GrafanaLibraryPanel"
+        " GrafanaManifest GrafanaMuteTiming GrafanaNotificationPolicy GrafanaNotificationTemplate"
+        " GrafanaServiceAccount": Row(
+            "*Synchronized?",
+            waits=["InvalidSpec", "NoMatching*", "*LoopDetected", "status.NoMatchingInstances", "status.lastMessage"],
+        ),
+    },
+    # MariaDB Operator, under its present and its former group
+    "k8s.mariadb.com": _MARIADB,
+    "mariadb.mmontes.io": _MARIADB,
+    # OpenTelemetry Operator
+    "opentelemetry.io": {
+        "OpenTelemetryCollector": Row(
+            held=paused_by("spec.managementState=unmanaged"),
+            waits=["Ready=False"],
+            passes=["spec.mode=sidecar"],
+            then=read.collector,
+        )
+    },
+    # VictoriaMetrics Operator, which has renamed the field and may leave the old one
+    "operator.victoriametrics.com": {
+        "VLAgent VLCluster VLogs VLSingle VMAgent VMAlert VMAlertmanager VMAnomaly VMAuth VMCluster VMDistributed"
+        " VMSingle VTCluster VTSingle": Row(
+            *(f"status.{field}?=operational" for field in ("updateStatus", "clusterStatus", "singleStatus", "status")),
+            passes=[f"status.updateStatus=operational & {_CURRENT}"],
+        )
+    },
+    # Karpenter. `NodeRegistrationHealthy` is unknown until the pool has launched a node.
+    "karpenter.sh": {"NodeClaim NodePool": Row("Ready", waits=["NodeRegistrationHealthy=False"])},
+    "karpenter.k8s.aws": {"EC2NodeClass": _READY},
+    "karpenter.azure.com": {"AKSNodeClass": _READY},
+    # Config Connector. For its cloud resources, see `of_family`.
+    "core.cnrm.cloud.google.com": {
+        "ConfigConnector ConfigConnectorContext": Row("status.healthy=true", waits=["status.errors"])
+    },
+    # Rook. Ceph warns of much that does not keep it from serving, such as a crash last week.
+    "ceph.rook.io": {
+        "CephBlockPool CephBlockPoolRadosNamespace CephBucketNotification CephBucketTopic CephClient CephCluster"
+        " CephFilesystem CephFilesystemMirror CephFilesystemSubVolumeGroup CephNFS CephObjectRealm CephObjectStore"
+        " CephObjectStoreUser CephObjectZone CephObjectZoneGroup CephRBDMirror": Row(
+            "status.phase=Ready|Connected",
+            # `observedGeneration` moves only on success.
+            waits=["status.phase=Failure|*Failed", "status.ceph.health=HEALTH_ERR"],
+        )
+    },
+    # Trident
+    "trident.netapp.io": {
+        "TridentOrchestrator": Row(
+            "status.status=Installed", held={"spec.uninstall & status.status=Uninstalled": "removed by spec.uninstall"}
+        ),
+        "TridentBackendConfig TridentConfigurator": Row(
+            "status.lastOperationStatus=Success", "status.phase=Bound|Done"
+        ),
+        "TridentActionMirrorUpdate TridentActionSnapshotRestore": Row(
+            "status.state=Succeeded", fails=["status.state=Failed"]
+        ),
+    },
+    # Operator Lifecycle Manager
+    "operators.coreos.com": {
+        "Subscription": Row(
+            "status.state=AtLatestKnown",
+            held={"status.installedCSV & InstallPlanPending:RequiresApproval": "its upgrade awaits approval"},
+            waits=["*Failed", "CatalogSourcesUnhealthy", "InstallPlanPending", "BundleUnpacking"],
+        ),
+        "CatalogSource": Row("status.connectionState.lastObservedState=READY"),
+        "ClusterServiceVersion": Row("status.phase=Succeeded"),
+        "InstallPlan": Row("status.phase=Complete", fails=["status.phase=Failed"]),
+    },
+    # Flink
+    "flink.apache.org": {
+        "FlinkDeployment": _flink("status.jobManagerDeploymentStatus=READY"),
+        "FlinkSessionJob": _flink(),
+    },
 }
+
+
+def of_family(body: Body) -> Rule | None:
+    """Return the rule for a resource of Crossplane or Config Connector. Their kinds are too many to list."""
+    group = group_kind(body)[0]
+    if group.endswith(".cnrm.cloud.google.com") and not group.endswith("core.cnrm.cloud.google.com"):
+        return _READY
+    return _CROSSPLANE_RESOURCE if any(dig(body, "spec", field) is not None for field in _CROSSPLANE_FIELDS) else None
 
 
 def any_other(body: Body) -> Readiness:
     """Judge the readiness of a custom resource whose kind is not listed above."""
-    return _CROSSPLANE_RESOURCE(body) if read.is_managed_or_composite(body) else by_conventions(body)
+    return (of_family(body) or by_conventions)(body)

@@ -3,73 +3,74 @@
 Apart from the `Stalled` of kstatus, all of this is a guess. So it may say "not yet", and never says "failed".
 """
 
+import math
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from kapplyx.core.model import Body
 from kapplyx.core.paths import dig
-from kapplyx.rules.readiness import status
+from kapplyx.rules.readiness import signs, status
 from kapplyx.rules.readiness.conditions import by_type, describe, holds, is_current, is_false, is_stale, is_true
 from kapplyx.rules.readiness.status import READY, UNSEEN, Readiness, waiting
+from kapplyx.rules.readiness.words import ACHIEVED, BROKEN, FAILING, GOOD, is_unsettled, says, word_set, words_of
 from kapplyx.rules.unchecked import mapping, mappings, number, text
 
-
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
 # Conditions that speak for the whole object, in lower case.
-_MUST_HOLD = _set("ready available healthy synced accepted programmed resolvedrefs reconciled established admitted")
-_MUST_NOT_HOLD = _set("degraded failed failure error errored invalid notready unhealthy conflicted partiallyinvalid")
-# Last words of conditions that may speak for only a part, such as `DatabaseReady`.
-_PART_IS_WELL = _MUST_HOLD | _set("succeeded successful success valid validated installed deployed applied provisioned")
-_OPTIONAL = _set("not no update updates upgrade upgrades new backup backups")
-_PARTS = ("parents", "ancestors", "listeners", "ingress")
+_MUST_HOLD = word_set("ready available healthy synced accepted programmed resolvedrefs reconciled established admitted")
+_MUST_NOT_HOLD = word_set(
+    "degraded failed failure error errored invalid notready unhealthy conflicted partiallyinvalid"
+)
+_NEEDS_PODS = word_set("ready available healthy")
+# Words in the type of a condition about something that an object can do without, and reasons that say so.
+_OPTIONAL = word_set("not no last update updates upgrade upgrades new backup backups")
+_NOT_WANTED = re.compile(r"Disabled|Skipped|AsExpected|Not(Enabled|Required|Requested|Needed|Applicable|Configured)")
 
-# Words in a phase, state or health. One that is in neither set says nothing.
-_GOOD = _set(
-    """ready running healthy available active succeeded successful successfully success complete completed
-    green bound established deployed synced reconciled provisioned online ok stable done"""
-)
-_BROKEN = _set(
-    """fail failed failing failure error errors errored invalid degraded unhealthy unavailable unready notready red
-    yellow crash crashed backoff rejected denied aborted stalled blocked lost broken unreachable unschedulable
-    unrecoverable missing timeout expired offline faulted inconclusive terminal"""
-)
-_BUSY = _set(
-    """pending progressing progress inprogress creating provisioning initializing initialising starting restarting
-    waiting queued submitted scheduling reconciling deploying installing updating upgrading scaling resizing applying
-    configuring preparing processing building syncing migrating restoring recovering importing cloning bootstrapping
-    rolling promoting finalizing finalising verifying validating retrying replacing stopping deleting terminating
-    unknown"""
-)
-_UNSETTLED = _BROKEN | _BUSY
+# Fields of a status.
+_PARTS = ("parents", "ancestors", "listeners", "ingress", "bindings")
 _SUMMARIES = ("phase", "state", "status", "health")
-_ERRORS = ("error", "errorMessage", "failureMessage", "failureReason")
-_NOT_THE_PRESENT = _set("last previous desired target backup")
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_OF_THE_WHOLE = word_set("current overall health")
+_NOT_THE_PRESENT = word_set("last previous desired target backup")
+_FLAGS = ("readyToUse", "healthy", "applied")
+_ERRORS = ("error", "errors", "errorMessage", "failureMessage", "failureReason", "validationErrors")
 
-# The fields of a spec that stop an object on purpose, with the value that does.
-_HOLDS = (
-    ("paused", True, "paused"),
-    ("pause", True, "paused"),
-    ("suspend", True, "suspended"),
-    ("suspended", True, "suspended"),
-    ("runPolicy.suspend", True, "suspended"),
-    ("runStrategy", "Halted", "halted"),
-)
-# Conditions that may be false at zero replicas, and words that zero replicas do not explain.
-_NEEDS_PODS = _set("ready available healthy")
-_NOT_AT_REST = _set("fail failed failure error errors errored invalid denied rejected stalled reconciling")
+# The signs of a spec that stops an object on purpose, with the note for each.
+PAUSED = {
+    "spec.paused=true": "paused by spec.paused",
+    "spec.pause=true": "paused by spec.pause",
+    "spec.suspend=true": "suspended by spec.suspend",
+    "spec.suspended=true": "suspended by spec.suspended",
+}
+_STOPPED = PAUSED | {
+    f"spec.{field}={value}": f"stopped by spec.{field}"
+    for fields, value in (
+        ("runPolicy.suspend schedule.suspend stop stopped shutdown hibernate disabled", "true"),
+        ("running", "false"),
+        ("state job.state desiredState powerState runStrategy", "suspended|paused|stopped|halted|hibernat*"),
+    )
+    for field in fields.split()
+}
 
 
-def paused(body: Body) -> Readiness | None:
-    for field, value, word in _HOLDS:
-        found = dig(body, "spec", *field.split("."))
-        if found == value and type(found) is type(value):
-            return status.on_hold(f"{word} by spec.{field}")
-    return None
+def by_conventions(body: Body, cells: Mapping[str, str] | None = None) -> Readiness:
+    """Judge an object by its status, and by the `cells` of its printer columns if they have been read."""
+    if on_hold := held(body, _STOPPED):
+        return on_hold
+    if (on_hold := scaled_to_zero(body)) and _is_at_rest(body):
+        return on_hold
+    state = status.by_conditions(body)
+    return next(_objections(body, mapping(body, "status"), cells or {}), READY) if state.ready else state
+
+
+# Objects that are stopped on purpose
+
+
+def held(body: Body, notes: Mapping[str, str]) -> Readiness | None:
+    """Judge an object that shows one of these signs of being stopped on purpose. It is ready unless it is failing."""
+    note = next((note for sign, note in notes.items() if signs.shown(sign, body)), None)
+    if not note:
+        return None
+    failure = None if status.unseen(body) else next(_failures(body), None)
+    return waiting(f"{note}, but {failure}") if failure else status.on_hold(note)
 
 
 def scaled_to_zero(body: Body, field: str = "replicas") -> Readiness | None:
@@ -81,16 +82,24 @@ def _is_at_rest(body: Body) -> bool:
     state = mapping(body, "status")
     if status.unseen(body) or any(number(state, field) for field in ("replicas", "readyReplicas", "availableReplicas")):
         return False
-    signs = [value for field in _SUMMARIES for _, value in _summaries(field, state.get(field))]
-    signs += [field for field in _ERRORS if state.get(field)]
     for name, each in by_type(state).items():
         if name.lower() in _MUST_HOLD and (is_stale(each, body) or not (is_true(each) or name.lower() in _NEEDS_PODS)):
             return False
-        if is_true(each):
-            signs.append(name)
-        elif name.lower() in _NEEDS_PODS:
-            signs.append(text(each, "reason"))
-    return _NOT_AT_REST.isdisjoint(word for sign in signs for word in _words(sign))
+    return not holds(body, "Reconciling") and not any(_failures(body))
+
+
+def _failures(body: Body) -> Iterator[str]:
+    """Describe each failure in the status that being stopped does not explain."""
+    state = mapping(body, "status")
+    yield from (f"{field} is {value}" for field, value, _ in _summaries(state) if says(value, FAILING))
+    yield from _errors(state)
+    for name, each in by_type(state).items():
+        said = name if is_true(each) else text(each, "reason") if name.lower() in _MUST_HOLD else ""
+        if says(said, FAILING) and not is_stale(each, body) and not _is_over(each, state):
+            yield describe(each)
+
+
+# Printer columns
 
 
 def cells_of(table: Body) -> dict[str, str]:
@@ -114,42 +123,10 @@ def _of_cell(name: str, cell: str, body: Body) -> bool | None:
         return None if name in ("Status", "Phase") and conditions else cell.lower() in ("true", "yes")
     if is_false(conditions.get(cell, {})) or len(cell.split()) > 5:  # the name of a condition, or a message
         return None
-    return False if _is_unsettled(cell) else True if _GOOD.intersection(_words(cell)) else None
+    return False if is_unsettled(cell) else True if says(cell, GOOD) else None
 
 
-def by_conventions(body: Body, cells: Mapping[str, str] | None = None) -> Readiness:
-    """Judge an object by its status, and by the `cells` of its printer columns if they have been read."""
-    if on_hold := paused(body):
-        return on_hold
-    if (on_hold := scaled_to_zero(body)) and _is_at_rest(body):
-        return on_hold
-    state = status.by_conditions(body)
-    return next(_objections(body, mapping(body, "status"), cells or {}), READY) if state.ready else state
-
-
-def of_conditions(body: Body, part: Body, where: str = "") -> Iterator[Readiness]:
-    """Yield each reason for not being ready that the well-known conditions of a status, or of a part of it, give."""
-    known = {name.lower(): each for name, each in by_type(part).items()}
-    seen = any(is_current(each, body) for each in (part, *known.values()))
-    vouched = any(is_current(known.get(name, {}), body) for name in ("ready", "available"))
-    for name, each in known.items():
-        if name in _MUST_HOLD:
-            wrong = not is_true(each)
-        else:
-            wrong = name in _MUST_NOT_HOLD and is_true(each) and (name == "degraded" or not _is_over(each, part))
-        if not is_stale(each, body):
-            if wrong and each.get("severity") != "Info":
-                yield waiting(where + describe(each))
-        elif (wrong and not vouched) or (name in _MUST_HOLD and not seen):
-            yield UNSEEN
-
-
-def of_parts(body: Body) -> Iterator[Readiness]:
-    """Yield each reason for not being ready that the conditions of a parent, ancestor or listener give."""
-    for field in _PARTS:
-        for part in mappings(body, "status", field):
-            name = part.get("name") or dig(part, "parentRef", "name") or dig(part, "ancestorRef", "name")
-            yield from of_conditions(body, part, f"{field.removesuffix('s')} {name}: " if name else "")
+# Signs of not being ready
 
 
 def _objections(body: Body, state: Body, cells: Mapping[str, str]) -> Iterator[Readiness]:
@@ -161,106 +138,178 @@ def _objections(body: Body, state: Body, cells: Mapping[str, str]) -> Iterator[R
     vouched = any(said.values())
     if cells.get("Ready") == "" and not vouched:
         yield waiting("its Ready column is empty")
-    summaries = [each for field in _SUMMARIES for each in _summaries(field, state.get(field))]
+    summaries = [each for each in _summaries(state) if each[2]]
     if not vouched:
         yield from _unsettled(summaries, state)
-    if said.get("Ready") or holds(body, "Ready") or state.get("ready") is True:
+    yield from (waiting(signs.report(state, flag)) for flag in _FLAGS if signs.shown(f"status.{flag}=false", body))
+    says_ready = bool(said.get("Ready") or holds(body, "Ready") or state.get("ready") is True)
+    yield from _too_few(body, state, says_ready=says_ready)
+    if says_ready:
         return
-    if state.get("ready") is False:
+    if signs.shown("status.ready=false", body):
         yield waiting("status.ready is false")
-    yield from _too_few(body, state)
-    if not vouched and not any(_GOOD.intersection(_words(value)) for _, value in summaries):
-        yield from _weak_signs(body, state)
-
-
-def _weak_signs(body: Body, state: Body) -> Iterator[Readiness]:
     current = {name: each for name, each in by_type(state).items() if not is_stale(each, body)}
+    yield from (waiting(describe(each)) for name, each in current.items() if _tells_of_failure(name, each, state))
+    if not vouched and not any(says(value, GOOD) for _, value, _ in summaries):
+        yield from _weak_signs(body, state, current)
+
+
+def of_conditions(body: Body, part: Body, where: str = "") -> Iterator[Readiness]:
+    """Yield each reason for not being ready that the well-known conditions of a status, or of a part of it, give."""
+    known = {name.lower(): each for name, each in by_type(part).items()}
+    vouched = any(is_current(known.get(name, {}), body) for name in ("ready", "available"))
+    for name, each in known.items():
+        if name in _MUST_HOLD:
+            wrong = not is_true(each)
+        elif name.endswith(("healthy", "synchronized")) and not name.endswith(("unhealthy", "unsynchronized")):
+            wrong = is_false(each) and not _is_optional(each)
+        else:
+            is_bad = name in _MUST_NOT_HOLD or name.startswith("failed")
+            wrong = is_bad and is_true(each) and (name == "degraded" or not _is_over(each, part))
+        if not is_stale(each, body):
+            if wrong and each.get("severity") != "Info":
+                yield waiting(where + describe(each))
+        elif (wrong and not vouched) or (name in _MUST_HOLD and not is_up_to_date(part, body)):
+            yield UNSEEN
+
+
+def is_up_to_date(part: Body, body: Body) -> bool:
+    """Whether a status, or a part of one, says anywhere that it is about this generation."""
+    return any(is_current(each, body) for each in (part, *mappings(part, "conditions")))
+
+
+def of_parts(body: Body) -> Iterator[Readiness]:
+    """Yield each reason for not being ready that the conditions of a parent, ancestor or listener give."""
+    for field in mapping(body, "status"):
+        parts = [each for each in mappings(body, "status", field) if field in _PARTS or "controllerName" in each]
+        for part in parts:
+            if not is_superseded(part, parts, body):
+                name = _name(part)[-1]
+                yield from of_conditions(body, part, f"{str(field).removesuffix('s')} {name}: " if name else "")
+
+
+def is_superseded(part: Body, parts: list[Body], body: Body) -> bool:
+    """Whether an entry is outdated, and its parent has a current one. A controller may leave old entries behind."""
+    if is_up_to_date(part, body) or not any(is_stale(each, body) for each in mappings(part, "conditions")):
+        return False
+    own = text(body, "metadata", "namespace")
+    return any(_name(each, own) == _name(part, own) and is_up_to_date(each, body) for each in parts)
+
+
+def _name(part: Body, namespace: str = "") -> tuple[str, str]:
+    ref = mapping(part, "parentRef") or mapping(part, "ancestorRef") or part
+    return text(ref, "namespace") or namespace, text(ref, "name")
+
+
+def _weak_signs(body: Body, state: Body, current: Mapping[str, Body]) -> Iterator[Readiness]:
     progress = current.get("Progressing", {})
     reason = text(progress, "reason")
-    if reason == "ProgressDeadlineExceeded" or (is_true(progress) and _is_unsettled(reason)):
+    if reason == "ProgressDeadlineExceeded" or (is_true(progress) and is_unsettled(reason)):
         yield waiting(describe(progress))
     if not any(holds(body, name) for name in ("Available", "Healthy", "Succeeded", "Complete", "Completed")):
         for name, each in current.items():
             if _looks_wrong(name, each) and not (is_true(each) and _is_over(each, state)):
                 yield waiting(describe(each))
-        yield from _other_fields(state)
+        yield from _unsettled(list(_summaries(state)), state)
+        yield from map(waiting, _errors(state))
+
+
+def _tells_of_failure(name: str, found: Body, state: Body) -> bool:
+    """Whether it is such as `ReconcileError`, `StorageDegraded`, or `Complete` with the reason `JobFailed`."""
+    if not is_true(found) or _is_optional(found) or _is_over(found, state):
+        return False
+    if name in ("Complete", "Completed", "Finished"):
+        return says(text(found, "reason"), FAILING)
+    return says(name, FAILING | {"degraded"}) and not says(text(found, "reason"), GOOD)
+
+
+def _looks_wrong(name: str, found: Body) -> bool:
+    words, reason = words_of(name), text(found, "reason")
+    if not words or found.get("severity") == "Info":
+        return False
+    if is_true(found):
+        # `Progressing=True` with a reason such as `NewReplicaSetAvailable` says that a rollout is over.
+        return is_unsettled(name) and not says(reason, GOOD)
+    if words[-1] in ACHIEVED and not _is_optional(found):
+        return is_false(found) or len(words) == 1
+    return is_false(found) and says(reason, BROKEN) and not is_unsettled(name)
+
+
+def _is_optional(found: Body) -> bool:
+    is_extra = not _OPTIONAL.isdisjoint(words_of(text(found, "type")))
+    return is_extra or found.get("severity") == "Info" or bool(_NOT_WANTED.search(text(found, "reason")))
 
 
 def _is_over(found: Body, part: Body) -> bool:
     """Whether a later good condition supersedes this one. Some controllers add `Ready` and never clear `Error`."""
     since = text(found, "lastTransitionTime")
     return bool(since) and any(
-        name.lower() in _GOOD and is_true(each) and text(each, "lastTransitionTime") > since
+        name.lower() in GOOD and is_true(each) and text(each, "lastTransitionTime") > since
         for name, each in by_type(part).items()
     )
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(name)]
+def _summaries(state: Body) -> Iterator[tuple[str, str, bool]]:
+    """Yield fields such as `phase` and `clusterState`, their values, and whether each speaks for the whole object.
+
+    A value may be a level down, as in `health.status`.
+    """
+    for field, value in state.items():
+        *about, last = words_of(text(field)) or [""]
+        if last in _SUMMARIES and _NOT_THE_PRESENT.isdisjoint(about):
+            found = {field: text(value)} | {f"{field}.{inner}": text(value, inner) for inner in _SUMMARIES}
+            yield from ((path, word, _OF_THE_WHOLE.issuperset(about)) for path, word in found.items() if word)
 
 
-def _is_unsettled(value: str) -> bool:
-    words = _words(value)
-    for before, word in zip(["", *words], words, strict=False):
-        if word in _GOOD and before == "not":
-            return True
-        # `ProvisioningSucceeded` is over, and `CompletedWithErrors` is not well.
-        over = word in _BUSY and words[-1] in _GOOD and words[0] not in ("waiting", "pending")
-        if word in _UNSETTLED and not over and before not in ("no", "not", "without"):
-            return True
-    return False
-
-
-def _summaries(field: str, value: Any) -> Iterator[tuple[str, str]]:
-    """Yield the words that sum up the object, with their fields. One may be a level down, as in `health.status`."""
-    if isinstance(value, str):
-        yield field, value
-    for inner in _SUMMARIES:
-        if found := text(value, inner):
-            yield f"{field}.{inner}", found
-
-
-def _unsettled(summaries: list[tuple[str, str]], state: Body) -> Iterator[Readiness]:
+def _unsettled(summaries: list[tuple[str, str, bool]], state: Body) -> Iterator[Readiness]:
     why = text(state, "message") or text(state, "reason")
-    for field, value in summaries:
-        if _is_unsettled(value):
+    for field, value, _ in summaries:
+        if is_unsettled(value):
             yield waiting(f"{field} is {value}: {why}" if why else f"{field} is {value}")
 
 
-def _too_few(body: Body, state: Body) -> Iterator[Readiness]:
-    asked = (state.get("desiredReplicas"), dig(body, "spec", "replicas"), state.get("replicas"))
-    replicas = next((count for count in map(number, asked) if count is not None), 0)
+def _errors(state: Body) -> Iterator[str]:
+    for field in _ERRORS:
+        value = state.get(field)
+        for each in value if isinstance(value, list) else [value]:
+            if message := text(each) or text(each, "message"):
+                yield f"{field}: {message}"
+
+
+# Counts
+
+
+def _too_few(body: Body, state: Body, *, says_ready: bool) -> Iterator[Readiness]:
+    asked = [number(state, "desiredReplicas"), number(body, "spec", "replicas"), number(state, "replicas")]
+    known = [count for count in asked if count is not None]
+    # An autoscaler may overrule `spec.replicas`. So to doubt `Ready`, it takes two counts that both want more.
+    replicas = (min(known) if len(known) > 1 else 0) if says_ready else next(iter(known), 0)
     nodes = number(state, "desiredNumberScheduled") or 0
-    may_hold_back = dig(body, "spec", "updateStrategy")  # as a partition does
+    # Go leaves out a count of zero.
+    is_none_ready = bool(number(state, "updatedReplicas") or number(state, "unavailableReplicas")) and not says_ready
+    is_none_ready &= {"readyReplicas", "availableReplicas", "updatedReadyReplicas"}.isdisjoint(state)
     for field, wanted, word in (
-        ("updatedReplicas", 0 if may_hold_back else replicas, "updated"),
+        ("updatedReplicas", _to_update(body, replicas), "updated"),
         ("readyReplicas", replicas, "ready"),
         ("availableReplicas", replicas, "available"),
+        ("updatedReadyReplicas", _to_update(body, replicas), "updated and ready"),
+        ("updatedNumberScheduled", _to_update(body, nodes), "updated"),
         ("numberReady", nodes, "ready"),
+        ("numberAvailable", nodes, "available"),
+        ("readyInstances", number(body, "spec", "instances"), "ready"),
     ):
-        if short := status.too_few(body, field, wanted, word, absent=None):
+        absent = 0 if is_none_ready and field == "readyReplicas" else None
+        if short := status.too_few(body, field, wanted, word, absent=absent):
             yield short
 
 
-def _looks_wrong(name: str, found: Body) -> bool:
-    words = _words(name)
-    if not words or found.get("severity") == "Info":
-        return False
-    if is_true(found):
-        # `Progressing=True` with a reason such as `NewReplicaSetAvailable` says that a rollout is over.
-        return _is_unsettled(name) and not _GOOD.intersection(_words(text(found, "reason")))
-    if words[-1] in _PART_IS_WELL and not _OPTIONAL.intersection(words):
-        return is_false(found) or len(words) == 1
-    reason = text(found, "reason")
-    blames = _is_unsettled(reason) and not _BROKEN.isdisjoint(_words(reason))
-    return is_false(found) and blames and not _is_unsettled(name)
-
-
-def _other_fields(state: Body) -> Iterator[Readiness]:
-    """Yield the reasons for not being ready in fields such as `clusterState` and `errorMessage`."""
-    for field, value in state.items():
-        words = _words(text(field))
-        if words and words[-1] in _SUMMARIES and not _NOT_THE_PRESENT.intersection(words):
-            yield from _unsettled(list(_summaries(field, value)), state)
-        elif field in _ERRORS and (message := text(value) or text(value, "message")):
-            yield waiting(f"{field}: {message}")
+def _to_update(body: Body, pods: int) -> int:
+    """How many Pods the update strategy brings to the new version. Zero if it holds back an unknown number."""
+    strategy = mapping(body, "spec", "updateStrategy")
+    strategy = {**strategy, **mapping(strategy, "rollingUpdate")}
+    kind = text(body, "spec", "updateStrategy") or text(strategy, "type")
+    if kind in ("OnDelete", "Never") or any(strategy.get(key) for key in ("paused", "selector", "manualUpdate")):
+        return 0
+    partition = strategy.get("partition")
+    percent = number(text(partition)[:-1]) if text(partition).endswith("%") else None
+    return max(pods - (math.ceil(min(percent, 100) * pods / 100) if percent else number(partition) or 0), 0)
