@@ -18,7 +18,7 @@ from kapplyx.rules.readiness.conditions import (
 )
 from kapplyx.rules.readiness.rows import UNREPORTED as UNREPORTED
 from kapplyx.rules.readiness.rows import Row
-from kapplyx.rules.readiness.signs import report
+from kapplyx.rules.readiness.signs import report, shown
 from kapplyx.rules.readiness.status import READY, UNSEEN, Readiness, failed, on_hold, too_few, waiting
 from kapplyx.rules.unchecked import annotation_text, mappings, number, text
 
@@ -158,7 +158,7 @@ def external_secret(body: Body) -> Readiness:
 
 def prometheus(body: Body) -> Readiness:
     """Count the updated Pods of a Prometheus or one of its siblings. `Available` counts ready ones of any revision."""
-    if dig(body, "spec", "updateStrategy", "type") == "OnDelete" or dig(body, "spec", "mode") == "DaemonSet":
+    if shown("spec.updateStrategy.type=OnDelete", body) or shown("spec.mode=DaemonSet", body):
         return READY
     wanted = status.wanted_replicas(body) * max(number(body, "spec", "shards") or 1, 1)
     return too_few(body, "updatedReplicas", wanted, "updated", absent=None) or READY
