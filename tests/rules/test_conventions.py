@@ -3,7 +3,7 @@
 import pytest
 
 from kapplyx.rules.readiness.conventions import by_conventions, cells_of
-from tests.support.custom import check, part, widget
+from tests.support.custom import body, check, part, widget
 
 
 def ancestor(name, conditions, **ref):
@@ -36,6 +36,12 @@ CONDITIONS = [
     (widget("Available ReconcileError", phase="Running"), "waiting: ReconcileError"),
     (widget("Available StorageDegraded"), "waiting: StorageDegraded"),
     (widget("Available LastBackupFailed NoErrors"), "ready"),
+    (widget("Available RollingOut"), "waiting: RollingOut"),
+    (widget("Updating Available"), "ready"),
+    (widget("Available RollingOut=False"), "ready"),
+    (widget("PodsReady=False", phase="Running"), "waiting: PodsReady"),
+    (widget("PodsReady=False", phase="Succeeded"), "ready"),
+    (widget("PodsReady=False Complete"), "ready"),
     (widget("Complete:JobFailed"), "waiting: JobFailed"),
     (widget("Complete:JobComplete"), "ready"),
     (widget("Complete=False"), "waiting: Complete is False"),
@@ -44,6 +50,11 @@ CONDITIONS = [
 ]
 WORDS = [
     (widget(currentState="Initialized"), "ready"),
+    *((widget(phase=word), f"waiting: {word}") for word in ("New", "ImagePullBackOff", "ConfigOutOfSync", "Canceled")),
+    (widget(phase="NewVersionAvailable"), "ready"),
+    (body("DiskBackup.example.com", phase="Running"), "waiting: Running"),
+    (body("DiskBackup.example.com", phase="Completed"), "ready"),
+    (body("DiskBackup.example.com", spec={"full": {"schedule": "@daily"}}, phase="Running"), "ready"),
     (widget("Available", currentState="Provisioning the disks"), "waiting: currentState is"),
     (widget(phase="Running", currentStatus="orphaned"), "waiting: currentStatus is"),
     (widget(phase="Running", healthStatus="red"), "waiting: healthStatus is red"),

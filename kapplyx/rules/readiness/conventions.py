@@ -21,6 +21,9 @@ _MUST_NOT_HOLD = word_set(
     "degraded failed failure error errored invalid notready unhealthy conflicted partiallyinvalid"
 )
 _NEEDS_PODS = word_set("ready available healthy")
+_ROLLOUT = word_set("updating upgrading rollingout scalingup scalingdown updateinprogress upgradeinprogress")
+_OF_PODS = re.compile(r"(Pods?|Replicas|Deployments?|StatefulSets?|DaemonSets?|Workers|Instances)(Ready|Available)$")
+_FINISHED = word_set("succeeded complete completed finished done")
 # Words in the type of a condition about something that an object can do without, and reasons that say so.
 _OPTIONAL = word_set("not no last update updates upgrade upgrades new backup backups")
 _NOT_WANTED = re.compile(r"Disabled|Skipped|AsExpected|Not(Enabled|Required|Requested|Needed|Applicable|Configured)")
@@ -149,7 +152,9 @@ def _objections(body: Body, state: Body, cells: Mapping[str, str]) -> Iterator[R
     if signs.shown("status.ready=false", body):
         yield waiting("status.ready is false")
     current = {name: each for name, each in by_type(state).items() if not is_stale(each, body)}
-    yield from (waiting(describe(each)) for name, each in current.items() if _tells_of_failure(name, each, state))
+    yield from (waiting(describe(each)) for name, each in current.items() if _is_trouble(name, each, state))
+    if _runs_once(body) and (running := signs.shown("status.phase=running|started|accepted", body)):
+        yield waiting(running)
     if not vouched and not any(says(value, GOOD) for _, value, _ in summaries):
         yield from _weak_signs(body, state, current)
 
@@ -214,13 +219,25 @@ def _weak_signs(body: Body, state: Body, current: Mapping[str, Body]) -> Iterato
         yield from map(waiting, _errors(state))
 
 
-def _tells_of_failure(name: str, found: Body, state: Body) -> bool:
-    """Whether it is such as `ReconcileError`, `StorageDegraded`, or `Complete` with the reason `JobFailed`."""
-    if not is_true(found) or _is_optional(found) or _is_over(found, state):
+def _is_trouble(name: str, found: Body, state: Body) -> bool:
+    """Whether a condition outweighs a good phase, as `ReconcileError`, `Updating` and `PodsReady=False` do."""
+    reason = text(found, "reason")
+    if is_false(found) and _OF_PODS.search(name) and not _is_optional(found):
+        ends = [value for _, value, is_whole in _summaries(state) if is_whole]
+        ends += [other for other, each in by_type(state).items() if is_true(each) and other.lower() in _FINISHED]
+        return not any(says(each, _FINISHED) for each in ends)
+    if not is_true(found) or _is_over(found, state):
         return False
-    if name in ("Complete", "Completed", "Finished"):
-        return says(text(found, "reason"), FAILING)
-    return says(name, FAILING | {"degraded"}) and not says(text(found, "reason"), GOOD)
+    if name.lower() in _FINISHED:
+        return says(reason, FAILING)
+    is_bad = name.lower() in _ROLLOUT or (says(name, FAILING | {"degraded"}) and not _is_optional(found))
+    return is_bad and not says(reason, GOOD)
+
+
+def _runs_once(body: Body) -> bool:
+    """Whether it is a single backup or restore, which is not done while it runs."""
+    kind = text(body, "kind")
+    return kind.endswith(("Backup", "Restore")) and not re.search("(?i)schedule|cron", f"{kind} {body.get('spec')}")
 
 
 def _looks_wrong(name: str, found: Body) -> bool:

@@ -25,7 +25,7 @@ BROKEN = FAILING | word_set(
     """failing degraded unhealthy unavailable unready notready red yellow crash crashed backoff aborted blocked lost
     broken unreachable unschedulable unrecoverable missing timeout timed expired offline faulted inconclusive terminal
     unable cannot critical dead killed evicted refused forbidden unauthorized disconnected misconfigured noncompliant
-    orphan orphaned incomplete insufficient unsuccessful unsatisfied unresolved exceeded"""
+    orphan orphaned incomplete insufficient unsuccessful unsatisfied unresolved exceeded canceled cancelled"""
 )
 _BUSY = word_set(
     """pending progressing progress inprogress creating provisioning initializing initialising starting restarting
@@ -35,8 +35,10 @@ _BUSY = word_set(
     unknown init initiating awaiting expanding pausing resuming suspending connecting joining draining downloading
     pulling uploading planning issuing modifying rebooting rebalancing recreating launching activating allocating
     attaching synchronizing reloading reconfiguring redeploying switching adding removing decommissioning generating
-    booting establishing transitioning uninstalling"""
+    booting establishing transitioning uninstalling aborting canceling cancelling invalidating detaching"""
 )
+# What is unsettled only as a whole, or as the end of a longer value.
+_PHRASES = re.compile(r"new|initial|(.* )?(back off|out of sync)")
 _NEGATIONS = ("no", "not", "non", "without")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
@@ -59,4 +61,4 @@ def is_unsettled(value: str) -> bool:
             return True
     # `ProvisioningSucceeded` is over, and `CompletedWithErrors` is not well.
     is_over = bool(found) and found[-1] in GOOD and found[0] not in ("waiting", "pending", "awaiting")
-    return says(value, BROKEN) or (says(value, _BUSY) and not is_over)
+    return says(value, BROKEN) or (says(value, _BUSY) and not is_over) or bool(_PHRASES.fullmatch(" ".join(found)))
