@@ -10,6 +10,7 @@ from kapplyx.core.model import Action, Body, Ref, Target
 from kapplyx.core.outcome import Change, Outcome
 from kapplyx.core.paths import Pattern, format_path, is_terminating
 from kapplyx.rules.fields import revert
+from kapplyx.rules.fields.managed_fields import is_applied_server_side, with_earlier_deployers
 from kapplyx.rules.kinds import CRD
 from kapplyx.rules.protection import why_protected
 
@@ -98,6 +99,20 @@ def under_old_crd(cluster: Cluster, outcome: Outcome, crd: Body, first_read: Bod
         raise problem
 
     retry_on_conflict(cluster.deadline, attempt)
+
+
+def hand_fields_back(cluster: Cluster, outcome: Outcome) -> None:
+    """Let a tool that applies server-side, such as Helm 4, go on with an object that has been put back.
+
+    It takes a write of its own, since the server gives each field that a write changes to the writer.
+    """
+
+    def attempt() -> None:
+        if before and (current := cluster.get(outcome.target)) and current["metadata"]["uid"] == outcome.uid:
+            cluster.update(outcome.target, with_earlier_deployers(current, before), validation="ignore")
+
+    if (before := outcome.before) and is_applied_server_side(before):
+        retry_on_conflict(cluster.deadline, attempt)
 
 
 def _put(cluster: Cluster, target: Target, body: Body, written: Body, *, dry_run: bool = False) -> None:

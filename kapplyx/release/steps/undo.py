@@ -230,6 +230,7 @@ class _Undo:
             restore.under_old_crd(self._cluster, outcome, crd, self._trial[outcome.target].before)
         else:
             restore.put_back(self._cluster, outcome, seen, self._restored_crds)
+            restore.hand_fields_back(self._cluster, outcome)
         return replace(outcome, rolled_back=True)
 
     def _why_a_password(self, secret: DeleteTarget) -> str | None:

@@ -105,6 +105,17 @@ def under_own_version(live: Body) -> Body | None:
     return None if moved == entries else with_value(live, ("metadata", "managedFields"), moved)
 
 
+def with_earlier_deployers(live: Body, before: Body) -> Body:
+    """`live` with its fields owned by the deployers that had them in `before`, and everyone else's as they are."""
+    entries = [*filter(_deploys, _entries(before)), *(each for each in _entries(live) if not _deploys(each))]
+    return with_value(live, ("metadata", "managedFields"), entries)
+
+
+def is_applied_server_side(live: Body) -> bool:
+    """Whether one of its deployers applies server-side, and so conflicts with whoever else owns one of its fields."""
+    return any(each.get("operation") == "Apply" for each in filter(_deploys, _entries(live)))
+
+
 def folded(live: Body, manifest: Body, found: list[Claim], theirs: Sequence[Path] = ()) -> list[Body]:
     """Return `managedFields` with all deployers' entries merged into kapplyx's, so their fields can be removed later.
 
