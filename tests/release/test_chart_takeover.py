@@ -74,6 +74,25 @@ def test_an_undone_takeover_leaves_the_release_to_helm(kube, proxy, kx, helm, tm
         o.content(each) for each in kube.list(o.config_map(), labelSelector="app.kubernetes.io/managed-by")
     ] == before
     assert not kube.get(o.config_map("kapplyx.set.shop"))
+    helm(
+        "upgrade", "shop", chart(old, o.config_map(data={"a": "3"}))
+    )  # Helm 4 would conflict with our fields
+
+
+@pytest.mark.parametrize("flags", [(), ("--reuse-values",)])
+def test_a_takeover_that_cannot_read_helms_values_does_not_deploy_the_defaults(kube, kx, helm, tmp_path, flags):
+    helm("install", "shop", folder := chart(tmp_path / "shop", TOLD), "--set=tag=large")
+    retire(kube)
+    assert "Helm release shop" in kx.apply("--chart", folder, *SET, *flags, code=2).err
+    assert told(kube)["tag"] == "large"
+    kx.apply("--chart", folder, *SET, "--reset-values")
+
+
+def test_values_can_be_reused_on_an_install_but_not_once_their_set_has_gone(kx, tmp_path):
+    given = "--chart", chart(tmp_path / "shop", TOLD), *SET, "--reuse-values"
+    kx.apply(*given, "--set-value", "tag=large")
+    kx.delete(*SET, "--orphan")
+    assert "no values to reuse" in kx.apply(*given, code=2).err
 
 
 def test_a_retried_install_is_an_install_and_keeps_its_password(kube, proxy, kx, tmp_path):
@@ -84,6 +103,9 @@ def test_a_retried_install_is_an_install_and_keeps_its_password(kube, proxy, kx,
     first = kube.get(login)["data"]
     kx.apply(*given)
     assert told(kube)["upgrade"] == "false" and kube.get(login)["data"] == first
+    kx.apply("--chart", chart(tmp_path / "shop", TOLD, o.secret(value="rotated")), *SET)
+    kx("rollback", *SET)
+    assert kube.get(login)["data"] == first
 
 
 def test_objects_that_exist_make_an_upgrade_also_when_that_is_retried(kube, proxy, kx, tmp_path):

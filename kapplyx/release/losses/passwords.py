@@ -3,15 +3,17 @@
 import base64
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
-from kapplyx.core.model import Body
-from kapplyx.core.paths import covers, format_path
+from kapplyx.core.model import Body, Manifest, Ref
+from kapplyx.core.paths import covers, format_path, with_value, without
 from kapplyx.core.plan import Plan, Step
 from kapplyx.core.text import abridged
 from kapplyx.manifests.chart import SOURCE_PREFIX
 from kapplyx.release.run import Run
+from kapplyx.rules import consent, kinds
 from kapplyx.rules.unchecked import mapping
 
 _CERTIFICATE = b"-----BEGIN CERTIFICATE-----"
@@ -38,12 +40,38 @@ def piped_losses(run: Run, secrets: Sequence[tuple[Step, Body]]) -> Iterator[tup
 
 
 def generated_losses(run: Run, secrets: Sequence[tuple[Step, Body]]) -> Iterator[tuple[Step, str]]:
-    for step, keys in generated_keys(run.plan, secrets):
+    for step, keys in _generated_keys(run.plan, secrets):
         advice = f"Set it in the values, or {_ignore(step, keys)}"
         yield step, f"this would replace {abridged(keys, 3)}: the chart makes a new one each time. {advice}"
 
 
-def generated_keys(plan: Plan, secrets: Sequence[tuple[Step, Body]]) -> Iterator[tuple[Step, list[str]]]:
+def keeping_passwords(plan: Plan, live: Mapping[Ref, Body]) -> Plan:
+    """An install leaves the generated values that exist. An earlier attempt may have started a database with them.
+
+    They go into the manifests too, which the history stores, so that no rollback writes a value that was never live.
+    """
+    steps = (step for step in (*plan.steps, *plan.runnable_hooks) if not consent.is_given(plan, step.target))
+    secrets = [(step, live[step.ref]) for step in steps if kinds.of(step.ref).secret and step.ref in live]
+    kept = {
+        step.source: {key: live[step.ref]["data"][key] for key in keys} for step, keys in _generated_keys(plan, secrets)
+    }
+
+    def keeping(step: Step) -> Step:
+        ignore = (*step.policy.ignore, *(("data", key) for key in kept.get(step.source, ())))
+        return replace(step, policy=step.policy._replace(ignore=ignore)) if step.source in kept else step
+
+    def as_live(manifest: Manifest) -> Manifest:
+        body = manifest.body
+        for key, value in kept.get(manifest.source, {}).items():
+            body = with_value(without(body, ("stringData", key)), ("data", key), value)
+        return replace(manifest, body=body)
+
+    return replace(
+        plan.with_steps(keeping), hooks=tuple(map(keeping, plan.hooks)), manifests=tuple(map(as_live, plan.manifests))
+    )
+
+
+def _generated_keys(plan: Plan, secrets: Sequence[tuple[Step, Body]]) -> Iterator[tuple[Step, list[str]]]:
     """The live values that would give way to generated ones, which are those that differ in a second render."""
     changed = {step: keys for step, live in secrets if (keys := list(_less_renewed(step, _replaced(step, live))))}
     if not (changed and plan.rendered_twice):
