@@ -172,7 +172,8 @@ class Proxy:
             return None  # the client broke off
         url = urlsplit(handler.path)
         query = dict(parse_qsl(url.query))
-        exchange = Exchange(handler.command, url.path, query, dict(handler.headers), json.loads(data or "null"))
+        body = json.loads(data) if data and "protobuf" not in handler.headers.get("Content-Type", "") else None
+        exchange = Exchange(handler.command, url.path, query, dict(handler.headers), body)
         with self._lock:
             self.log.append(exchange)
             self._in_flight += 1
