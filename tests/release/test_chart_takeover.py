@@ -74,9 +74,7 @@ def test_an_undone_takeover_leaves_the_release_to_helm(kube, proxy, kx, helm, tm
         o.content(each) for each in kube.list(o.config_map(), labelSelector="app.kubernetes.io/managed-by")
     ] == before
     assert not kube.get(o.config_map("kapplyx.set.shop"))
-    helm(
-        "upgrade", "shop", chart(old, o.config_map(data={"a": "3"}))
-    )  # Helm 4 would conflict with our fields
+    helm("upgrade", "shop", chart(old, o.config_map(data={"a": "3"})))  # Helm 4 would conflict with our fields
 
 
 @pytest.mark.parametrize("flags", [(), ("--reuse-values",)])
