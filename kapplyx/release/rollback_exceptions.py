@@ -9,14 +9,16 @@ from kapplyx.core.model import Body, Ref
 from kapplyx.core.options import Mode, ReadAhead, Validation
 from kapplyx.core.paths import dig, is_terminating, without
 from kapplyx.core.plan import DeleteTarget, Plan, Step
+from kapplyx.core.text import abridged
 from kapplyx.core.values import is_subset
 from kapplyx.release.losses.claims import Claims
+from kapplyx.release.losses.passwords import is_rendered
 from kapplyx.release.reads.read_ahead import read_ahead
 from kapplyx.release.sets.session import SetSession
 from kapplyx.rules import annotations, kinds
 from kapplyx.rules.fields import ignored
-from kapplyx.rules.fields.kept import REPLICAS
-from kapplyx.rules.fields.normalize import with_new_digest
+from kapplyx.rules.fields.kept import REPLICAS, keys_of_others
+from kapplyx.rules.fields.normalize import fold_string_data, with_new_digest
 from kapplyx.rules.formats.generated_names import lineage_of
 from kapplyx.rules.formats.revisions import Revision, key
 from kapplyx.rules.ordering import order
@@ -90,6 +92,9 @@ class _Exceptions:
             body = without(body, REPLICAS)
             warnings.append(f"its {now} replicas stay, because scaling it down to {then} would delete claims")
         left = self._why_left(step, live)
+        if rotated := [] if left else self._only_copies(step, live):
+            names = abridged([path[1] for path in rotated], 3)
+            warnings.append(f"{names} is not rolled back, because somebody has set a value that no revision holds")
         marks = tuple(path for path in keep_marks(live) if path not in keep_marks(body))
         ignore = (*(ignored.as_sent(each, step.ref) for each in annotations.ignored_paths(live).values()), *marks)
         return replace(
@@ -97,11 +102,21 @@ class _Exceptions:
             body=with_new_digest(body, (*step.policy.keep, *marks)) if marks or body is not step.body else body,
             policy=step.policy._replace(
                 left_alone=left and f"not rolled back, because {left}",
-                ignore=(*step.policy.ignore, *ignore),
+                ignore=(*step.policy.ignore, *ignore, *rotated),
                 keep=(*step.policy.keep, *ignore),
             ),
             warnings=tuple(warnings),
         )
+
+    def _only_copies(self, step: Step, live: Body) -> list[tuple[str, str]]:
+        """The values of a chart's Secret that were set by hand. Its lookups keep those, so no file has them."""
+        if not (is_rendered(step) and kinds.of(live).secret):
+            return []
+        history, theirs = self._session.history, keys_of_others(live)
+        inputs = (history.input_if_readable(each) for each in history.lasting if theirs)
+        stored = [fold_string_data(body) for each in inputs if each and (body := each.find(step.lineage))]
+        paths = (("data", name) for name in theirs if dig(step.body, "data", name))
+        return [path for path in paths if all(dig(each, *path) != dig(live, *path) for each in (step.body, *stored))]
 
     def _why_not_recreated(self, live: Body) -> str | None:
         reason = "it holds data" if kinds.of(live).holds_data else _why_vital(live) or self._claims.why_holds_data(live)

@@ -106,6 +106,15 @@ def test_a_retried_install_is_an_install_and_keeps_its_password(kube, proxy, kx,
     assert kube.get(login)["data"] == first
 
 
+def test_a_rollback_leaves_a_password_that_was_rotated_by_hand(kube, kx, tmp_path):
+    login = o.make("v1", "Secret", "login", stringData={"password": "first", "tag": "{{ .Values.tag }}"})
+    for tag in "ab":
+        kx.apply("--chart", chart(tmp_path / "shop", login), *SET, "--set-value", f"tag={tag}")
+    rotated = kube.patch(login, {"stringData": {"password": "rotated"}})["data"]
+    assert "password is not rolled back" in kx("rollback", *SET).err
+    assert kube.get(login)["data"] == rotated | {"tag": "YQ=="}
+
+
 def test_objects_that_exist_make_an_upgrade_also_when_that_is_retried(kube, proxy, kx, tmp_path):
     given = "--chart", chart(tmp_path / "shop", TOLD, o.secret(), o.deployment()), *PRUNE
     kx.apply(o.secret())

@@ -42,7 +42,7 @@ def _scaled_down(run: Run, stateful_sets: Sequence[tuple[Step, Body]]) -> Iterat
 
 _REFUSED = (
     _Rule(kinds.SECRET, passwords.is_piped, passwords.piped_losses),
-    _Rule(kinds.SECRET, passwords.is_rendered, passwords.generated_losses),
+    _Rule(kinds.SECRET, lambda run, step: passwords.is_rendered(step), passwords.generated_losses),
     _Rule(kinds.CRD, lambda run, step: True, stored_fields.losses),
     _Rule(kinds.STATEFUL_SETS.group_kind, _deletes_claims_when_scaled, _scaled_down),
 )

@@ -24,10 +24,10 @@ _RENEWED = re.compile(rb"(?:(?:[^\s:]+:)?\$2[aby]\$\d\d\$\S{53}\s*)+|\d{4}-\d\d-
 
 def is_piped(run: Run, step: Step) -> bool:
     """Whether it comes from the output of `helm template`. A rollback brings old values back on purpose."""
-    return step.source in run.templated and not (run.plan.restores or is_rendered(run, step))
+    return step.source in run.templated and not (run.plan.restores or is_rendered(step))
 
 
-def is_rendered(run: Run, step: Step) -> bool:
+def is_rendered(step: Step) -> bool:
     return bool(step.source and step.source.file.startswith(SOURCE_PREFIX))
 
 
