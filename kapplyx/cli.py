@@ -289,7 +289,7 @@ def show(
     options = Options(set_name=set_name, set_namespace=common.namespace, show_secrets=common.show_secrets)
     terminal, asked = common.terminal, (common.connect(), options, revision, common.terminal.emit)
     if part == flags.Part.VALUES:
-        sets.print_values(terminal, stored.show_chart(*asked).values, as_json=as_json)
+        sets.print_values(terminal, stored.show_values(*asked), as_json=as_json)
     elif part == flags.Part.NOTES:
         sets.print_notes(terminal, stored.show_chart(*asked).notes, as_json=as_json)
     else:

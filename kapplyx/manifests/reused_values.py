@@ -35,6 +35,12 @@ def integers_printed(values: Body, render: bytes) -> list[Path]:
     return [path for path, number in numbers if abs(number) >= _PRINTED_AS_FLOAT and b"%d" % number in render]
 
 
+def not_for_a_file(stored: ChartRelease) -> list[str]:
+    """As `--set` takes them, the numbers that a template would print otherwise if they came from a file."""
+    numbers = ((path, number) for path, number in _whole_numbers(stored.values, ()) if path in stored.integers)
+    return [f"{_key(path)}={number}" for path, number in numbers if abs(number) >= _PRINTED_AS_FLOAT]
+
+
 def beneath(stored: ChartRelease, given: Sequence[Value]) -> tuple[Value, ...]:
     """The stored values, and then the given ones, which win."""
     if not stored.values:

@@ -1,16 +1,18 @@
 """`show`, and `diff` with no input: what a set's history can tell somebody who has no files. Nothing is written."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kapplyx import compare
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import InputError
-from kapplyx.core.events import Emit, Finished, Note
+from kapplyx.core.events import Emit, Finished, Note, Warn
 from kapplyx.core.model import Action, Body, Manifest, Ref, Report, Result
 from kapplyx.core.options import Hooks, Options
 from kapplyx.core.paths import PatternStep, with_value, without
 from kapplyx.core.plan import ChartRelease, Restores
+from kapplyx.manifests.reused_values import not_for_a_file
 from kapplyx.release.diff import preview
 from kapplyx.release.plan import build_plan, flagged_rules
 from kapplyx.release.sets.history import History
@@ -47,6 +49,15 @@ def show_chart(cluster: Cluster, options: Options, number: int | None, emit: Emi
     masker = Masker.of(stored.placed, passwords_in(chart.values))
     values = masker.in_fields(masked_values(chart.values), mask=LASTING_MASK)
     return chart._replace(values=values, notes=masker.long_values(chart.notes))
+
+
+def show_values(cluster: Cluster, options: Options, number: int | None, emit: Emit) -> Body:
+    """A revision's values, with a warning for those that no file can give to Helm as they were given."""
+    chart = show_chart(cluster, options, number, emit)
+    if numbers := not_for_a_file(chart):
+        flag = shlex.quote(",".join(numbers))
+        emit(Warn(f"Helm prints a large number from a file as 1e+06; beside these values, give it --set {flag}"))
+    return chart.values
 
 
 def _input_to_show(cluster: Cluster, options: Options, number: int | None, emit: Emit) -> StoredInput:

@@ -39,7 +39,9 @@ def test_forgotten_values_are_refused_and_reused_ones_come_back_as_given(kube, k
     kx.apply(*shop, "--reuse-values", "--values", file)
     assert told(kube) == first | {"size": "large", "tag": "newer"}
     kx("rollback", *SET, "--to", 1)
-    assert kx("show", "values", *SET, "-o", "json").json == {"big": 30000000, "tag": 20270115}
+    shown = kx("show", "values", *SET, "-o", "json")
+    assert shown.json == {"big": 30000000, "tag": 20270115}
+    assert "--set tag=20270115\n" in shown.err and "big" not in shown.err
     kx.apply(*shop, "--reset-values")
     kx.apply(*shop)
     assert told(kube) == {"tag": "1", "size": "small", "big": "1"}
