@@ -12,7 +12,7 @@ from kapplyx.cluster import client, discovery
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.events import Event, Warn, ignore
 from kapplyx.core.model import Body, Manifest, Report, Result, WatchEvent
-from kapplyx.core.options import STABLE_FOR, Hooks, Mode, Options, Preflight
+from kapplyx.core.options import Hooks, Mode, Options, Preflight
 from kapplyx.core.paths import patterns
 from kapplyx.core.text import texts
 from kapplyx.manifests import checks, loading
@@ -122,7 +122,7 @@ def apply(
         prune=prune,
         max_prune=max_prune,
         wait=wait or atomic or stable_for is not None,
-        stable_for=STABLE_FOR * atomic if stable_for is None else stable_for,
+        stable_for=stable_for,
         atomic=atomic,
         mode=Mode.of(dry_run=dry_run),
         preflight=Preflight.WARN if dry_run or atomic else Preflight.OFF,

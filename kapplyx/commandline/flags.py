@@ -17,7 +17,7 @@ from typer.core import TyperCommand
 from kapplyx.cluster.client import CONCURRENCY, Cluster, connect
 from kapplyx.commandline import signals
 from kapplyx.core.errors import InputError
-from kapplyx.core.options import HISTORY, STABLE_FOR, Logs, Mode, Options, Preflight, ReadAhead, Validation
+from kapplyx.core.options import HISTORY, Logs, Mode, Options, Preflight, ReadAhead, Validation
 from kapplyx.core.paths import patterns
 from kapplyx.core.version import __version__
 from kapplyx.manifests.checks import check_namespace
@@ -376,18 +376,16 @@ class RolloutFlags:
     atomic: Annotated[bool, Option("--atomic", help="Dry-run, apply, wait, and roll back on failure.")] = False
     stable_for: Annotated[
         str | None,
-        Option(metavar="DURATION", help="How long each new Pod must stay ready. Default: 10s with --atomic."),
+        Option(metavar="DURATION", help="How long each new Pod must stay ready. Default: 10s if it has no probe."),
     ] = None
     logs: ShowLogs = Logs.FAILED
 
-    def values(self, default_note: str | None = None, *, simulated: bool = False) -> dict[str, Any]:
+    def values(self, default_note: str | None = None) -> dict[str, Any]:
         """Return the arguments of `Options` that these flags decide."""
         return {
             "mode": Mode.of(dry_run=self.dry_run),
             "wait": self.wait or self.atomic or self.stable_for is not None,
-            "stable_for": parse_duration(self.stable_for)
-            if self.stable_for
-            else STABLE_FOR * (self.atomic and not simulated),
+            "stable_for": None if self.stable_for is None else parse_duration(self.stable_for),
             "logs": self.logs,
             "atomic": self.atomic,
             "history": HISTORY if self.history is None else self.history,

@@ -60,7 +60,7 @@ class SetFlags(NamedTuple):
             rerun=self.checks.rerun,
             details=details,
             **vars(self.verdict),
-            **rollout.values(default_note=commit, simulated=in_sandbox),
+            **rollout.values(default_note=commit),
         )
         return self._load(common, given, options, is_review=bool(plan))
 

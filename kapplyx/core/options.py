@@ -11,8 +11,6 @@ from kapplyx.core.model import Ref
 from kapplyx.core.paths import Pattern
 
 HISTORY = 10
-STABLE_FOR = 10.0
-"""Seconds for which each new Pod must stay ready under --atomic, by default."""
 # The list of revisions has to fit into the set's record, which holds 1 MiB.
 MOST_HISTORY = 200
 LONGEST_NOTE = 250
@@ -110,7 +108,8 @@ class Options:
     adopt: bool = False
     wait: bool = False
     fail_fast: bool = False
-    stable_for: float = 0
+    stable_for: float | None = None
+    """None leaves it to `trial_of`, which has the default."""
     logs: Logs = Logs.FAILED
     simulated: bool = False
     """Whether the cluster's nodes are simulated, so that nothing which needs a running container can work."""

@@ -119,15 +119,15 @@ class BackgroundGroup:
     """Background work that must not outlive its run. Each piece has to end soon after the deadline that it is given."""
 
     def __init__(self, deadline: Deadline) -> None:
-        self._deadline = Deadline(parent=deadline)
+        self.deadline = Deadline(parent=deadline)
         self._started: list[Background[Any]] = []
 
     def start(self, work: Callable[[Deadline], R]) -> Background[R]:
-        self._started.append(started := Background(partial(work, self._deadline)))
+        self._started.append(started := Background(partial(work, self.deadline)))
         return started
 
     def close(self) -> None:
-        self._deadline.cancel(CUT_SHORT)
+        self.deadline.cancel(CUT_SHORT)
         for each in self._started:
             with suppress(KapplyxError):  # nobody has asked for its answer
                 each.result()

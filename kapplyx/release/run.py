@@ -17,12 +17,11 @@ from kapplyx.release.results import RunResults
 from kapplyx.release.sets import installed
 from kapplyx.release.sets.applyset import Scope
 from kapplyx.release.sets.session import Session, SetSession
-from kapplyx.release.waiting.printer_columns import PrinterColumns
+from kapplyx.release.waiting.tracker import Tracker
 from kapplyx.rules.fields.managed_fields import owns_membership
 from kapplyx.rules.formats import claim_secrets, rewrites
 from kapplyx.rules.ordering import hooks
 from kapplyx.rules.protection import why_protected
-from kapplyx.rules.readiness.stability import Stability
 
 
 class Run:
@@ -37,12 +36,13 @@ class Run:
         """Steps speak through it, so that Secrets are masked. None of them reads it."""
         self.emit = self.results.emit
         latest = self.set_session.history.latest if self.set_session else None
-        self.stability = Stability(plan.options.stable_for, is_retry=bool(latest and not latest.was_live))
-        self.columns = PrinterColumns()
+        self.is_retry = bool(latest and not latest.was_live)
+        """Whether the set's last run did not succeed."""
         self.not_ready: set[Ref] = set()
         """The objects that have failed this run's own wait."""
         self.secret_versions: dict[Ref, list[Body]] = {}
         """Each Secret that the run has written, before and after. A Pod may print either, whatever is live."""
+        self.tracker = Tracker(self.cluster.within(session.background.deadline), self.emit, self.secret_versions)
         self.scope = Scope.of(step.ref for step in (*plan.wanted, *plan.inherited))
         """Where the set's members may be: where they were, and where this run puts them."""
         if self.set_session:

@@ -6,21 +6,21 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.request import JSON
 from kapplyx.core.errors import Failure
 from kapplyx.core.events import Emit, Warn, ignore
-from kapplyx.core.model import INCARNATION, PART_OF, Body, Collection, Manifest, Ref, Resource, Target
+from kapplyx.core.model import INCARNATION, PART_OF, Body, Collection, Manifest, Ref, Target
 from kapplyx.core.options import Options
+from kapplyx.core.outcome import Outcome, State
 from kapplyx.core.paths import annotation, is_terminating, label
 from kapplyx.manifests.chart import is_from_crds
 from kapplyx.release.sets.applyset import ID, RECORD_PREFIX, ApplySet
 from kapplyx.release.sets.history import History
 from kapplyx.release.sets.members import list_members
-from kapplyx.release.waiting import diagnose
-from kapplyx.release.waiting.printer_columns import PrinterColumns
+from kapplyx.release.waiting.tracker import Tracker
 from kapplyx.rules import kinds
 from kapplyx.rules.formats.lease import Holder
 from kapplyx.rules.formats.record import is_installed
 from kapplyx.rules.formats.revisions import Revision, SetStatus
 from kapplyx.rules.ordering.hooks import hook_of
-from kapplyx.rules.readiness.dispatch import readiness_of
+from kapplyx.rules.readiness import status
 from kapplyx.rules.readiness.status import Readiness
 
 
@@ -47,11 +47,7 @@ def set_status(cluster: Cluster, options: Options) -> SetStatus:
     found = list_members(cluster, applyset, applyset.scope(record), accept=JSON)
     current = _current([live for _, live in found.members], history.newest)
     resources = {resource.group_kind: resource for resource, _ in found.members}
-    columns = PrinterColumns()
-    states = cluster.gather(
-        lambda live: _readiness(cluster, columns, resources[Ref.of(live).group_kind], live), current
-    )
-    members = dict(zip(map(Ref.of, current), states, strict=True))
+    members = _readiness(cluster, [(Target.of(resources[Ref.of(live).group_kind], live), live) for live in current])
     members |= {each.ref: Readiness(failed=True, detail=str(each.error)) for each in found.failures}
     if any(each.was_live for each in history.listed) and not found.failures:
         with suppress(Failure):  # whoever may not read Secrets still learns about the members that exist
@@ -86,10 +82,17 @@ def _current(members: list[Body], latest: Revision | None) -> list[Body]:
     return [*ordinary, *newest.values()]
 
 
-def _readiness(cluster: Cluster, columns: PrinterColumns, resource: Resource, live: Body) -> Readiness:
-    if is_terminating(live):
-        return Readiness(detail="it is being deleted")
-    if (state := columns.refine(cluster, resource, live, readiness_of(live))).ready:
-        return state
-    cause = diagnose.cause(cluster, Target.of(resource, live), live, diagnose.pods_of(cluster, live), {})
-    return state._replace(detail=diagnose.with_cause(state.detail, cause.detail)) if cause else state
+def _readiness(cluster: Cluster, members: list[tuple[Target, Body]]) -> dict[Ref, Readiness]:
+    """Judge them as a wait does, but only once."""
+    tracker = Tracker(cluster, ignore, {})
+    found = (Outcome(target, None, State.DONE, live["metadata"]["uid"], after=live) for target, live in members)
+    group = cluster.gather(tracker.add, found)
+    unready = [each for each in group if not each.state.ready]
+    tracker.read_pods(unready)
+    cluster.gather(lambda each: tracker.look_for_cause(each)(), unready)
+    return {
+        each.ref: Readiness(detail="it is being deleted")
+        if is_terminating(each.live)
+        else each.state._replace(detail=(each.state.ready and status.old_pods(each.live)) or each.reason)
+        for each in group
+    }

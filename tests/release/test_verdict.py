@@ -15,6 +15,7 @@ GATE = o.config_map("gate", annotations={"kapplyx/ready-when": "data.a=open", "k
 CRASH = {"spec": {"template": {"metadata": {"annotations": {"kapplyx/simulate": "crash"}}}}}
 
 READS = {"envFrom": [{"configMapRef": {"name": "settings"}}]}
+PROBED = {"readinessProbe": {"exec": {"command": ["true"]}}}
 LOOPING = kubelet.container({"waiting": {"reason": "CrashLoopBackOff"}}, 3, {"exitCode": 1, "reason": "Error"})
 
 
@@ -75,10 +76,51 @@ def test_a_crash_that_the_workloads_status_does_not_show_yet_is_not_missed(kube,
     assert ran.code == 3 and "0 of 1 available" in ran.err
 
 
-def test_atomic_waits_ten_seconds_by_default(kube, kx):
-    kx.started.append(process := Process([PROGRAM, "apply", "--atomic", "-f", str(kx.write(o.deployment()))]))
-    run(kube, kubelet.pods(kube, "web")[0])
-    assert process.says("stay ready for 10s")
+@pytest.mark.parametrize(("flag", "container"), [("--atomic", PROBED), ("--wait", None)])
+def test_by_default_a_new_pod_has_to_stay_ready_for_ten_seconds(kube, kx, flag, container):
+    kx.started.append(
+        process := Process([PROGRAM, "apply", flag, "-f", str(kx.write(o.deployment(container=container)))])
+    )
+    run(kube, pod := kubelet.pods(kube, "web")[0])
+    process.says("stay ready for 10s")
+    run(kube, pod, restarts=1)
+    assert process.finish(seconds=30).code == 3
+
+
+def test_a_restart_that_a_dead_watch_has_not_told_of_fails_the_release(kube, proxy, kx):
+    process = kx.start("apply", o.deployment(), "--stable-for=3s")
+    run(kube, pod := kubelet.pods(kube, "web")[0])
+    process.says("stay ready for 3s")
+    eventually(lambda: proxy.watching() == 2)
+    time.sleep(0.5)  # for the news that the Pod is ready
+    proxy.mute_watches()
+    ended = {"exitCode": 1, "reason": "Error", "finishedAt": "2020-01-01T00:00:01Z"}
+    kubelet.report(kube, pod, "Running", containerStatuses=kubelet.container({"running": {}}, 1, ended, True))
+    ran = process.finish(seconds=30)
+    assert ran.code == 3 and "restarted after Error" in ran.err
+
+
+def test_an_old_pod_that_flaps_does_not_fail_the_release_that_mends_it(kube, kx):
+    kx.apply(o.deployment())
+    old = kubelet.pods(kube, "web")[0]
+    process = kx.start("apply", o.deployment(image="app:2"), "--stable-for=1s")
+    process.says("Waiting for deployment")
+    (new,) = (each for each in kubelet.pods(kube, "web", 2) if each["metadata"]["uid"] != old["metadata"]["uid"])
+    run(kube, old)
+    kubelet.report(kube, old, "Pending", containerStatuses=LOOPING)
+    time.sleep(1.5)  # for a look at its Pods
+    kubelet.report(kube, new, "Running")
+    assert process.finish(seconds=30).code == 0
+
+
+def test_the_wait_and_the_verdict_share_one_watch_for_each_kind(kube, proxy, kx):
+    process = kx.start("apply", *(o.deployment(f"web{number}") for number in range(12)), "--stable-for=1s")
+    process.says("Waiting for deployment")
+    for number in range(12):
+        run(kube, kubelet.pods(kube, f"web{number}")[0])
+    assert process.finish(seconds=30).code == 0
+    assert sorted(each.path.rpartition("/")[2] for each in proxy.log if each.is_watch) == ["deployments", "pods"]
+    assert sum(each.path.endswith("/pods") and not each.is_watch for each in proxy.log) <= 3
 
 
 @pytest.mark.parametrize("replicas", [1, 2])
@@ -213,9 +255,11 @@ def test_an_undo_for_another_object_leaves_a_slow_pod_of_a_statefulset(kube, pro
     process = kx.start("apply", new, o.job(), "--atomic")
     kubelet.report(kube, pod_of(kube, "app:2"), "Pending", containerStatuses=kubelet.container({"running": {}}))
     kubelet.finish(kube, o.job(), "Failed")
-    eventually(lambda: any(each.method == "DELETE" for each in proxy.log))
-    proxy.log.clear()
-    eventually(lambda: sum(each.path.endswith("/pods") for each in proxy.log) >= 2)
+    process.says("Rolling back")
+    eventually(
+        lambda: any("Waiting for statefulset" in line for line in "".join(process.err).split("Rolling back")[1:])
+    )
+    time.sleep(2.5)  # for two looks at its Pods
     assert not any(each.method == "DELETE" and "/pods/" in each.path for each in proxy.log)
 
 
@@ -320,13 +364,11 @@ def test_fail_fast_gives_an_old_pod_time_to_pick_up_mended_configuration(kube, k
 
 
 @pytest.mark.parametrize(("stable_for", "code"), [("60s", 3), ("100ms", 0)], ids=["within the time", "after it"])
-def test_the_pods_of_an_earlier_wave_are_watched_while_a_later_one_is_awaited(kube, proxy, kx, stable_for, code):
+def test_the_pods_of_an_earlier_wave_are_watched_while_a_later_one_is_awaited(kube, kx, stable_for, code):
     process = kx.start("apply", o.deployment(), GATE, f"--stable-for={stable_for}", "--timeout=100s")
     run(kube, pod := kubelet.pods(kube, "web")[0])
     process.says("Waiting for configmap/gate")
-    proxy.log.clear()
-    eventually(lambda: any(each.path.endswith("/pods") for each in proxy.log))
-    time.sleep(3)  # for the next look, which is the last if the time is over
+    time.sleep(1)  # the shorter time is over by then
     run(kube, pod, restarts=1)
     if not code:  # a relapse ends the wait by itself
         open_gate(kube)

@@ -151,7 +151,7 @@ def test_a_new_custom_object_gets_a_moment_for_its_first_status(kube, proxy, kx,
     broken = {"status": {"phase": "Failed", "conditions": [{"type": "Available", "status": "False"}]}}
     proxy.once(lambda each: each.is_watch, lambda: kube.patch(o.widget(unique), broken, sub="status") and None)
     kx.apply(o.widget(unique), "--wait", "--timeout", "1s", code=3)
-    monkeypatch.setattr("kapplyx.release.waiting.wait.FIRST_STATUS", 0.3)
+    monkeypatch.setattr("kapplyx.rules.readiness.tracked.FIRST_STATUS", 0.3)
     ran = kx.apply(o.widget(unique, "ignored"), "--wait")
     assert "no controller has written its status" in ran.result["warnings"][0] and "Waiting" not in ran.err
     assert not kx.apply(o.widget(unique, "free", annotations={"kapplyx/wait": "false"}), "--wait").result["warnings"]

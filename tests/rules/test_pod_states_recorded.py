@@ -6,12 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from kapplyx.core.model import Action, Target
-from kapplyx.core.outcome import Outcome, State
+from kapplyx.core.model import Target
 from kapplyx.release.waiting import diagnose
 from kapplyx.rules import kinds
 from kapplyx.rules.readiness import pods, status
-from kapplyx.rules.readiness.stability import Stability
+from kapplyx.rules.readiness.stability import Trial
 from tests.support import objects as o
 from tests.support.recording import recorded
 
@@ -59,16 +58,15 @@ def test_only_a_crash_loop_is_stuck_and_a_jobs_is_not():
 def test_a_cause_that_only_an_event_tells_is_found(name, ending):
     pod, events = STATES[name]["pod"], STATES[name]["events"]
     cluster = SimpleNamespace(pages=lambda collection, query: iter([{"items": events}]))
-    cause = diagnose.cause(cluster, Target.of(kinds.PODS, pod), pod, diagnose.Pods([pod], [pod]), {})
+    cause = diagnose.cause(cluster, Target.of(kinds.PODS, pod), pod, [pod], {})
     assert cause.detail.endswith(ending) and not cause.failed
 
 
 def test_a_crash_after_readiness_is_a_relapse():
     ready, crashed = STATES["ready"]["pod"], STATES["crashed after it was ready"]["pod"]
-    created = Outcome(Target.of(kinds.PODS, ready), None, State.DONE, "uid", Action.CREATED, after=ready)
-    stability = Stability(10)
-    assert stability.relapse(created, [ready], now=0) is None
-    assert "did not stay ready for 10s: container app: Error" in stability.relapse(created, [crashed], now=6)
+    trial = Trial("", 10)
+    assert trial.note(ready, now=0) is None
+    assert "did not stay ready for 10s: container app: Error" in trial.note(crashed, now=6)
 
 
 def test_the_recording_holds_no_address_or_path():

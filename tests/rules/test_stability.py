@@ -1,9 +1,10 @@
 import pytest
 
 from kapplyx.core.model import Action, Resource, Target
+from kapplyx.core.options import Options
 from kapplyx.core.outcome import Outcome, State
 from kapplyx.rules.readiness import pods
-from kapplyx.rules.readiness.stability import Stability, is_brought, new_pods_since
+from kapplyx.rules.readiness.stability import Trial, is_brought, new_pods_since, trial_of
 from tests.support import objects as o
 from tests.support.kubelet import container
 
@@ -64,10 +65,57 @@ def test_which_pods_are_new(before, after, since):
     ],
 )
 def test_a_new_pod_has_to_stay_ready_by_our_own_clock(states, relapse, is_proving):
-    stability, outcome = Stability(10), applied(live(), live("app:2"))
-    found = [stability.relapse(outcome, [each], now=5 * number) for number, each in enumerate(states)]
+    trial = Trial(WRITTEN, 10)
+    found = [trial.note(each, now=5 * number) for number, each in enumerate(states)]
     assert found == [None] * (len(states) - 1) + [relapse and f"pod/web-0 did not stay ready for 10s: {relapse}"]
-    assert stability.is_proving(outcome, states[-1:], waited=0) == is_proving
+    assert trial.is_open(states[-1:], 5 * len(states) - 5, waited=0) == is_proving
+
+
+@pytest.mark.parametrize(("second", "counts"), [("09", True), ("10", False)])
+@pytest.mark.parametrize("sign", ["a restart", "its condition"])
+def test_late_news_of_a_relapse_goes_by_the_nodes_clock(second, counts, sign):
+    trial, then = Trial("", 10), f"2026-01-05T10:00:{second}Z"
+    restarted = {"containerStatuses": container(RUNNING, 1, {"exitCode": 3, "finishedAt": then}, True)}
+    trial.note(pod(since=WRITTEN), now=0)
+    later = pod(since=WRITTEN, status=restarted) if sign == "a restart" else pod(False, since=then)
+    assert bool(trial.note(later, now=60)) == counts
+
+
+PROBED = {"name": "app", "readinessProbe": {"tcpSocket": {"port": 80}}}
+
+
+@pytest.mark.parametrize(
+    ("options", "spec", "seconds"),
+    [
+        ({"wait": True}, {}, 10),
+        ({"wait": True}, {"containers": [PROBED]}, None),
+        ({"wait": True}, {"containers": [PROBED, {"name": "other"}]}, 10),
+        ({"wait": True}, {"containers": [PROBED], "initContainers": [{"restartPolicy": "Always"}]}, 10),
+        ({"wait": True}, {"containers": [PROBED], "initContainers": [{"restartPolicy": "OnFailure"}]}, None),
+        ({"wait": True, "atomic": True}, {"containers": [PROBED]}, 10),
+        ({"wait": True, "stable_for": 3}, {"containers": [PROBED]}, 3),
+        ({"wait": True, "stable_for": 0}, {}, None),
+        ({"wait": True, "atomic": True, "simulated": True}, {}, None),
+        ({}, {}, None),
+    ],
+)
+def test_how_long_new_pods_are_on_trial(options, spec, seconds):
+    workload = o.edited(live(), {"spec": {"template": {"spec": spec}}})
+    trial = trial_of(applied(None, workload), Options(**options), is_retry=False)
+    assert (trial and trial.seconds) == seconds
+
+
+@pytest.mark.parametrize(
+    ("selectors", "shared"),
+    [
+        ([{"app": "a", "tier": "x"}], "app=a,tier=x"),
+        ([{"app": "a", "tier": "x"}, {"app": "b"}], "app in (a,b)"),
+        ([{"app": "a"}, {"name": "b"}], ""),
+        ([{"app": f"a{number}"} for number in range(51)], "app"),
+    ],
+)
+def test_one_selector_covers_the_pods_of_many_workloads(selectors, shared):
+    assert pods.shared_selector([{"spec": {"selector": {"matchLabels": each}}} for each in selectors]) == shared
 
 
 @pytest.mark.parametrize(
@@ -76,7 +124,7 @@ def test_a_new_pod_has_to_stay_ready_by_our_own_clock(states, relapse, is_provin
 )
 def test_a_pod_never_seen_ready_holds_the_verdict_until_its_workload_can_tell(seconds, waited, phase, is_proving):
     found = [pod(False, status={"phase": phase})]
-    assert Stability(seconds).is_proving(applied(None, live()), found, waited) == is_proving
+    assert Trial("", seconds).is_open(found, 0, waited) == is_proving
 
 
 def old(name="db-0", state="CrashLoopBackOff", revision="old", **more):

@@ -92,7 +92,8 @@ class Runner:
     def _words(self, args):
         objects = [arg for arg in args if isinstance(arg, dict)]
         words = [str(arg) for arg in args if not isinstance(arg, dict)]
-        words += ["--stable-for=0"] if "--atomic" in words and not any("--stable-for" in each for each in words) else []
+        waits = words[:1] in (["apply"], ["rollback"]) and {"--wait", "--atomic", "--test"} & set(words)
+        words += ["--stable-for=0"] if waits and not any("--stable-for" in each for each in words) else []
         return [*words, "-f", str(self.write(*objects))] if objects else words
 
     def __call__(self, *args, code=0):

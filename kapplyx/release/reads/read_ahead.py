@@ -10,6 +10,7 @@ from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import ApiError, Failure, Forbidden
 from kapplyx.core.model import Body, Collection, Ref, Target
 from kapplyx.core.options import Mode, ReadAhead
+from kapplyx.core.outcome import Outcome
 from kapplyx.core.plan import Step
 from kapplyx.rules import kinds
 
@@ -68,6 +69,12 @@ def read_ahead(cluster: Cluster, steps: Sequence[Step], when: ReadAhead, mode: M
         cluster.gather(read, first)
         cluster.gather(read, [*unlisted, *take_by_name()])
     return Reads(dict(found), set(unanswered))
+
+
+def read_afresh(cluster: Cluster, applied: Sequence[Outcome]) -> dict[Ref, Body]:
+    """Those of a run's objects that can be read soon, by a list where there are many."""
+    steps = [each.change.step for each in applied if each.change]
+    return read_ahead(cluster, steps, ReadAhead.ALWAYS, Mode.WRITE).found
 
 
 def read_group(cluster: Cluster, targets: Sequence[Target], found: dict[Ref, Body]) -> list[Target]:

@@ -22,7 +22,8 @@ from kapplyx.release.losses.claims import Claims
 from kapplyx.release.run import Run
 from kapplyx.release.steps import restore
 from kapplyx.release.steps.contents import why_occupied
-from kapplyx.release.waiting.wait import wait_until_ready
+from kapplyx.release.waiting.tracker import Tracker
+from kapplyx.release.waiting.wait import is_awaitable, wait_for
 from kapplyx.rules import annotations, consent, kinds
 from kapplyx.rules.kinds import Stage
 from kapplyx.rules.ordering import order
@@ -38,6 +39,7 @@ def undo(run: Run, done: Outcomes, trial: Outcomes) -> Iterator[Outcome]:
     timeout = run.options.timeout
     cluster = run.cluster.within(Deadline(timeout and max(timeout, LEAST_TIME)))  # the run's own may have passed
     undone = Outcomes()
+    run.tracker.stop()
     yield from undone.adding(_take_back(run, cluster, done, trial))
     yield from _await_restored(run, cluster, list(_affected(run, done, trial, undone)))
 
@@ -70,8 +72,9 @@ def _await_restored(run: Run, cluster: Cluster, affected: list[Outcome]) -> Iter
     due = {each.ref: each for each in affected if _was_working(each.before)}
     yield from (replace(each, is_unawaited=True) for each in affected if each.ref not in due)
     hurry = Deadline(TIME_WHEN_INTERRUPTED if run.cluster.deadline.reason == INTERRUPTED else None, cluster.deadline)
+    tracker = Tracker(cluster.within(hurry), run.emit, run.secret_versions)
     try:
-        found = cluster.within(hurry).gather(lambda each: cluster.get(each.target), due.values())
+        found = tracker.cluster.gather(lambda each: cluster.get(each.target), due.values())
         restored = [
             replace(each, state=State.DONE, error=None, change=None, before=each.after, after=live)
             for each, live in zip(due.values(), found, strict=True)
@@ -79,13 +82,16 @@ def _await_restored(run: Run, cluster: Cluster, affected: list[Outcome]) -> Iter
         yield from (
             replace(due[each.ref], not_ready_again="it has been deleted") for each in restored if not each.after
         )
-        unready = {each.ref: each for each in wait_until_ready(run, restored, undo=cluster.within(hurry)) if each.error}
+        group = [tracker.add(each) for each in restored if is_awaitable(run, each)]
+        unready = {each.ref: each for each in wait_for(run, tracker, group) if each.error}
         yield from (
             replace(due[ref], not_ready_again="\n".join([str(each.error), *each.diagnosis]))
             for ref, each in unready.items()
         )
     except KapplyxError as error:
         yield from (replace(each, not_ready_again=f"not known to be ready: {error}") for each in due.values())
+    finally:
+        hurry.cancel("the undo is over")
 
 
 def _take_back(run: Run, cluster: Cluster, done: Outcomes, trial: Outcomes) -> Iterator[Outcome]:

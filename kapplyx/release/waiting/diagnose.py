@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import ApiError, KapplyxError
 from kapplyx.core.model import Body, Collection, Ref, Target
-from kapplyx.core.outcome import Outcome
 from kapplyx.core.paths import dig, is_terminating
 from kapplyx.rules import kinds
 from kapplyx.rules.masking.redact import Masker
@@ -22,14 +20,6 @@ Versions = Mapping[Ref, Sequence[Body]]
 """The states of Secrets that a Pod may have read, besides the live ones."""
 
 
-class Pods(NamedTuple):
-    """A workload's Pods, as far as they could be listed."""
-
-    all: Sequence[Body] = ()
-    current: Sequence[Body] = ()
-    """Those of its current template. An old one that crashes may be what the release is there to mend."""
-
-
 def list_pods(cluster: Cluster, workload: Body) -> list[Body]:
     """Raises if they cannot be listed."""
     template = kinds.of(workload).pod_template
@@ -39,27 +29,19 @@ def list_pods(cluster: Cluster, workload: Body) -> list[Body]:
     return [pod for pod in found if pods.belongs_to(pod, workload)]
 
 
-def pods_now(cluster: Cluster, applied: Outcome) -> list[Body]:
-    """Of a workload that the run has applied, which may itself be a Pod. Raises if they cannot be read."""
-    live = applied.after if kinds.of(applied.ref).pod_template else cluster.get(applied.target)
-    return list_pods(cluster, live) if live else []
+def current_pods(cluster: Cluster, workload: Body, found: Sequence[Body]) -> list[Body]:
+    """Those of its current template. An old one that crashes may be what the release is there to mend."""
+    if not found or readiness_of(workload) == status.UNSEEN:
+        return []
+    replica_sets = Collection(kinds.REPLICA_SETS, workload["metadata"]["namespace"])
+    has_owners = kinds.of(workload).pods_through
+    owners = _first_page(cluster, replica_sets, labelSelector=pods.selector(workload)) if has_owners else []
+    return [pod for pod in found if not is_terminating(pod) and pods.is_current(pod, workload, owners)]
 
 
-def pods_of(cluster: Cluster, workload: Body) -> Pods:
-    found: list[Body] = []
-    owners: list[Body] = []
-    with suppress(KapplyxError):
-        found = list_pods(cluster, workload)
-    if found and kinds.of(workload).pods_through:
-        replica_sets = Collection(kinds.REPLICA_SETS, workload["metadata"]["namespace"])
-        owners = _first_page(cluster, replica_sets, labelSelector=pods.selector(workload))
-    is_seen = readiness_of(workload) != status.UNSEEN
-    return Pods(
-        found, [pod for pod in found if is_seen and not is_terminating(pod) and pods.is_current(pod, workload, owners)]
-    )
-
-
-def cause(cluster: Cluster, target: Target, body: Body, found: Pods, versions: Versions) -> Readiness | None:
+def cause(
+    cluster: Cluster, target: Target, body: Body, current: Sequence[Body], versions: Versions
+) -> Readiness | None:
     """What stands behind an object's own status. `failed` means that one of its new Pods is stuck."""
     if target.ref.group_kind == kinds.CLAIM:
         return (
@@ -69,7 +51,7 @@ def cause(cluster: Cluster, target: Target, body: Body, found: Pods, versions: V
         return None
     if failure := pods.replica_failure(body):
         return status.waiting(failure)
-    unready = [pod for pod in found.current if not readiness_of(pod).ready]
+    unready = [pod for pod in current if not readiness_of(pod).ready]
     if pod := max(
         unready, key=lambda pod: (pods.is_stuck(pod, body), pod["metadata"]["creationTimestamp"]), default=None
     ):
@@ -82,13 +64,8 @@ def cause(cluster: Cluster, target: Target, body: Body, found: Pods, versions: V
         is_news = said or state not in ("Pending", "Running")
         whose = f"pod/{pod['metadata']['name']}: " if kinds.of(body).pod_template else ""
         return Readiness(failed=is_stuck, detail=f"{whose}{state}{said}") if is_news else None
-    event = None if found.current else _last_warning(cluster, target, body)
+    event = None if current else _last_warning(cluster, target, body)
     return status.waiting(str(event.get("message"))) if event else None
-
-
-def with_cause(detail: str, behind: str) -> str:
-    """An object's own state, and what `cause` has found. For a Pod the second begins with the first."""
-    return behind if behind.startswith(detail) else f"{detail}; {behind}" if behind else detail
 
 
 def explain(cluster: Cluster, target: Target, body: Body, found: Sequence[Body], versions: Versions) -> list[str]:

@@ -78,7 +78,7 @@ class ContainerLogs:
         for job in filter(_runs_once, failed if self._mode != Logs.NONE else ()):
             with suppress(KapplyxError):
                 while job.ref not in self._kept and time.monotonic() < end:
-                    if not (going := list(filter(is_terminating, diagnose.pods_now(self._cluster, job)))):
+                    if not (going := list(filter(is_terminating, self._pods_now(job)))):
                         break
                     self.follow(job, going)
                     self._cluster.deadline.sleep(0.25)
@@ -96,8 +96,7 @@ class ContainerLogs:
             return
         for job in asked:  # a quick one may have come and gone between two looks
             with suppress(KapplyxError):
-                if live := self._cluster.get(job.target):
-                    self.follow(job, diagnose.list_pods(self._cluster, live))
+                self.follow(job, self._pods_now(job))
         self._await()
         for job in asked if self._mode != Logs.ALL else ():
             for stream in () if job.ref in failed else self._kept.get(job.ref, ()):
@@ -121,6 +120,10 @@ class ContainerLogs:
                     return
         if kept:
             self._show(cluster, kept[-1].pod, kept[-1].container, list(kept[-1].lines)[-tail:])
+
+    def _pods_now(self, job: Outcome) -> list[Body]:
+        live = job.after if kinds.of(job.ref).pod_template else self._cluster.get(job.target)
+        return diagnose.list_pods(self._cluster, live) if live else []
 
     def _start(self, job: Outcome, pod: Body, container: str, *, previous: bool) -> None:
         lines: deque[str] = deque(maxlen=HOOK_TAIL if _policies(job) else TAIL)

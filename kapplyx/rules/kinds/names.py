@@ -21,6 +21,7 @@ BUILT_IN_GROUPS = {ADMISSION, FLOW, NETWORKING, RBAC, STORAGE} | {
 CLAIM = ("", "PersistentVolumeClaim")
 CONFIG_MAP = ("", "ConfigMap")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+DEPLOYMENT = ("apps", "Deployment")
 NAMESPACE = ("", "Namespace")
 PRIORITY_CLASS = ("scheduling.k8s.io", "PriorityClass")
 RUNTIME_CLASS = ("node.k8s.io", "RuntimeClass")

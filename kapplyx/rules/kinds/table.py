@@ -221,7 +221,7 @@ TABLE: dict[GroupKind, Kind] = {
         readiness=status.pod,
         runs_to_completion=True,
     ),
-    ("apps", "Deployment"): Kind(
+    names.DEPLOYMENT: Kind(
         pod_template=TEMPLATE,
         pods_through=("apps", "ReplicaSet"),
         vital=fields("metadata.annotations.deployment.kubernetes.io/revision"),

@@ -1,12 +1,13 @@
 """A workload's Pods: which they are, and whether they are stuck."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from kapplyx.core.model import Body
+from kapplyx.core.model import Body, Ref, group_kind
 from kapplyx.core.paths import annotation, dig, is_terminating, label, owner_uids
 from kapplyx.rules import kinds
 from kapplyx.rules.readiness.conditions import condition, holds, is_true
 from kapplyx.rules.readiness.status import container_statuses, has_finished, unready_container, unseen
+from kapplyx.rules.unchecked import mapping
 
 ON_FIRST_USE = "WaitForFirstConsumer"
 
@@ -18,6 +19,7 @@ _OPERATORS = {
 }
 # The kubelet has tried and failed. One ErrImagePull, before any back-off, may be a hiccup of the registry.
 _STUCK = {"CrashLoopBackOff", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError"}
+_MOST_VALUES = 50  # of one label in a selector, which has to fit into a URL
 _REVISION = "deployment.kubernetes.io/revision"
 
 
@@ -28,6 +30,26 @@ def selector(workload: Body) -> str:
     for term in stated.get("matchExpressions") or []:
         terms.append(_OPERATORS[term["operator"]].format(key=term["key"], values=",".join(term.get("values") or [])))
     return ",".join(terms)
+
+
+def shared_selector(workloads: Sequence[Body]) -> str:
+    """One selector that matches the Pods of all these workloads, and as few others as it can."""
+    if len(workloads) == 1:
+        return selector(workloads[0])
+    stated = [mapping(each, "spec", "selector", "matchLabels") for each in workloads]
+    shared = {key: sorted({each[key] for each in stated}) for key in stated[0] if all(key in each for each in stated)}
+    return ",".join(
+        f"{key} in ({','.join(values)})" if len(values) <= _MOST_VALUES else key for key, values in shared.items()
+    )
+
+
+def workloads_of(pod: Body) -> Iterator[Ref]:
+    """What owns the Pod, and the Deployment that its ReplicaSet is named after."""
+    for owner in pod["metadata"].get("ownerReferences") or ():
+        yield (ref := Ref(*group_kind(owner), pod["metadata"]["namespace"], owner["name"]))
+        name, _, suffix = ref.name.rpartition("-")
+        if ref.group_kind == kinds.REPLICA_SETS.group_kind and suffix == label(pod, "pod-template-hash"):
+            yield Ref(*kinds.DEPLOYMENT, ref.namespace, name)
 
 
 def is_current(pod: Body, workload: Body, replica_sets: Sequence[Body]) -> bool:
@@ -46,9 +68,8 @@ def is_current(pod: Body, workload: Body, replica_sets: Sequence[Body]) -> bool:
 
 def belongs_to(pod: Body, workload: Body) -> bool:
     """Whether it is the workload's own, of whichever template. A hook's Pods often match the selector too."""
-    if through := kinds.of(workload).pods_through:
-        owners = [each["name"] for each in pod["metadata"].get("ownerReferences") or () if each["kind"] == through[1]]
-        return any(name.rpartition("-")[0] == workload["metadata"]["name"] for name in owners)
+    if kinds.of(workload).pods_through:
+        return Ref.of(workload) in workloads_of(pod)
     return pod["metadata"]["uid"] == workload["metadata"]["uid"] or _is_owned(pod, workload)
 
 

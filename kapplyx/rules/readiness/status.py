@@ -8,6 +8,7 @@ from kapplyx.rules.readiness.conditions import condition, explain, generation, h
 from kapplyx.rules.unchecked import mapping, mappings, number, text
 
 _NEVER_ROLLED = ("ReplicaSet", "ReplicationController")
+_POD_COUNTS = (("replicas", "currentNumberScheduled"), ("updatedReplicas", "updatedNumberScheduled"))
 
 
 class Readiness(NamedTuple):
@@ -95,18 +96,49 @@ def pod_state(body: Body) -> str:
     return f"{phase}: {explain(status, '')}" if status.get("reason") else phase
 
 
-def holds_old_pods(workload: Body) -> bool:
-    """Whether it leaves Pods on an old template by its user's own choice: a pause, `OnDelete` or a partition."""
+def sidecars(pod_spec: Body | None) -> list[Body]:
+    """The init containers that run for as long as their Pod. Another `restartPolicy` only says how one is retried."""
+    return [each for each in mappings(pod_spec, "initContainers") if each.get("restartPolicy") == "Always"]
+
+
+def hold_on_pods(workload: Body) -> str | None:
+    """The setting by which its user keeps a workload from updating all its Pods, if it has one."""
+    if dig(workload, "apiVersion") != "apps/v1":
+        return None
     strategy = dig(workload, "spec", "updateStrategy")
-    is_by_hand = dig(strategy, "type") == "OnDelete" or number(strategy, "rollingUpdate", "partition")
-    return bool(is_by_hand or dig(workload, "spec", "paused") or dig(workload, "kind") in _NEVER_ROLLED)
+    if dig(strategy, "type") == "OnDelete":
+        return "its update strategy is OnDelete"
+    if partition := number(strategy, "rollingUpdate", "partition"):
+        return f"its partition is {partition}"
+    return "it is paused" if dig(workload, "spec", "paused") else None
+
+
+def holds_old_pods(workload: Body) -> bool:
+    """Whether it leaves Pods on an old template, by its user's choice or because its kind never updates them."""
+    return bool(hold_on_pods(workload)) or dig(workload, "kind") in _NEVER_ROLLED
+
+
+def pod_counts(workload: Body | None) -> tuple[int, int]:
+    """How many of a workload's Pods are of an old template, and how many it has in all."""
+    total, new = (sum(_count(workload or {}, field) for field in fields) for fields in _POD_COUNTS)
+    return max(total - new, 0), total
+
+
+def old_pods(workload: Body) -> str | None:
+    """Say how many Pods stay on an old template by the user's own choice, if any do."""
+    if not (setting := hold_on_pods(workload)):
+        return None
+    old, total = pod_counts(workload)
+    if unseen(workload, 0):
+        return f"its Pods may stay on an old template, because {setting}" if total else None
+    return f"{old} of {total} Pods {'is' if old == 1 else 'are'} still old, because {setting}" if old else None
 
 
 def deployment(body: Body) -> Readiness:
-    if dig(body, "spec", "paused"):
-        return on_hold("paused by spec.paused")
     if unseen(body, 0):
         return UNSEEN
+    if dig(body, "spec", "paused"):
+        return on_hold("paused by spec.paused")
     progress = condition(body, "Progressing")
     if progress.get("reason") == "ProgressDeadlineExceeded":
         return failed(explain(progress, ""))
