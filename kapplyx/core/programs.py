@@ -3,10 +3,25 @@
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 from kapplyx.core.deadline import TICK, Deadline
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_free_cores = threading.Semaphore(CORES)
+
+
+@contextmanager
+def free_core(deadline: Deadline) -> Iterator[None]:
+    """Wait for a core before work that keeps one busy. More such work at once would only take more memory."""
+    while not _free_cores.acquire(timeout=TICK):
+        deadline.check()
+    try:
+        yield
+    finally:
+        _free_cores.release()
 
 
 def run(

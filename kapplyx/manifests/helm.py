@@ -199,15 +199,16 @@ def _run(
 ) -> "subprocess.CompletedProcess[bytes]":
     program = str(Path(shutil.which(command[0]) or command[0]).absolute()) if folder else command[0]
     try:
-        return programs.run(
-            [program, *command[1:]],
-            environment,
-            deadline,
-            stdin=stdin,
-            stderr=subprocess.PIPE,
-            pass_fds=pass_fds,
-            folder=folder,
-        )
+        with programs.free_core(deadline):
+            return programs.run(
+                [program, *command[1:]],
+                environment,
+                deadline,
+                stdin=stdin,
+                stderr=subprocess.PIPE,
+                pass_fds=pass_fds,
+                folder=folder,
+            )
     except Cancelled as error:
         raise Cancelled(f"{error} while {command[0]} was running; nothing was written") from None
     except OSError as error:

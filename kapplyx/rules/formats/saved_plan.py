@@ -3,6 +3,7 @@
 import hashlib
 import json
 import secrets
+import threading
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -22,6 +23,7 @@ from kapplyx.rules.ordering.hooks import numbered
 KIND = "kapplyx-plan"
 MAX_BYTES = 256 * 2**20
 VERSION = 2
+_HASHING = threading.Semaphore(2)  # each slow hash takes 64 MB
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,9 @@ def hash_input(
 def slow_hash(texts: Sequence[str], salt: str) -> str | None:
     if not texts:
         return None
-    return hashlib.scrypt("\n".join(sorted(texts)).encode(), salt=salt.encode(), n=2**16, r=8, p=2, maxmem=2**27).hex()
+    with _HASHING:
+        text = "\n".join(sorted(texts)).encode()
+        return hashlib.scrypt(text, salt=salt.encode(), n=2**16, r=8, p=2, maxmem=2**27).hex()
 
 
 def masked_paths(results: Iterable[Result], intents: Mapping[str, Intent]) -> dict[Ref, list[list[str]]]:
