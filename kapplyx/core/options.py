@@ -77,6 +77,16 @@ class Hooks(Enum):
     """For `delete` of files, and for a program that applies one object."""
 
 
+class Environment(NamedTuple):
+    """The project that deploys a set, and which of its environments the set is in."""
+
+    project: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"the environment {self.name} of the project {self.project}"
+
+
 class IncompleteInput(NamedTuple):
     """Where the input may be incomplete."""
 
@@ -101,6 +111,7 @@ class Options:
     set_name: str | None = None
     set_namespace: str | None = None
     """Where the set's record lives, if not in the context's namespace."""
+    environment: Environment | None = None
     prune: bool = False
     max_prune: int | None = None
     allow_loss: tuple[str, ...] = ()

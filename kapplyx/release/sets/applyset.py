@@ -10,9 +10,10 @@ from typing import NamedTuple, Self
 from kapplyx.cluster.client import METADATA, Cluster
 from kapplyx.core.errors import Failure, InputError, Problem
 from kapplyx.core.model import PART_OF, Body, Collection, Ref, Target
-from kapplyx.core.options import Options
+from kapplyx.core.options import Environment, Options
 from kapplyx.core.paths import annotation, label, with_value
 from kapplyx.core.plan import Step
+from kapplyx.rules.formats.record import ENVIRONMENT, PROJECT, environment_of, with_environment
 from kapplyx.rules.kinds import CONFIG_MAPS, NAMESPACE, SECRETS
 
 RECORD_PREFIX = "kapplyx.set."
@@ -39,8 +40,9 @@ class Scope(NamedTuple):
 
 
 class ApplySet:
-    def __init__(self, name: str, namespace: str) -> None:
+    def __init__(self, name: str, namespace: str, environment: Environment | None = None) -> None:
         self.name = name
+        self._environment = environment
         self.record = Target(CONFIG_MAPS, namespace, RECORD_PREFIX + name)
         self.home = Ref(*NAMESPACE, "", namespace)
         digest = hashlib.sha256(f"{self.record.name}.{namespace}.ConfigMap.".encode()).digest()
@@ -48,7 +50,8 @@ class ApplySet:
 
     @classmethod
     def of(cls, cluster: Cluster, options: Options) -> Self | None:
-        return cls(options.set_name, options.set_namespace or cluster.namespace) if options.set_name else None
+        namespace = options.set_namespace or cluster.namespace
+        return cls(options.set_name, namespace, options.environment) if options.set_name else None
 
     def as_member(self, step: Step) -> Step:
         if step.ref == self.record.ref:
@@ -63,6 +66,12 @@ class ApplySet:
         if record and not self.owns(record):
             tool = annotation(record, TOOLING) or "another tool"
             raise Failure(f"{self.record.ref} is not this set's record: it was written by {tool}")
+        if record and self._environment and (theirs := environment_of(record)) not in (None, self._environment):
+            command = f"kubectl label -n {self.record.namespace} {self.record.ref} {PROJECT}- {ENVIRONMENT}-"
+            raise InputError(
+                f"the set {self.name} (namespace {self.record.namespace}) is in {theirs}, and this run is for "
+                f"{self._environment}. If you have renamed one of them, run: {command}"
+            )
         return record
 
     def existing(self, record: Body | None) -> Body:
@@ -86,7 +95,8 @@ class ApplySet:
         }
         for key, value in annotations.items():
             body = with_value(body, ("metadata", "annotations", key), value)
-        return with_value(body, ("metadata", "labels", ID), self.id)
+        body = with_value(body, ("metadata", "labels", ID), self.id)
+        return with_environment(body, self._environment) if self._environment else body
 
 
 def name_of(cluster: Cluster, set_id: str, likely_namespaces: Iterable[str]) -> str:

@@ -1,7 +1,8 @@
 """The entries of a set's record other than its lock and its history. docs/reference/stored-data.md lists them."""
 
 from kapplyx.core.model import Body
-from kapplyx.core.paths import dig, with_value, without
+from kapplyx.core.options import Environment
+from kapplyx.core.paths import dig, label, with_value, without
 from kapplyx.rules.formats.revisions import Status, readable_in
 
 LAST_RUN = ("data", "last-run")
@@ -10,6 +11,18 @@ RAN_JOBS = ("data", "ran-jobs")
 NOT_INSTALLED = ("data", "not-installed")
 """On a new record, and on one that a `delete` left for the sake of spared members: its latest revision, or 0."""
 UNSTORED_VALUES = ("data", "unstored-values")
+PROJECT = "kapplyx/project"
+ENVIRONMENT = "kapplyx/environment"
+
+
+def environment_of(record: Body) -> Environment | None:
+    project, name = label(record, PROJECT), label(record, ENVIRONMENT)
+    return Environment(project, name) if project and name else None
+
+
+def with_environment(record: Body, environment: Environment) -> Body:
+    record = with_value(record, ("metadata", "labels", PROJECT), environment.project)
+    return with_value(record, ("metadata", "labels", ENVIRONMENT), environment.name)
 
 
 def last_run(record: Body | None) -> str | None:
