@@ -69,6 +69,8 @@ def decide(step: Step, live: Body | None, preview: Preview) -> Change:
         return Change(step, Action.SKIPPED, CheckedBy.NOBODY, live, warnings=(warning,), is_unused=True)
     if owners.is_others_crd(step, live):
         return _others_crd(step, live)
+    if label(live, PART_OF) in step.policy.shares_with and (shared := _shared(step, live, preview)):
+        return replace(shared, warnings=())
     if objection := owners.objection(step, live):
         if isinstance(objection, OtherSet) and (shared := _shared(step, live, preview)):
             return shared
@@ -160,7 +162,8 @@ def _shared(step: Step, live: Body, preview: Preview) -> Change | None:
     """Leave a CRD or Namespace to the other set that has it, if it is already as this manifest has it."""
     if kinds.of(live).stage != kinds.Stage.DEFINITIONS:
         return None
-    theirs = replace(step, body=with_value(step.body, ("metadata", "labels", PART_OF), label(live, PART_OF)))
+    body = with_value(step.body, ("metadata", "labels", PART_OF), label(live, PART_OF))
+    theirs = replace(step, body=body, policy=step.policy._replace(shares_with=frozenset()))
     with suppress(Invalid):
         if not decide(theirs, live, preview).changes:
             return Change(step, Action.UNCHANGED, preview.checked_by, live, warnings=(SHARED,))

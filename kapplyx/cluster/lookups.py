@@ -13,9 +13,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
 
 from kapplyx.cluster.client import Cluster
-from kapplyx.cluster.request import JSON, Request, group_path
-from kapplyx.core.errors import ApiError, ClusterError, Forbidden, KapplyxError
-from kapplyx.core.model import Body, Resource
+from kapplyx.cluster.request import JSON, Request, group_path, object_path, resource_path
+from kapplyx.core.errors import ApiError, ClusterError, Forbidden, KapplyxError, NotFound
+from kapplyx.core.model import Body, Resource, Target
 from kapplyx.core.pool import Background
 
 _AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
@@ -34,6 +34,30 @@ class Lookups:
         self.fault: KapplyxError | None = None
         """Why a lookup got no answer. A render that then fails is not the chart's fault."""
         self._ask("/version")
+
+    @property
+    def has_missed(self) -> bool:
+        """Whether a lookup has found nothing: no such object, or an empty list."""
+        return any(each is None or each == [] for each in self._found(list(self._answers)))
+
+    def has_asked_for(self, target: Target) -> bool:
+        paths = (object_path(target), resource_path(*target.collection), resource_path(target.resource, ""))
+        return any(path in self._answers for path in paths)
+
+    def agrees_with(self, earlier: "Lookups") -> bool:
+        """Make the lookups of an earlier render again, and say whether each finds the same."""
+        paths = list(earlier._answers)
+        return not earlier.fault and self._found(paths) == earlier._found(paths)
+
+    def _found(self, paths: Sequence[str]) -> list[object]:
+        def found(answer: Background[Body]) -> object:
+            try:
+                body = answer.result()
+            except KapplyxError as error:
+                return None if isinstance(error, NotFound) else error
+            return body.get("items", body) or []  # a list's own resourceVersion is new each time
+
+        return list(map(found, [self._ask(path) for path in paths]))
 
     @contextmanager
     def served(self) -> Iterator[Body]:

@@ -35,6 +35,10 @@ class Policy(NamedTuple):
     """If the object is only to be created when it is missing: the warning that says why it is not replaced."""
     why_not_recreated: Callable[[Body], str | None] = lambda live: None
     """Says why a live object must not be recreated, whatever the flags and its annotations allow."""
+    takes_from: frozenset[str] = frozenset()
+    """The ids of the sets from which it may move to this one."""
+    shares_with: frozenset[str] = frozenset()
+    """Those of them that have it too. It stays in such a set for as long as it needs no change."""
     yields_to_owner: bool = False
     """Whether an object of another set or release is skipped, and so does not fail."""
     is_from_crds: bool = False

@@ -18,6 +18,7 @@ from kapplyx.release.plan import build_plan, start_discovery, warn_of_idle_rules
 from kapplyx.release.results import not_opened
 from kapplyx.release.run import Run
 from kapplyx.release.sets.session import Session, Sessions
+from kapplyx.release.siblings import Siblings
 from kapplyx.release.steps import hooks, prune
 from kapplyx.release.steps.commit import commit
 from kapplyx.release.steps.decide import decide
@@ -42,28 +43,38 @@ def apply(
     chart: "ChartInput | None" = None,
     review: "PlanFile | None" = None,
     save: Save | None = None,
+    siblings: Siblings | None = None,
 ) -> Report:
     """Apply manifests, or in a dry run say what that would do. The report has one result an object, in their order.
 
     A fatal error is raised after `Finished` has told what was done.
     """
-    refuse_masked(manifests)
-    sessions = Sessions(cluster, options, emit)
+    sessions = Sessions(cluster, options, emit, siblings)
     while True:
         with sessions.next() as session:  # ends early if `acquire` finds that another run has had the set meanwhile
-            discovery = start_discovery(session, manifests)
-            if not session.open():
+            if not (plan := open_and_plan(session, manifests, options, emit, chart)):
                 return not_opened(session, emit)
-            if chart:
-                plan = chart.plan(session, manifests, options, emit)
-            else:
-                plan = build_plan(session.cluster, manifests, options, emit, discovery())
-            warn_of_idle_rules(plan, emit)
-            hooks.warn_of_no_tests(plan, emit)
             plan = review.as_reviewed(session, plan) if review else plan
             if options.mode == Mode.WRITE:
                 return roll_out(session, plan, emit, review)
             return preview(session, plan, emit, review, save)
+
+
+def open_and_plan(
+    session: Session, manifests: Sequence[Manifest], options: Options, emit: Emit, chart: "ChartInput | None"
+) -> Plan | None:
+    """Open the set, render the chart if there is one, and make the plan. None if the time ran out first."""
+    refuse_masked(manifests)
+    discovery = start_discovery(session, manifests)
+    if not session.open():
+        return None
+    if chart:
+        plan = chart.plan(session, manifests, options, emit)
+    else:
+        plan = build_plan(session.cluster, manifests, options, emit, discovery())
+    warn_of_idle_rules(plan, emit)
+    hooks.warn_of_no_tests(plan, emit)
+    return session.siblings.fitted(plan)
 
 
 def roll_out(session: Session, plan: Plan, emit: Emit, review: Review | None = None) -> Report:

@@ -53,17 +53,21 @@ class Served(NamedTuple):
         return all((each.body["apiVersion"], each.body["kind"]) in self.resources for each in manifests)
 
 
-def start_discovery(session: Session, manifests: Sequence[Manifest]) -> Callable[[], Served | None]:
-    """Look the kinds up while a set's record is read. Returns what gives the answer, or None if it may be stale."""
+def start_discovery(session: Session, manifests: Sequence[Manifest]) -> Callable[[], Served]:
+    """Look the kinds up while a set's record is read. Returns what gives the answer."""
     early = None
     with suppress(Cancelled):  # opening the set will say so
         if isinstance(session, SetSession):
             session.cluster.log_in()
-            early = session.background.start(lambda until: look_up_kinds(session.cluster.within(until), manifests))
+            early = session.background.start(
+                lambda until: look_up_kinds(session.cluster.within(until), manifests, session.known_kinds)
+            )
 
-    def answer() -> Served | None:
+    def answer() -> Served:
         served = early.result() if early and not session.follows_another else None
-        return served if served and served.covers(manifests) else None  # a run may have just defined the rest
+        if served and served.covers(manifests):
+            return served
+        return look_up_kinds(session.cluster, manifests, session.known_kinds)  # a run may have just defined the rest
 
     return answer
 

@@ -84,7 +84,7 @@ class Run:
         if ref in self._wanted or why_protected(live) or not owns_membership(live):
             return False
         member = DeleteTarget.of(Resource(ref.group, "", ref.kind, "", bool(ref.namespace)), live)
-        return not why_spared(member, plan.spares)
+        return not why_spared(member, [self.session.siblings.why_wanted, *plan.spares])
 
     @cached_property
     def _wanted(self) -> set[Ref]:

@@ -33,7 +33,7 @@ def objection(step: Step, live: Body) -> Failure | None:
     if not (ours and step.policy.set) or ours == theirs or step.policy.adopt or step.policy.is_from_crds:
         return None
     if theirs:
-        return OtherSet(theirs)
+        return None if theirs in step.policy.takes_from else OtherSet(theirs)
     name, namespace = step.policy.set
     release, instance = helm_release(live), label(step.body, "app.kubernetes.io/instance")
     if not release or (release.namespace == namespace and release.name in (name, instance)):

@@ -30,6 +30,8 @@ class ChartInput:
         self._has_own_note = has_own_note
         self._is_review = is_review
         self._fetched: Fetched | None = None
+        self.renderer: Renderer | None = None
+        """That of the latest try."""
 
     def plan(self, session: Session, files: Sequence[Manifest], options: Options, emit: Emit) -> Plan:
         """Render the chart, and plan it together with the objects of `-f` and `-k`."""
@@ -37,7 +39,9 @@ class ChartInput:
         helms_objects = takeover.begin(session, options, emit)
         self._fetched = self._fetched or self._helm.fetch(session.cluster.deadline)
         helm = Helm(with_stored_values(self._helm.chart, session.history))
-        renderer = Renderer(session, helm, self._fetched, self._given, options, is_review=self._is_review)
+        renderer = self.renderer = Renderer(
+            session, helm, self._fetched, self._given, options, is_review=self._is_review, earlier=self.renderer
+        )
 
         def plan_for(event: str, revision: int) -> Plan:
             return takeover.with_inherited(renderer.plan(files, event, revision, self._has_own_note), helms_objects)

@@ -1,4 +1,4 @@
-"""Render a chart into a plan. A render reads the cluster, so each try of a run makes its own."""
+"""Render a chart into a plan. A render reads the cluster, so each try of a run checks that it still holds."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from kapplyx.core.model import Manifest, Ref, Resource
 from kapplyx.core.options import LONGEST_NOTE, Mode, Options
 from kapplyx.core.paths import annotation
 from kapplyx.core.plan import ChartRelease, Plan
-from kapplyx.core.pool import gather
+from kapplyx.core.pool import Background, gather
 from kapplyx.manifests import chart_files
 from kapplyx.manifests.chart import SOURCE_PREFIX
 from kapplyx.manifests.helm import Fetched, Helm, Release, Render
@@ -39,17 +39,32 @@ class Renderer:
     """The renders of one try of a run. They share the chart's CRDs, the server's kinds, and the answers to lookups."""
 
     def __init__(
-        self, session: SetSession, helm: Helm, fetched: Fetched, given: Input, options: Options, *, is_review: bool
+        self,
+        session: SetSession,
+        helm: Helm,
+        fetched: Fetched,
+        given: Input,
+        options: Options,
+        *,
+        is_review: bool,
+        earlier: "Renderer | None",
     ) -> None:
+        """The renders of an `earlier` try are used again, if all that they have read of the cluster is as it was."""
         cluster = self._cluster = session.cluster
         self._name = session.set.name, session.set.home.name
         self._helm, self._fetched, self._options, self._is_review = helm, fetched, options, is_review
         self._given = given._replace(files=(), kustomize=None, allow_empty=True)
         self._may_be_empty = given.allow_empty
-        self._catalog = session.background.start(lambda until: discovery.catalog(cluster.within(until)))
-        self._crds = session.background.start(self._load_crds)
+        self._served = session.background.start(
+            lambda until: session.known_kinds or discovery.catalog(cluster.within(until)).resources
+        )
+        earlier = earlier if earlier and earlier._helm.chart == helm.chart and earlier._made else None
+        self._crds: Background[list[Manifest]] = earlier._crds if earlier else session.background.start(self._load_crds)
         # Without its lookups a chart replaces its passwords, so only a run that cannot write may do without them.
-        self._lookups = Lookups(cluster, self._kinds, forbidden_is_absent=options.mode == Mode.LOCAL_PREVIEW)
+        self.lookups = Lookups(cluster, self._kinds, forbidden_is_absent=options.mode == Mode.LOCAL_PREVIEW)
+        self._made: dict[tuple[Release, int], Render] = {}
+        if earlier and self.lookups.agrees_with(earlier.lookups) and self._capabilities() == earlier._capabilities():
+            self._made = earlier._made
         self.said: list[Event] = []
         """The warnings about the latest plan."""
 
@@ -63,12 +78,12 @@ class Renderer:
     def plan(self, files: Sequence[Manifest], event: str, revision: int, has_own_note: bool) -> Plan:
         self.said, options, chart = [], self._options, self._helm.chart
         release = Release(*self._name, event == hooks.UPGRADE, revision)
-        render, *again = self._renders(release, 1 + self._is_review)
+        render, *again = self._renders(release, range(1 + self._is_review))
         rendered = self._load(render.text, self.said.append)
 
         @cache
         def twice() -> list[Manifest]:
-            (second,) = again or self._renders(release, 1)
+            (second,) = again or self._renders(release, [1])
             return (
                 rendered
                 if second.text == render.text
@@ -76,7 +91,7 @@ class Renderer:
             )
 
         manifests = twice() if again else rendered
-        if lacks_lookups := self._lookups.was_forbidden:
+        if lacks_lookups := self.lookups.was_forbidden:
             self.said.append(Warn(_NO_LOOKUPS))
             manifests = [unread.with_checksums_unknown(each) for each in manifests]
         manifests = [*files, *manifests]
@@ -94,7 +109,7 @@ class Renderer:
             chart_values=self._given_values() if self._is_review else (),
             chart_content=self._content(render) if self._is_review else (),
         )
-        served = look_up_kinds(self._cluster, manifests, self._catalog.result().resources)
+        served = look_up_kinds(self._cluster, manifests, self._served.result())
         return replace(
             build_plan(self._cluster, manifests, options, self.said.append, served),
             event=event,
@@ -103,25 +118,33 @@ class Renderer:
             lacks_lookups=lacks_lookups,
         )
 
-    def _renders(self, release: Release, count: int) -> list[Render]:
+    def _renders(self, release: Release, numbers: Sequence[int]) -> list[Render]:
+        """The first or the second render of a release, or both. They differ if the chart makes random values."""
         deadline = self._cluster.deadline
+
+        def render(number: int) -> None:
+            self._made[release, number] = self._helm.render(self._fetched, release, kubeconfig, deadline)
+
         try:
-            with self._lookups.served() as kubeconfig:
-                return gather(
-                    lambda _: self._helm.render(self._fetched, release, kubeconfig, deadline), range(count), 2, deadline
-                )
+            if missing := [number for number in numbers if (release, number) not in self._made]:
+                with self.lookups.served() as kubeconfig:
+                    gather(render, missing, 2, deadline)
+            return [self._made[release, number] for number in numbers]
         except InputError:
-            self._catalog.result()
+            self._served.result()
             self._crds.result()
-            if self._lookups.fault:
-                raise self._lookups.fault from None
-            if not (release.is_upgrade and self._lookups.was_forbidden and self._options.mode == Mode.LOCAL_PREVIEW):
+            if self.lookups.fault:
+                raise self.lookups.fault from None
+            if not (release.is_upgrade and self.lookups.was_forbidden and self._options.mode == Mode.LOCAL_PREVIEW):
                 raise
         # Many charts refuse an upgrade in which they do not find their password.
-        return self._renders(release._replace(is_upgrade=False), count)
+        return self._renders(release._replace(is_upgrade=False), numbers)
+
+    def _capabilities(self) -> set[tuple[str, str]]:
+        return {(each.api_version, each.kind) for each in self._kinds()}
 
     def _kinds(self) -> list[Resource]:
-        served = self._catalog.result().resources
+        served = self._served.result()
         known = {(each.api_version, each.kind) for each in served}
         defined = (
             kind
@@ -148,6 +171,15 @@ class Renderer:
             manifests = [each for each in manifests if not hooks.is_test(each.body)]
         return manifests
 
+    @property
+    def inputs(self) -> list[str]:
+        """Texts that change whenever the chart's templates or its given values do, whether or not it renders."""
+        files = (content.hex() for each in self._helm.chart.values for content in each.files.values())
+        return [*self._digests(), *self._given_values(), *files]
+
+    def _digests(self) -> list[str]:
+        return [f"{path} {hashlib.sha256(content).hexdigest()}" for path, content in self._fetched.files.items()]
+
     def _given_values(self) -> tuple[str, ...]:
         """The values that the user gives, with the content of each values file in place of its name."""
         given: list[str] = []
@@ -166,8 +198,4 @@ class Renderer:
             if "/" in text(each, "name") or any(text(each, "name").encode() in content for content in files.values())
         )
         others = (f"{text(each, 'name')} {text(each, 'data')}" for each in named)
-        return (
-            *(f"{path} {hashlib.sha256(content).hexdigest()}" for path, content in files.items()),
-            *others,
-            json.dumps(render.values, sort_keys=True),
-        )
+        return (*self._digests(), *others, json.dumps(render.values, sort_keys=True))

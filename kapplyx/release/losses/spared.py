@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from kapplyx.core.model import Body, Ref, Target
+from kapplyx.core.model import Ref
 from kapplyx.core.outcome import Outcomes
 from kapplyx.core.plan import Check, DeleteTarget
 from kapplyx.core.text import abridged
@@ -13,7 +13,6 @@ from kapplyx.rules.fields import ignored
 from kapplyx.rules.fields.kept import keys_of_others
 from kapplyx.rules.formats import claim_secrets
 from kapplyx.rules.ordering import order
-from kapplyx.rules.unchecked import mappings
 
 
 class Spared:
@@ -35,7 +34,7 @@ class Spared:
         # Each further rule depends on what the earlier ones spare.
         staying = [*kept, *(each for each in unwanted if stays_anyway(each) or self.check(each))]
         self._users = dict(self._needs(applied, staying))
-        self._rules.append(lambda each: self._users.get(each.ref))
+        self._rules += [lambda each: self._users.get(each.ref), run.session.siblings.why_needed]
 
         going = [each for each in unwanted if not (stays_anyway(each) or self.check(each))]
         self._going = {each.uid for each in going}
@@ -61,7 +60,7 @@ class Spared:
                 staying.append(DeleteTarget(did.target, did.before))
             elif kinds.pod_spec(step.body):
                 body = ignored.fitted(step, did.before).body if did and did.before else step.body
-                yield from ((need, f"{step.ref} needs it") for need in _required(step.target, body))
+                yield from ((need, f"{step.ref} needs it") for need in order.required_by_pods(step.target, body))
         for each in staying:
             used = set(order.dependencies(each.target, each.live, optional=True)) - {*order.containers(each.target)}
             yield from ((need, f"{each.ref} stays, and needs it") for need in used)
@@ -74,10 +73,3 @@ class Spared:
 def _why_an_only_copy(member: DeleteTarget) -> str | None:
     keys = keys_of_others(member.live)
     return f"it may hold the only copy of {abridged(keys, 3)}, which kapplyx did not write" if keys else None
-
-
-def _required(target: Target, workload: Body) -> set[Ref]:
-    """What its Pods cannot start without. A Namespace or CRD is judged by its contents."""
-    pull_secrets = (str(each.get("name")) for each in mappings(kinds.pod_spec(workload), "imagePullSecrets"))
-    needs = {*order.dependencies(target, workload), *(Ref(*kinds.SECRET, target.namespace, n) for n in pull_secrets)}
-    return needs - {*order.containers(target)}

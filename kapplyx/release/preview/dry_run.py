@@ -23,6 +23,7 @@ from kapplyx.rules import server_errors
 from kapplyx.rules.fields import unread
 from kapplyx.rules.formats import rewrites
 from kapplyx.rules.kinds import CRD, NAMESPACE
+from kapplyx.rules.ordering import admission
 
 
 def dry_run(run: Run) -> Iterator[Outcome]:
@@ -34,10 +35,9 @@ def dry_run(run: Run) -> Iterator[Outcome]:
         local = LocalPreview(run.cluster)
     run.emit(Started("Checking", len(plan.steps)))
     run.check_record()
+    earlier = Outcomes(run.session.siblings.earlier)
     # Pre hooks would have been created before anything else.
-    earlier = Outcomes(
-        Outcome.done(each, Action.CREATED) for each in plan.runnable_hooks if each.hook and each.hook.is_pre
-    )
+    earlier.add(Outcome.done(each, Action.CREATED) for each in plan.runnable_hooks if each.hook and each.hook.is_pre)
     for wave in plan.waves:
         for phase in wave.phases:
             run.live.read(phase, wave, Mode.SERVER_DRY_RUN)
@@ -73,7 +73,14 @@ def _one(run: Run, step: Step, earlier: Outcomes, local: Preview | None) -> Outc
         outcome = create_or_replace(run.cluster, step, run.live.get(step), dry_run=True)
     # A refusal may mean only that the server has not seen what this run would have written before.
     need = outcome.error and server_errors.blamed(outcome.error, fresh_needs(step, earlier))
+    if outcome.error and not need:
+        need = _webhook_yet_to_start(run, outcome.error)
     return _predicted(run, step, outcome.before, need, earlier) if need else outcome
+
+
+def _webhook_yet_to_start(run: Run, error: Failure) -> Ref | None:
+    """The configuration of a webhook that did not answer, if a set that has to be ready before this one installs it."""
+    return next((each.ref for each in run.session.siblings.needed if admission.is_starting(error, [each])), None)
 
 
 def _locally(run: Run, step: Step, earlier: Outcomes, preview: Preview) -> Outcome:

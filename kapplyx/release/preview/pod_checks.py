@@ -3,24 +3,23 @@
 from collections.abc import Callable, Sequence, Set
 
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.events import Emit, Note
+from kapplyx.core.events import Note
 from kapplyx.core.model import Ref, Target
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import Outcomes
-from kapplyx.core.plan import Plan
 from kapplyx.core.pool import R, T
 from kapplyx.release.preview.pod_admission import Admission
 from kapplyx.release.preview.pod_context import Finding, PodContext
 from kapplyx.release.preview.pod_requirements import RequiredObjects
+from kapplyx.release.run import Run
 from kapplyx.rules import kinds
 from kapplyx.rules.preflight import pod_template
 
 
-def check_pods(
-    cluster: Cluster, plan: Plan, trial: Outcomes, pruned: Set[Ref], emit: Emit
-) -> dict[Target, list[Finding]]:
+def check_pods(run: Run, trial: Outcomes, pruned: Set[Ref]) -> dict[Target, list[Finding]]:
     """Return the reasons why each workload's Pods could not start, and emit a note for each check left undone."""
-    context = PodContext(cluster, plan, trial, pruned)
+    cluster, plan, emit = run.cluster, run.plan, run.emit
+    context = PodContext(cluster, plan, trial, pruned, run.session.siblings)
     objects, admission = RequiredObjects(context), Admission(context)
     workloads = [context.input[ref] for ref in context.accepted if pod_template.template(context.input[ref].body)]
     changed = [step for step in workloads if step.ref in context.written]

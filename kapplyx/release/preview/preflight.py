@@ -33,7 +33,7 @@ def check(run: Run, trial: Outcomes, pruned: Set[Ref]) -> Iterator[Outcome]:
 
     is_strict = run.options.preflight == Preflight.FAIL
     try:
-        found = check_pods(run.cluster, run.plan, trial, pruned, run.emit)
+        found = check_pods(run, trial, pruned)
     except Failure as error:  # the deadline, which must not pass for a clean result
         unchecked = [each for each in trial if is_strict and each.ok and each.writes]
         yield from (

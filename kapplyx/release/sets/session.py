@@ -5,7 +5,7 @@ has changed by the time it wants to write, it starts again in a new session.
 """
 
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
 from kapplyx.cluster.client import Cluster
@@ -14,7 +14,7 @@ from kapplyx.cluster.discovery import whoami
 from kapplyx.core.deadline import INTERRUPTED, Deadline
 from kapplyx.core.errors import ApiError, Cancelled, Conflict, Failure, KapplyxError, LockLost, SetChanged
 from kapplyx.core.events import Emit, Warn
-from kapplyx.core.model import Body
+from kapplyx.core.model import Body, Resource
 from kapplyx.core.options import Mode, Options, Recording
 from kapplyx.core.paths import dig, with_value, without
 from kapplyx.core.plan import DeleteTarget, Plan
@@ -24,9 +24,17 @@ from kapplyx.release.sets.applyset import ApplySet, Scope
 from kapplyx.release.sets.history import History
 from kapplyx.release.sets.lock import Edit, Lock, wait_until_free
 from kapplyx.release.sets.revision_writer import Before, Ending, RevisionWriter
+from kapplyx.release.siblings import Siblings
 from kapplyx.rules.formats import revisions, rewrites
 from kapplyx.rules.formats.lease import Holder
-from kapplyx.rules.formats.record import LAST_RUN, NOT_INSTALLED, RAN_JOBS, UNFINISHED_HOOKS, as_not_installed
+from kapplyx.rules.formats.record import (
+    LAST_RUN,
+    NOT_INSTALLED,
+    RAN_JOBS,
+    UNFINISHED_HOOKS,
+    as_not_installed,
+    environment_of,
+)
 
 RELEASE_TIME = 20
 RELEASE_TIME_WHEN_INTERRUPTED = 3
@@ -35,7 +43,8 @@ RELEASE_TIME_WHEN_INTERRUPTED = 3
 class Sessions:
     """The tries of one run, under one timeout: `while True: with sessions.next() as session: ...`."""
 
-    def __init__(self, cluster: Cluster, options: Options, emit: Emit) -> None:
+    def __init__(self, cluster: Cluster, options: Options, emit: Emit, siblings: Siblings | None = None) -> None:
+        self._siblings = siblings or Siblings()
         self._cluster = cluster.within(Deadline(options.timeout, cluster.deadline))
         self._options = options
         self._emit = emit
@@ -50,6 +59,7 @@ class Sessions:
             if applyset
             else Session(self._cluster)
         )
+        session.siblings = self._siblings
         try:
             yield session
         except SetChanged:
@@ -74,6 +84,12 @@ class Session:
         """Whether this run has created the set's record."""
         self.follows_another = False
         """Whether another run has had the set since this one started."""
+        self.siblings = Siblings()
+
+    @property
+    def known_kinds(self) -> Sequence[Resource]:
+        """The server's kinds, if they have been looked up for several sets and are not stale."""
+        return () if self.follows_another else self.siblings.kinds
 
     @property
     def record(self) -> Body | None:
@@ -264,7 +280,11 @@ class SetSession(Session):
             raise lost from None
 
     def _changes_scope(self) -> bool:
-        return bool(self.record and self.set.scope(self._edited(self.record)) != self.set.scope(self.record))
+        """Whether the record is to name other kinds or namespaces, or a project for the first time."""
+        if not self.record:
+            return False
+        edited = self._edited(self.record)
+        return any(read(edited) != read(self.record) for read in (self.set.scope, environment_of))
 
     def _forgets_a_job(self) -> bool:
         """Whether a Job that the record takes to have run has been seen to fail. It has to run again."""

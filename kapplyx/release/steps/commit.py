@@ -91,7 +91,7 @@ def send(run: Run, write: Write, done: Outcomes, *, dry_run: bool = False) -> Ou
     cluster, step = run.cluster, write.step
 
     def patience(error: Failure | None) -> float:
-        if admission.is_starting(error, run.plan.wanted if error else ()):
+        if admission.is_starting(error, (*run.plan.wanted, *run.session.siblings.needed) if error else ()):
             return WEBHOOK_START
         if server_errors.is_early(error):
             return CATCH_UP

@@ -153,7 +153,8 @@ def _find(run: Run, done: Outcomes, mode: Mode) -> _Unwanted:
         wanted = {step.ref for step in plan.wanted} | plan.kept | hooks
         if not (unwanted := _outside_the_input(plan, found, wanted, done.of(plan.wanted), mode)):
             return _Unwanted([], [], found, sorted(hooks))
-    own: list[Check] = [partial(_why_left_alone, plan), *plan.spares, lambda each: why_protected(each.live)]
+    own: list[Check] = [session.siblings.why_wanted, partial(_why_left_alone, plan), *plan.spares]
+    own.append(lambda each: why_protected(each.live))
     crds = (DeleteTarget.of(*each) for each in unwanted if chart_crds.is_one(session.history, Ref.of(each[1])))
     leaving = [each.target for each in crds if not why_spared(each, own)]
     candidates = [each for each in unwanted if not (is_terminating(each[1]) or Target.of(*each) in leaving)]

@@ -256,7 +256,7 @@ class _Undo:
         """Returns why it is spared on purpose, and raises if it has to stay for another reason."""
 
         def check(now: DeleteTarget) -> str | None:
-            if reason := why_protected(now.live):
+            if reason := why_protected(now.live) or self._run.session.siblings.why_in_use(now):
                 return reason
             if self._steps[outcome.ref].policy.is_from_crds:
                 return "it is from the chart's crds/"

@@ -76,3 +76,12 @@ def dependencies(target: Target, body: Body, *, optional: bool = False) -> list[
             named += [(kinds.SECRET, namespace, each.get("name")) for each in mappings(pod, "imagePullSecrets")]
     refs = [Ref(*kind, place, name) for kind, place, name in named if name and type(place) is type(name) is str]
     return containers(target) + refs
+
+
+def required_by_pods(target: Target, body: Body) -> set[Ref]:
+    """What a workload's Pods cannot start without, its Namespace and CRD aside. Any other object requires nothing."""
+    if not (pod := kinds.pod_spec(body)):
+        return set()
+    pull_secrets = (str(each.get("name")) for each in mappings(pod, "imagePullSecrets"))
+    needs = {*dependencies(target, body), *(Ref(*kinds.SECRET, target.namespace, name) for name in pull_secrets)}
+    return needs - {*containers(target)}
