@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from kapplyx.core.errors import InputError
 
@@ -12,13 +12,26 @@ _SWITCH_VALUES = {"true": True, "false": False, "t": True, "f": False, "1": True
 _DRY_RUN_VALUES = {**_SWITCH_VALUES, "server": True, "client": True, "none": False}
 
 
-def normalise(args: list[str], root: Any) -> list[str]:
+class CommandLine(NamedTuple):
+    words: list[str]
+    named: dict[str, list[str]]
+    """Each flag that was given, even as `--prune=false`, by its parameter's name and with its values."""
+
+
+def normalise(args: list[str], root: Any) -> CommandLine:
     """Put the command first, then its flags in a form that cannot be misread."""
     words, flags, command = _split_command(args, root)
     if hasattr(command, "commands"):
         unknown = [flag for flag in flags if not flag.startswith("-")]
-        return [*words, *(unknown[:1] or flags)]
-    return [*words, *_rewrite(flags, command)]
+        return CommandLine([*words, *(unknown[:1] or flags)], {})
+    named: dict[str, list[str]] = {}
+    words += _rewrite(flags, command, named)
+    for option in (each for each in command.params if each.name in named and not each.multiple):
+        # Beside -e, --set repeats. For a Helm-style --set KEY=VALUE, Options has a better error.
+        may_repeat = "--set" in option.opts and ("env" in named or any("=" in each for each in named[option.name]))
+        if len(values := list(dict.fromkeys(named[option.name]))) > 1 and not may_repeat:
+            raise InputError(f"{max(option.opts, key=len)} is given twice, as {values[0]!r} and as {values[1]!r}")
+    return CommandLine(words, named)
 
 
 def report_asked(args: list[str], root: Any) -> str | None:
@@ -60,10 +73,9 @@ def _split_command(args: list[str], command: Any) -> tuple[list[str], list[str],
     return words, [*flags, *rest], command
 
 
-def _rewrite(args: list[str], command: Any) -> Iterator[str]:
-    """Yield each flag apart from its value. Boolean flags come last, and the last mention of each one wins."""
+def _rewrite(args: list[str], command: Any, named: dict[str, list[str]]) -> Iterator[str]:
+    """Yield each flag apart from its value, and note it in `named`. Booleans come last, each as last mentioned."""
     options = _options(command)
-    given: dict[str, str] = {}
     switches: dict[str, str | None] = {}
     pending = args[::-1]
     while pending:
@@ -85,13 +97,11 @@ def _rewrite(args: list[str], command: Any) -> Iterator[str]:
             if value is not None and arg[1] != "-" and arg[2] != "=":  # combined short flags, as in -Rf
                 pending.append(f"-{value}")
                 value = None
+            named[option.name] = []
             switches[option.name] = name if value is None or _switch(name, value) else None
         else:
             value = _value(name, pending, options) if value is None else value
-            # A repeated Helm-style --set KEY=VALUE passes here, because Options has a better error for it.
-            for_helm = name == "--set" and "=" in value
-            if not (option.multiple or for_helm) and given.setdefault(option.name, value) != value:
-                raise InputError(f"{name} is given twice, as {given[option.name]!r} and as {value!r}")
+            named.setdefault(option.name, []).append(value)
             if not value.strip():
                 raise InputError(f"{name} is blank; is a variable unset?")
             if option.metavar == "N":  # a whole number, which a template or a spreadsheet may give as 10.0

@@ -10,6 +10,7 @@ import typer
 
 from kapplyx.commandline import signals
 from kapplyx.commandline.argv import normalise, report_asked
+from kapplyx.commandline.flags import Invocation
 from kapplyx.core.errors import ClusterError, Failure, InputError, Problem
 from kapplyx.core.model import Report
 from kapplyx.output import reports
@@ -50,8 +51,8 @@ def _run(app: typer.Typer, args: list[str], program: str, terminal: Terminal, ob
         with signals.raising():
             command = typer.main.get_command(_narrowed(app, args))
             report = reports.ErrorReport(report_asked(args, command))
-            words = normalise(args or ["--help"], command)
-            return int(command.main(words, program, standalone_mode=False, obj=observer) or 0)
+            words, named = normalise(args or ["--help"], command)
+            return int(command.main(words, program, standalone_mode=False, obj=Invocation(named, observer)) or 0)
     except signals.Interrupted as interrupt:
         return interrupt.exit_code
     except SystemExit as leaving:  # typer's, after completing a word or on writing help to a closed pipe

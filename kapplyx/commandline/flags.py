@@ -4,11 +4,12 @@ import dataclasses
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, cast
 
 import typer
 from typer import Option
@@ -22,16 +23,17 @@ from kapplyx.core.paths import patterns
 from kapplyx.core.version import __version__
 from kapplyx.manifests.checks import check_namespace
 from kapplyx.manifests.reading import check_streams_named_once
-from kapplyx.manifests.sources import Input
+from kapplyx.manifests.sources import PROJECT_FILE, Input
 from kapplyx.output import reports
 from kapplyx.output.terminal import Terminal
-from kapplyx.output.view import View
+from kapplyx.output.view import Observer, View
 from kapplyx.selectors import Selector
 
 if TYPE_CHECKING:
     from kapplyx.release.charts.input import ChartInput
 
 HEADINGS = {
+    "Project": "--env --project --var --all",
     "Input": "--filename --recursive --exclude --kustomize --default-namespace --allow-empty",
     "Chart": "--chart --chart-version --values --set-value --helm-arg --reuse-values --reset-values "
     "--skip-crds --post-renderer",
@@ -111,8 +113,11 @@ def _print_version(asked: bool) -> None:
 Version = Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")]
 Texts = list[str] | None
 DryRun = Annotated[bool, Option("--dry-run", help="Let the server judge every request, and write nothing.")]
-SetName = Annotated[str | None, Option("--set", metavar="NAME", help="The set that the objects belong to.")]
-TheSet = Annotated[str, Option("--set", metavar="NAME", help="The set.")]
+SetName = Annotated[
+    str | None,
+    Option("--set", metavar="NAME", help="The set that the objects belong to. With -e it picks sets, and repeats."),
+]
+TheSet = Annotated[str | None, Option("--set", metavar="NAME", help="The set.")]
 ShowLogs = Annotated[
     Logs, Option(help="Container logs: those that explain a failure, also all of hooks and Jobs, or none.")
 ]
@@ -123,11 +128,19 @@ Nodes = Annotated[int | None, Option(metavar="N", min=0, max=100, help="Simulate
 KubeVersion = Annotated[str | None, Option(metavar="1.NN", help="The Kubernetes release of the sandbox.")]
 
 
+class Invocation(NamedTuple):
+    """What a command knows of how it was called, beyond the values of its flags."""
+
+    named: Mapping[str, Sequence[str]]
+    """The flags that are on the command line, by their parameters' names."""
+    observer: Observer | None
+
+
 @dataclass(repr=False, eq=False)
 class Common:
     """The flags that every command takes, and the terminal and cluster connection that they configure."""
 
-    invocation: typer.Context  # no flag: typer fills it in, and its `obj` is the observer that `cli.run` was given
+    invocation: typer.Context  # no flag: typer fills it in, and its `obj` is an Invocation
     kubeconfig: Annotated[str | None, Option(metavar="FILE", help="In place of KUBECONFIG.")] = None
     context: Annotated[str | None, Option(metavar="NAME", help="In place of the current context.")] = None
     namespace: Annotated[
@@ -165,7 +178,9 @@ class Common:
     def view(self, report: str | None, **how: bool) -> View:
         as_json = self.wants_json()
         written = reports.ReportFile(report) if report else None
-        return View(self.terminal, as_json, verbose=self.verbose, report=written, observer=self.invocation.obj, **how)
+        return View(
+            self.terminal, as_json, verbose=self.verbose, report=written, observer=self.invocation.obj.observer, **how
+        )
 
     def connect(self, concurrency: int = CONCURRENCY) -> Cluster:
         return connect(
@@ -185,6 +200,19 @@ class Common:
         self.terminal.note(f"Context {cluster.context}, server {cluster.server}")
         with signals.deferred(cluster.deadline):
             yield cluster
+
+
+@dataclass(repr=False, eq=False)
+class ProjectFlags:
+    env: Annotated[str | None, Option("-e", "--env", metavar="NAME", help="Use the project, for this environment.")] = (
+        None
+    )
+    project: Annotated[str | None, Option(metavar="FILE", help=f"The project file. Default: {PROJECT_FILE}.")] = None
+    var: Annotated[Texts, Option(metavar="NAME=VALUE", help="Set a variable of the project (repeatable).")] = None
+
+    def is_meant(self, *, has_other_subject: bool) -> bool:
+        """Whether the command is about a project. It is too if it names nothing else, beside a project file."""
+        return any(vars(self).values()) or (not has_other_subject and Path(PROJECT_FILE).is_file())
 
 
 @dataclass(repr=False, eq=False)
@@ -229,7 +257,7 @@ class Layout:
 class Files:
     filename: Annotated[
         Texts,
-        Option("-f", "--filename", metavar="PATH", help="A file, a folder, or - for stdin (repeatable)."),
+        Option("-f", "--filename", metavar="FILE|DIR", help="A file, a folder, or - for stdin (repeatable)."),
     ] = None
     recursive: Annotated[bool, Option("-R", "--recursive", help="Read subfolders too.")] = False
     exclude: Annotated[Texts, Option(metavar="GLOB", help="Files of a folder to leave out (repeatable).")] = None

@@ -18,8 +18,8 @@ def test_the_last_mention_of_every_switch_wins():
     assert len(SWITCHES) > 30
     for command, names in SWITCHES:
         first, last = names[0], names[-1]
-        assert normalise([first, command, f"{last}=false"], ROOT) == [command]
-        assert normalise([command, f"{first}=false", last], ROOT) == [command, last]
+        assert normalise([first, command, f"{last}=false"], ROOT).words == [command]
+        assert normalise([command, f"{first}=false", last], ROOT).words == [command, last]
 
 
 @pytest.mark.parametrize(
@@ -33,11 +33,11 @@ def test_the_last_mention_of_every_switch_wins():
     ],
 )
 def test_switches(given, expected):
-    assert normalise(given.split(), ROOT) == expected.split()
+    assert normalise(given.split(), ROOT).words == expected.split()
 
 
 def test_a_whole_number_may_have_a_decimal_point():
-    assert normalise(["apply", "--history=10.0", "--note", "1.0"], ROOT) == [
+    assert normalise(["apply", "--history=10.0", "--note", "1.0"], ROOT).words == [
         "apply",
         "--history",
         "10",
