@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from kapplyx.commandline.flags import (
     ApplyFlags,
@@ -14,22 +14,11 @@ from kapplyx.commandline.flags import (
     RolloutFlags,
     VerdictFlags,
 )
-from kapplyx.core.model import Manifest
 from kapplyx.core.options import Mode, Options, Preflight
 from kapplyx.manifests.incomplete import with_incomplete_input
 from kapplyx.manifests.loading import load_sources
 from kapplyx.manifests.sources import Input
-
-if TYPE_CHECKING:
-    from kapplyx.release.charts.input import ChartInput
-
-
-class SetInput(NamedTuple):
-    """The objects of the files, the options, and the chart, which is not rendered yet."""
-
-    manifests: list[Manifest]
-    options: Options
-    chart: "ChartInput | None"
+from kapplyx.release.set_input import SetInput
 
 
 class SetFlags(NamedTuple):
