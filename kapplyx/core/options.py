@@ -15,7 +15,7 @@ HISTORY = 10
 MOST_HISTORY = 200
 LONGEST_NOTE = 250
 
-_SET_NAME = re.compile(r"(?=.{1,63}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+SET_NAME = re.compile(r"(?=.{1,63}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 _KIND_AND_NAME = re.compile(r"[A-Za-z][\w.-]*(/[^/\s,]+){1,2}")
 
@@ -156,7 +156,7 @@ class Options:
                 "--set names a set of objects, and is not Helm's --set; "
                 "give a value to a --chart with --set-value KEY=VALUE"
             )
-        if self.set_name is not None and not _SET_NAME.fullmatch(self.set_name):
+        if self.set_name is not None and not SET_NAME.fullmatch(self.set_name):
             raise InputError(
                 f"{self.set_name!r} is not a set name: at most 63 lower-case letters, digits, and inner '-' and '.'"
             )

@@ -14,7 +14,10 @@ from kapplyx.selectors import Selector
 
 EXTENSIONS = (".yaml", ".yml", ".json")
 
+PROJECT_FILE = "kapplyx.yaml"
+
 _NEVER_MANIFESTS = (
+    PROJECT_FILE,
     "..*",  # a ConfigMap volume keeps second copies of its files under "..data" and "..TIMESTAMP"
     ".sops.yaml",
     ".sops.yml",

@@ -43,6 +43,13 @@ def files_named(arguments: Iterable[str]) -> list[tuple[str, str]]:
     return [(flag, name) for flag, text in _value_flags(arguments) for name in _names(flag, text)]
 
 
+def with_files_renamed(argument: str, rename: Callable[[str], str]) -> str:
+    """Return one of Helm's arguments with `rename` applied to each file of values that it names. A URL stays."""
+    flag, _, text = argument.partition("=")
+    renamed = _renamed(flag, text, lambda name: name if _URL.match(name) else rename(name))
+    return f"{flag}={renamed}" if flag in FLAGS else argument
+
+
 def read_values(arguments: Iterable[str], *, allow_empty: bool) -> tuple[Value, ...]:
     """Return the values among Helm's arguments, in order. Raises InputError if any has failed to arrive."""
 

@@ -37,6 +37,8 @@ _SLIPS = (
     (r" *(?://|/\*)", "neither YAML nor JSON has this kind of comment; remove it"),
 )
 
+_Lines = dict[Path, tuple[int, str | None]]
+
 
 class Document:
     """One parsed document. Without its `text`, as for an object in memory, every field is at `source`."""
@@ -53,13 +55,17 @@ class Document:
         """Return the file and line of a field, or else of its nearest parent."""
         for length in range(len(path), 0, -1):
             if path[:length] in self._lines:
-                return Source(self.source.file, self._first_line + self._lines[path[:length]])
+                return Source(self.source.file, self._first_line + self._lines[path[:length]][0])
         return self.source
 
+    def text_of(self, path: Path) -> str | None:
+        """Return a scalar as it was written, such as `1.10` or `off`. None for one that comes from an alias."""
+        return self._lines[path][1] if path in self._lines else None
+
     @cached_property
-    def _lines(self) -> dict[Path, int]:
-        """The line of each field. It comes from a second parse, because only errors and Lists need it."""
-        lines: dict[Path, int] = {}
+    def _lines(self) -> _Lines:
+        """The line and the text of each field. They come from a second parse, because few documents need them."""
+        lines: _Lines = {}
         with suppress(YAMLError):
             parser = CParser(self._text)
             parser.get_event(), parser.get_event()
@@ -254,14 +260,15 @@ def _json_decoder(repeats: list[tuple[Any, list[Repeat]]]) -> json.JSONDecoder:
     return json.JSONDecoder(object_pairs_hook=mapping, parse_float=number, parse_constant=number)
 
 
-def _record_lines(next_event: Callable[[], Any], event: Any, path: Path, lines: dict[Path, int]) -> None:
+def _record_lines(next_event: Callable[[], Any], event: Any, path: Path, lines: _Lines) -> None:
     is_mapping = isinstance(event, yaml_events.MappingStartEvent)
     if not is_mapping and not isinstance(event, yaml_events.SequenceStartEvent):
         return
     index = 0
     while not isinstance(first := next_event(), yaml_events.CollectionEndEvent):
         inner = (*path, getattr(first, "value", "") if is_mapping else index)
+        value = next_event() if is_mapping else first
         if len(path) < 4 or "metadata" in path[-2:]:
-            lines[inner] = first.start_mark.line
-        _record_lines(next_event, next_event() if is_mapping else first, inner, lines)
+            lines[inner] = first.start_mark.line, getattr(value, "value", None)
+        _record_lines(next_event, value, inner, lines)
         index += 1
