@@ -8,7 +8,7 @@ BIN := $(CURDIR)/.venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test quick e2e lint bench picture compiled
+.PHONY: demo test quick e2e lint bench picture schema compiled
 
 demo: .venv/installed
 	$(BIN)/kapplyx sandbox run --nodes 1 -- sh fixtures/demo.sh
@@ -28,6 +28,9 @@ bench: compiled
 
 picture: .venv/installed
 	$(BIN)/kapplyx sandbox run -- $(BIN)/python docs/picture.py
+
+schema: .venv/installed
+	$(BIN)/python -m kapplyx.commandline.set_keys > kapplyx/project/schema.json
 
 lint: .venv/installed
 	$(BIN)/ruff check .
