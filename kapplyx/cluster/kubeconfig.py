@@ -52,11 +52,7 @@ class Access:
 
 
 def load(kubeconfig: str | None, context: str | None) -> Access:
-    if kubeconfig:
-        paths = [Path(kubeconfig).expanduser()]
-    else:
-        listed = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
-        paths = [Path(name) for name in listed.split(os.pathsep) if name and Path(name).exists()]
+    paths = _paths(kubeconfig)
     current, entries = _merge(paths)
     name = context or current
     if not name:
@@ -83,6 +79,28 @@ def load(kubeconfig: str | None, context: str | None) -> Access:
     if not usable:
         raise ClusterError(f"kubeconfig: cluster {chosen['cluster']!r} has no valid server URL")
     return access
+
+
+def addresses(kubeconfig: str | None) -> tuple[str, dict[str, str]]:
+    """Return the current context, and the address of each context's server. In a Pod they may be the Pod's own."""
+    current, entries = _merge(_paths(kubeconfig))
+    in_cluster = _in_cluster()
+    found = {"": in_cluster.address} if in_cluster and not current else {}
+    for name, context in ((name, entry) for (section, name), entry in entries.items() if section == "context"):
+        cluster = entries.get(("cluster", str(context.get("cluster"))), {})
+        if in_cluster and not {"cluster", "user"} & context.keys():
+            cluster = in_cluster.cluster
+        found[name] = str(cluster.get("server", ""))
+    if not found:
+        load(kubeconfig, None)  # it says why there is no cluster
+    return current, found
+
+
+def _paths(kubeconfig: str | None) -> list[Path]:
+    if kubeconfig:
+        return [Path(kubeconfig).expanduser()]
+    listed = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
+    return [Path(name) for name in listed.split(os.pathsep) if name and Path(name).exists()]
 
 
 def read_material(entry: Body, name: str) -> bytes | None:
