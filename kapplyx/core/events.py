@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kapplyx.core.errors import InputError, KapplyxError, Source
-from kapplyx.core.model import Action, Ref, Report
+from kapplyx.core.model import Action, Ref, Report, SetReport
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,18 @@ class Finished(NamedTuple):
     aborted: bool
 
 
-Event = Message | Started | Advanced | Written | Finished
+class OfSet(NamedTuple):
+    """An event of one set, in a run of a whole project. A set's own `Finished` comes as `SetEnded`."""
+
+    name: str
+    event: "Event"
+
+
+class SetEnded(NamedTuple):
+    set: SetReport
+
+
+Event = Message | Started | Advanced | Written | Finished | OfSet | SetEnded
 Emit = Callable[[Event], None]
 
 

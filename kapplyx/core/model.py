@@ -211,6 +211,8 @@ class Result:
     """Whether it is a hook that took the place of an earlier run's."""
     template: str | None = None
     """The chart's file that it was rendered from."""
+    set: str | None = None
+    """Its set, among the results of a whole project."""
 
 
 class UndoSummary(NamedTuple):
@@ -251,6 +253,38 @@ class Report:
     @property
     def ok(self) -> bool:
         return not any(result.error for result in self.results)
+
+
+class SetReport(NamedTuple):
+    """What became of one set of a project."""
+
+    name: str
+    namespace: str
+    status: Literal["succeeded", "failed", "skipped"]
+    report: Report
+    reason: str | None = None
+    """Why it was skipped, is not yet known, or failed with no object to blame."""
+    known_at_apply: bool = False
+    """Whether what it will do can be known only once the sets that it needs are applied."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ProjectReport(Report):
+    """The results of all sets of a run, and each set's own report."""
+
+    project: str
+    environment: str
+    sets: tuple[SetReport, ...]
+    unlisted: tuple[tuple[str, str], ...] = ()
+    """The name and the namespace of each set that the environment has in the cluster, and no longer in the file."""
+
+    @property
+    def differs(self) -> bool:
+        return any(each.report.differs or each.known_at_apply for each in self.sets)
+
+    @property
+    def ok(self) -> bool:
+        return all(each.status == "succeeded" or each.known_at_apply for each in self.sets)
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,7 +22,7 @@ Save = Callable[[Run, ChangeSet], None]
 
 
 def preview(session: Session, plan: Plan, emit: Emit, review: Review | None = None, save: Save | None = None) -> Report:
-    """Report what `roll_out` would do with a plan. If all of that is accepted, hand it to `save` too."""
+    """Report what `roll_out` would do with a plan. `save` is handed the change set too."""
     run = Run(session, plan, emit)
     judge(run)  # the dry run meets the same failures
     done = run.first_outcomes()
@@ -45,7 +45,7 @@ def preview(session: Session, plan: Plan, emit: Emit, review: Review | None = No
             )
         elif any(isinstance(each.error, Forbidden) and _NO_RIGHT_TO_WRITE.search(str(each.error)) for each in done):
             run.emit(Note("A dry run needs the right to write. diff --read-only needs only the right to read."))
-    if save and done.ok:
+    if save:
         save(run, changes)
     return run.results.report
 

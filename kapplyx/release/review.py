@@ -2,10 +2,11 @@
 
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import ApiError, Failure, InputError, Problem, Source
@@ -34,19 +35,33 @@ _REPLICAS = ("spec", "replicas")
 
 
 def save(file: str, run: Run, changes: ChangeSet) -> None:
-    """Write a change set to a plan file, for `diff --save-plan`."""
+    """Write a change set to a plan file, for `diff --save-plan`, if all of it is accepted."""
+    if changes.outcomes.ok:
+        write(file, saved_plan.dumps(as_saved(run, changes, Masker())))
+
+
+def write(file: str, plan: str) -> None:
+    try:
+        Path(file).write_text(plan, encoding="utf-8")
+    except OSError as error:
+        raise InputError([Problem(f"cannot write the plan: {error.strerror}", Source(file))]) from None
+
+
+def as_saved(run: Run, changes: ChangeSet, others: Masker) -> SavedPlan:
+    """A change set as a plan has it. `others` knows the Secrets of the run's siblings."""
     cluster, options, manifests = run.cluster, run.options, run.plan.manifests
     salt, namespace = saved_plan.new_salt(), options.set_namespace or cluster.namespace
-    masker = Masker.of(manifests, options.passwords)
-    quoting = {name for name, each in saved_plan.by_name(manifests) if masker.quoted_in(each.body)}
+    maskers = Masker.of(manifests, options.passwords), others
+    quoting = {name for name, each in saved_plan.by_name(manifests) if any(m.quoted_in(each.body) for m in maskers)}
     hashes, secrets = saved_plan.hash_input(manifests, salt, quoting)
     results = _results(run, changes, manifests)
     shown = _results(run, changes, manifests, with_quotations=False)
+    shown = [replace(each, changes=others.in_changes(each.changes)) for each in shown]
     real = saved_plan.intents_of(results, manifests, salt, saved_plan.VERSION)
     intents = saved_plan.with_masks_marked(saved_plan.intents_of(shown, manifests, salt, saved_plan.VERSION), real)
     unseen = [each for each in changes.outcomes if each.state == State.UNSEEN]
     unknown = {name: each.known_at_apply for name, each in saved_plan.by_name(manifests) if each.known_at_apply}
-    plan = SavedPlan(
+    return SavedPlan(
         server=cluster.server,
         namespace=namespace,
         namespace_uid=_uid(cluster, namespace),
@@ -64,17 +79,19 @@ def save(file: str, run: Run, changes: ChangeSet) -> None:
         values=saved_plan.slow_hash(options.chart_values, salt) if unknown else None,
         chart=saved_plan.slow_hash(options.chart_content, salt) if unknown else None,
     )
-    try:
-        Path(file).write_text(saved_plan.dumps(plan), encoding="utf-8")
-    except OSError as error:
-        raise InputError([Problem(f"cannot write the plan: {error.strerror}", Source(file))]) from None
 
 
 class PlanFile:
     """A saved plan, to which `apply --plan` holds its own change set."""
 
-    def __init__(self, file: str) -> None:
-        self._saved = saved_plan.loads(read_whole(file, saved_plan.MAX_BYTES), file)
+    def __init__(self, saved: SavedPlan, exempt: Set[str] = frozenset()) -> None:
+        """`exempt` names the objects whose changes depend on how far the run's siblings have got."""
+        self._saved = saved
+        self._exempt = exempt
+
+    @classmethod
+    def read(cls, file: str) -> Self:
+        return cls(saved_plan.loads(read_whole(file, saved_plan.MAX_BYTES), file))
 
     def as_reviewed(self, session: Session, plan: Plan) -> Plan:
         """Leave the values that admission rewrote, if a read-only review has shown them as unchanged."""
@@ -93,6 +110,7 @@ class PlanFile:
             changes = change_set(Run(run.session, replace(run.plan, options=options), ignore), Outcomes())
         results = _results(run, changes, manifests, saved)
         stale = _stale_objects(changes, results, manifests, saved) if changes.outcomes.ok else {}
+        stale = {name: cause for name, cause in stale.items() if name not in self._exempt}
         shown = {each.ref.in_full for each in changes.outcomes}
         causes += [f"{name}: {cause}" for name, cause in stale.items() if name not in shown]
         causes += _edited_secrets(changes, results, saved, stale) if changes.outcomes.ok else []

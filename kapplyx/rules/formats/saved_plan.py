@@ -21,6 +21,7 @@ from kapplyx.rules.masking.redact import MASK
 from kapplyx.rules.ordering.hooks import numbered
 
 KIND = "kapplyx-plan"
+PROJECT_KIND = "kapplyx-project-plan"
 MAX_BYTES = 256 * 2**20
 VERSION = 2
 _HASHING = threading.Semaphore(2)  # each slow hash takes 64 MB
@@ -214,6 +215,8 @@ def dumps(plan: SavedPlan) -> str:
 def loads(data: bytes, name: str) -> SavedPlan:
     try:
         document = json.loads(data)
+        if dig(document, "kind") == PROJECT_KIND:
+            raise InputError([Problem("this is the plan of a project; apply it with -e", Source(name))])
         if dig(document, "kind") != KIND or dig(document, "version") not in (1, VERSION):
             raise ValueError
         plan = typed.read(SavedPlan, plan_v1.upgraded(document) if document["version"] == 1 else document)
