@@ -1,0 +1,30 @@
+"""`delete -e`: delete sets against the order of their needs."""
+
+from dataclasses import replace
+from functools import partial
+
+from kapplyx.cluster.client import Cluster
+from kapplyx.core.events import Emit
+from kapplyx.core.model import ProjectReport
+from kapplyx.core.options import Options
+from kapplyx.project import records
+from kapplyx.project.model import Project
+from kapplyx.project.order import side_by_side
+from kapplyx.project.results import ProjectResults
+from kapplyx.release.delete import delete_set
+
+
+def delete(cluster: Cluster, project: Project, options: Options, emit: Emit, *, orphan: bool) -> ProjectReport:
+    """A set is deleted once all that need it have gone, since their finalizers may be its work."""
+    cluster.log_in()
+    records.read(cluster, project, list(project.picked))
+    results = ProjectResults(cluster, project, emit)
+    results.unlisted = records.unlisted(cluster, project)
+
+    def delete_one(name: str) -> bool:
+        own = replace(project.located(name, options), wait=options.wait or bool(project.needs[name]))
+        return results.run(name, partial(delete_set, cluster, own, orphan=orphan))
+
+    with results.reported():
+        side_by_side(project.needed_by, delete_one, results.skip, cluster.deadline)
+    return results.report
