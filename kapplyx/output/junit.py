@@ -1,11 +1,11 @@
-"""A `--report` in JUnit XML, with one test case an object."""
+"""A `--report` in JUnit XML, with one test suite a set and one test case an object."""
 
 import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from kapplyx.core.errors import Problem
-from kapplyx.core.model import Action, Report, Result
+from kapplyx.core.model import Action, ProjectReport, Report, Result
 from kapplyx.output.condensing import Diffs
 from kapplyx.output.results import aside, loses_data
 from kapplyx.output.terminal import plain, printable
@@ -16,11 +16,28 @@ _LONGEST_LINE = 500
 
 def junit(report: Report, dry_run: bool) -> str:
     root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(root, "testsuite", name="kapplyx dry run" if dry_run else "kapplyx")
+    title = "kapplyx dry run" if dry_run else "kapplyx"
+    if not isinstance(report, ProjectReport):
+        _suite(root, title, report)
+        return _document(root)
+    for each in report.sets:
+        suite = _suite(root, f"{title}: {each.name}", each.report)
+        if each.reason:
+            case = ElementTree.SubElement(suite, "testcase", classname=each.namespace, name=f"set {each.name}")
+            _add_verdict(case, "failure" if each.status == "failed" else "skipped", each.reason)
+    return _document(root)
+
+
+def _add_verdict(case: ElementTree.Element, tag: str, reason: str) -> None:
+    ElementTree.SubElement(case, tag, message=_xml(reason.partition("\n")[0])).text = _xml(reason)
+
+
+def _suite(root: ElementTree.Element, name: str, report: Report) -> ElementTree.Element:
+    suite = ElementTree.SubElement(root, "testsuite", name=name)
     properties = ElementTree.SubElement(suite, "properties")
-    for name, value in (("context", report.context), ("revision", report.revision), ("rollback", report.rollback)):
+    for key, value in (("context", report.context), ("revision", report.revision), ("rollback", report.rollback)):
         if value:
-            ElementTree.SubElement(properties, "property", name=name, value=_xml(str(value)))
+            ElementTree.SubElement(properties, "property", name=key, value=_xml(str(value)))
     for result in report.results:
         case = ElementTree.SubElement(suite, "testcase", classname=result.ref.namespace or "cluster")
         case.set("name", _xml(str(result.ref)))
@@ -28,14 +45,12 @@ def junit(report: Report, dry_run: bool) -> str:
             case.attrib |= {"file": _xml(result.source.file), "line": str(result.source.line)}
         if result.action == Action.SKIPPED or result.error:
             reason = result.error or "; ".join(result.warnings)
-            verdict = ElementTree.SubElement(case, "skipped" if result.action == Action.SKIPPED else "failure")
-            verdict.set("message", _xml(reason.partition("\n")[0]))
-            verdict.text = _xml(reason)
+            _add_verdict(case, "skipped" if result.action == Action.SKIPPED else "failure", reason)
         action = result.action + aside(["holds data"] * loses_data(result))
         ElementTree.SubElement(case, "system-out").text = _xml(
             "\n".join([action + aside([result.template] if result.template else []), *_details(result)])
         )
-    return _document(root, suite)
+    return suite
 
 
 def problems_as_junit(title: str, found: Sequence[Problem]) -> str:
@@ -46,13 +61,14 @@ def problems_as_junit(title: str, found: Sequence[Problem]) -> str:
         case = ElementTree.SubElement(suite, "testcase", classname=title, name=_xml(f"{number}. {source or 'error'}"))
         if source:
             case.attrib |= {"file": _xml(source.file), "line": str(source.line)}
-        ElementTree.SubElement(case, "failure", message=_xml(message.partition("\n")[0])).text = _xml(message)
-    return _document(root, suite)
+        _add_verdict(case, "failure", message)
+    return _document(root)
 
 
-def _document(root: ElementTree.Element, suite: ElementTree.Element) -> str:
-    for total, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")):
-        suite.set(total, str(len(suite.findall(f".//{tag}"))))
+def _document(root: ElementTree.Element) -> str:
+    for suite in root:
+        for total, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")):
+            suite.set(total, str(len(suite.findall(f".//{tag}"))))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 

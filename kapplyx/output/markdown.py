@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from kapplyx.core.errors import Problem
-from kapplyx.core.model import Action, FieldChange, Report, Result
+from kapplyx.core.model import Action, FieldChange, ProjectReport, Report, Result
 from kapplyx.core.text import abridged
 from kapplyx.output.condensing import Diffs, losses
-from kapplyx.output.results import DELETIONS, aside, loses_data, placement, summary
+from kapplyx.output.results import DELETIONS, aside, counts, loses_data, placement, summary, verdict
 from kapplyx.output.terminal import Line, plain, printable
 from kapplyx.rules import kinds
 
@@ -25,7 +25,9 @@ _RESERVE = 200  # for the lines that say what was left out
 
 
 def markdown(report: Report, dry_run: bool, *, verbose: bool = False) -> str:
-    text = f"### kapplyx: {summary(report, dry_run)}\n"
+    project = report if isinstance(report, ProjectReport) else None
+    subject = f" for {_code(project.environment)} of {_code(project.project)}" if project else ""
+    text = f"### kapplyx{subject}: {summary(report, dry_run)}\n"
     if report.context:
         revision = f", revision {report.revision}" if report.revision else ""
         rollback = f". The rollback is **{report.rollback}**" if report.rollback else ""
@@ -38,6 +40,7 @@ def markdown(report: Report, dry_run: bool, *, verbose: bool = False) -> str:
     failures = [each for each in shown if each.error and each.action != Action.SKIPPED]
     text += _shared_out([(f"\n{_title(each)}\n", _notes(each.error or ""), "") for each in failures], LIMIT // 4)
     text += _fitted("\n", _dangers(shown), LIMIT // 4)
+    text += _sets(project) if project else ""
     text += _fenced(list(map(_for_viewers, diffs.shared()))[:_MOST_NAMED])
     text += _table(shown, diffs, LIMIT - len(text) - _RESERVE)
     return text + _shared_out([part for each in shown if (part := _folded(each, diffs))[1]], LIMIT - len(text))
@@ -52,6 +55,22 @@ def problems_as_markdown(title: str, found: Sequence[Problem]) -> str:
     return head + _shared_out(parts, LIMIT - len(head))
 
 
+def _sets(report: ProjectReport) -> str:
+    """A table of the sets, then why any has not succeeded, and which have left the file."""
+    cells = (
+        [_code(each.name), _code(each.namespace), verdict(each), str(each.report.revision or ""), counts(each.report)]
+        for each in report.sets
+    )
+    rows = (f"|{'|'.join(each)}|\n" for each in cells)
+    remarks = [f"- {_code(each.name)}: {_code(each.reason[:_LONGEST_LINE])}\n" for each in report.sets if each.reason]
+    remarks += [
+        f"- {_code(name)} in {_code(namespace)} **has left the file**, and is not deleted\n"
+        for name, namespace in report.unlisted
+    ]
+    table = _fitted("\n|Set|Namespace|Status|Revision|Objects|\n|-|-|-|-|-|\n", rows, LIMIT // 8)
+    return table + _fitted("\n", remarks, LIMIT // 8)
+
+
 def _urgency(result: Result) -> tuple[bool, ...]:
     has_failed = bool(result.error) and result.action != Action.SKIPPED
     flags = has_failed, loses_data(result), result.action in DELETIONS, _widens_rights(result), _restarts(result)
@@ -62,7 +81,7 @@ def _dangers(results: Sequence[Result]) -> Iterator[str]:
     yield from (f"- {_title(each)}\n" for each in results if each.action in DELETIONS)
     for result in results:
         if lost := losses(result):
-            yield f"- {_code(str(result.ref))} **loses** {_code(abridged(lost, 5))}\n"
+            yield f"- {_named(result)} **loses** {_code(abridged(lost, 5))}\n"
     groups = {
         "**Restarts Pods:**": list(filter(_restarts, results)),
         "**Runs hooks:**": [each for each in results if each.hook and each.action in (Action.CREATED, Action.REPLACED)],
@@ -74,7 +93,7 @@ def _dangers(results: Sequence[Result]) -> Iterator[str]:
     for result in (each for each in results if each.error and each.action == Action.SKIPPED):
         groups.setdefault(f"**Skipped:** {_code((result.error or '')[:_LONGEST_LINE])}:", []).append(result)
     for title, members in groups.items():
-        yield f"- {title} {abridged([_code(str(each.ref)) for each in members], _MOST_NAMED)}\n" if members else ""
+        yield f"- {title} {abridged([_named(each) for each in members], _MOST_NAMED)}\n" if members else ""
 
 
 def _restarts(result: Result) -> bool:
@@ -95,7 +114,11 @@ def _title(result: Result) -> str:
     where = f" in {_code(result.ref.namespace)}" if result.ref.namespace else ""
     origin = f", from {_code(result.template or str(result.source))}" if result.source else ""
     notes = aside([*placement(result), *["**holds data**"] * loses_data(result)])
-    return f"**{result.action}** {_code(str(result.ref))}{where}{origin}{notes}"
+    return f"**{result.action}** {_named(result)}{where}{origin}{notes}"
+
+
+def _named(result: Result) -> str:
+    return _code(str(result.ref)) + (f" of {_code(result.set)}" if result.set else "")
 
 
 def _table(results: Sequence[Result], diffs: Diffs, room: int) -> str:
@@ -103,7 +126,7 @@ def _table(results: Sequence[Result], diffs: Diffs, room: int) -> str:
     has_homes = len({each.ref.namespace for each in results} - {""}) > 1
 
     def row(result: Result, is_wide: bool) -> str:
-        cells = [str(result.action), _code(str(result.ref))]
+        cells = [str(result.action), _named(result)]
         cells += [_code(result.ref.namespace) if result.ref.namespace else ""] * has_homes
         cells += [_gist(result, diffs.own_changes(result))] * is_wide
         return "|" + "|".join(cell.replace("|", "\\|") for cell in cells) + "|\n"
@@ -132,7 +155,7 @@ def _folded(result: Result, diffs: Diffs) -> tuple[str, list[str], str]:
     lines += map(_for_viewers, diffs.lines(result, changes))
     origin = f", from {result.template or result.source}" if result.source else ""
     where = f" in {result.ref.namespace}" if result.ref.namespace else ""
-    title = html.escape(printable(f"{result.ref}{where}{origin}"))
+    title = html.escape(printable(f"{f'{result.set}: ' if result.set else ''}{result.ref}{where}{origin}"))
     return f"\n<details><summary><code>{title}</code></summary>\n", lines, "\n</details>\n"
 
 

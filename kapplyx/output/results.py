@@ -2,9 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from kapplyx.core.model import Action, Body, FieldChange, Report, Result
+from kapplyx.core.model import Action, Body, FieldChange, Report, Result, SetReport
 from kapplyx.core.paths import format_path
 from kapplyx.core.text import abridged
 from kapplyx.output.condensing import Diffs
@@ -31,14 +31,27 @@ def loses_data(result: Result) -> bool:
     return result.action in DELETIONS and kinds.of(result.ref).holds_data
 
 
-def summary(report: Report, dry_run: bool) -> str:
-    """Return the line that counts the objects by action, with deletions first."""
+def counts(report: Report) -> str:
+    """Return the number of objects for each action, with deletions first."""
     losses = Counter(str(result.action) for result in report.results if loses_data(result))
     marks = {action: f" ({count} {'holds' if count == 1 else 'hold'} data)" for action, count in losses.items()}
-    counts = sorted(report.summary.items(), key=lambda item: item[0] not in DELETIONS)
-    parts = ", ".join(f"{count} {action}{marks.get(action, '')}" for action, count in counts)
+    ordered = sorted(report.summary.items(), key=lambda item: item[0] not in DELETIONS)
+    return ", ".join(f"{count} {action}{marks.get(action, '')}" for action, count in ordered)
+
+
+def summary(report: Report, dry_run: bool) -> str:
+    parts = counts(report)
     objects = f"{len(report.results)} object{'' if len(report.results) == 1 else 's'}"
     return f"{objects}{': ' if parts else ''}{parts}{' (dry run)' if dry_run else ''}."
+
+
+def verdict(ended: SetReport) -> str:
+    """Return the status of a project's set, for people."""
+    if ended.known_at_apply:
+        return "not yet known"
+    return (
+        ended.status + {"complete": ", rolled back", "partial": ", partly rolled back", None: ""}[ended.report.rollback]
+    )
 
 
 def rollback_verdict(report: Report) -> str | None:
@@ -106,14 +119,17 @@ def _change_as_json(change: FieldChange) -> Body:
     }
 
 
-def print_json(terminal: Terminal, report: Report, *, dry_run: bool) -> None:
-    results = report.results
+def document(report: Report, dry_run: bool) -> Body:
     head = {"dryRun": dry_run, "context": report.context, "revision": report.revision, "rollback": report.rollback}
     head |= {"rollbackReady": report.rollback_ready, "notes": report.notes}
-    rows = ",\n".join(f"  {json.dumps(as_json(result))}" for result in results)
-    listed = f"[\n{rows}\n ]" if rows else "[]"
-    terminal.out.raw(f'{json.dumps(head)[:-1]},\n "results": {listed},\n "summary": {json.dumps(report.summary)}}}\n')
-    print_problems(terminal, results)
+    return {**head, "results": list(map(as_json, report.results)), "summary": report.summary}
+
+
+def json_text(document: Body, listed: str = "results", row: Callable[[Body], str] = json.dumps) -> str:
+    """JSON with each item of one list on a line of its own, so that grep can find it."""
+    rows = ",\n".join(f"  {row(each)}" for each in document[listed])
+    texts = {key: f"[\n{rows}\n ]" if key == listed and rows else json.dumps(each) for key, each in document.items()}
+    return "{" + ", ".join(f'"{key}": {text}' for key, text in texts.items()) + "}"
 
 
 def text_lines(

@@ -11,21 +11,22 @@ from kapplyx.rules.formats.revisions import Revision, SetStatus
 from kapplyx.rules.readiness.status import Readiness
 from kapplyx.yamlio.writer import dump
 
+COLUMNS = ["NAMESPACE", "NAME", "REVISION", "STATUS", "AGE", "LOCKED BY", "NOTE"]
+
 
 def print_sets(terminal: Terminal, found: Sequence[SetStatus], namespace: str, *, as_json: bool) -> None:
     if as_json:
         terminal.out.json({"sets": [{"name": each.name, **_head(each)} for each in found]})
     elif found:
-        header = ["NAMESPACE", "NAME", "REVISION", "STATUS", "AGE", "LOCKED BY", "NOTE"]
         first = 1 if namespace else 0
-        tables.print_rows(terminal, header[first:], [_row(each)[first:] for each in found])
+        tables.print_rows(terminal, COLUMNS[first:], [row(each)[first:] for each in found])
     else:
         terminal.note(
             f"There is no set in the namespace {namespace}; -A looks in all." if namespace else "There is no set."
         )
 
 
-def _row(status: SetStatus) -> list[object]:
+def row(status: SetStatus) -> list[object]:
     latest, holder = status.latest, status.holder and (status.holder.user or "an unknown user")
     about = [latest.revision, _status(latest), _age(latest.time)] if latest else [None] * 3
     return [status.namespace, status.name, *about, holder, latest and latest.note]
@@ -79,19 +80,18 @@ def print_history(terminal: Terminal, revisions: Sequence[Revision], *, as_json:
         terminal.note("The set has no history yet.")
 
 
+def status_document(status: SetStatus) -> Body:
+    members = [
+        {**ref._asdict(), "namespace": ref.namespace or None, **state._asdict()}
+        for ref, state in status.members.items()
+    ]
+    return {"set": status.name, **_head(status), "ready": status.ready, "members": members}
+
+
 def print_status(terminal: Terminal, status: SetStatus, *, as_json: bool) -> None:
     latest, holder = status.latest, status.holder
     if as_json:
-        document = {
-            "set": status.name,
-            **_head(status),
-            "ready": status.ready,
-            "members": [
-                {**ref._asdict(), "namespace": ref.namespace or None, **state._asdict()}
-                for ref, state in status.members.items()
-            ],
-        }
-        terminal.out.json(document)
+        terminal.out.json(status_document(status))
         return
     revision = "none"
     if latest:

@@ -6,6 +6,7 @@ import re
 import sys
 import threading
 from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, TextIO
 from weakref import WeakKeyDictionary
@@ -54,6 +55,8 @@ class Stream:
         self._lock = threading.Lock()
         self.is_terminal = file.isatty() and os.environ.get("TERM") != "dumb"
         self.is_unicode = (getattr(file, "encoding", None) or "utf-8").lower() in ("utf-8", "utf8")
+        self.prefix: Line = ()
+        """What each line of text starts with."""
         self.closed = False
         """Whether the reader has gone, as `head` does, or the disk is full. The run still goes on to its end."""
 
@@ -69,6 +72,7 @@ class Stream:
         return Console(file=self._file, force_terminal=True, soft_wrap=True, highlight=False)
 
     def lines(self, lines: Iterable[Line]) -> None:
+        lines = ((*self.prefix, *line) for line in lines)
         if not self.is_terminal or os.environ.get("NO_COLOR"):
             self.raw("".join(f"{plain(line)}\n" for line in lines))
             return
@@ -113,6 +117,13 @@ class Terminal:
         self.err = Stream(sys.stderr)
         self._progress: Progress | None = None
         self._warned: set[str] = set()
+
+    def of_set(self, name: str) -> "Terminal":
+        """A terminal on the same streams, each of whose lines starts with the name of a set."""
+        own = copy(self)
+        own.out, own.err, own._warned = copy(self.out), copy(self.err), set()
+        own.out.prefix = own.err.prefix = ((f"{name}: ", "bold"),)
+        return own
 
     def emit(self, event: Event) -> None:
         match event:

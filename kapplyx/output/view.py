@@ -39,8 +39,16 @@ class View(NamedTuple):
 
     def _print(self, report: Report) -> None:
         if self.as_json:
-            printing.print_json(self.terminal, report, dry_run=self.dry_run)
-        else:
+            self.terminal.out.raw(f"{printing.json_text(printing.document(report, self.dry_run))}\n")
+        self.print_results(report)
+        if not self.as_json:
+            self.terminal.out.line((printing.summary(report, self.dry_run), "bold"))
+        self.write_report(report)
+        self.print_last_words(report)
+
+    def print_results(self, report: Report) -> None:
+        """Print a line for each object, unless JSON is asked for, and then the errors and warnings."""
+        if not self.as_json:
             unchanged = self.unchanged or self.verbose
             self.terminal.out.lines(
                 printing.text_lines(
@@ -53,11 +61,14 @@ class View(NamedTuple):
             )
             for removal in () if self.changes or self.dry_run else printing.removed_edits(report.results):
                 self.terminal.note(removal)
-            printing.print_problems(self.terminal, report.results)
-            self.terminal.out.line((printing.summary(report, self.dry_run), "bold"))
+        printing.print_problems(self.terminal, report.results)
+
+    def write_report(self, report: Report) -> None:
         reports.annotate(self.terminal, reports.problems(report.results))
         if self.report:
             self.report.write(report, self.dry_run, self.terminal, verbose=self.verbose)
+
+    def print_last_words(self, report: Report) -> None:
         for line in (report.notes or "").strip().splitlines() if report.differs else ():
             self.terminal.note(line)
         if unread := printing.unread_verdict(report):
