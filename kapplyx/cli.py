@@ -5,6 +5,7 @@ Imports are most of a short run, so each command imports what it alone needs.
 
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -24,12 +25,13 @@ from kapplyx.commandline.flags import (
     Common,
     Files,
     Labels,
+    ProjectFlags,
     RolloutFlags,
     VerdictFlags,
     command,
     parse_duration,
 )
-from kapplyx.commandline.set_flags import SetFlags, SetInput
+from kapplyx.commandline.set_flags import SetFlags
 from kapplyx.core.errors import InputError
 from kapplyx.core.model import Manifest, Report
 from kapplyx.core.options import HISTORY, Hooks, Logs, Mode, Options, Preflight
@@ -37,6 +39,7 @@ from kapplyx.manifests.loading import load
 from kapplyx.manifests.sources import Input
 from kapplyx.output.terminal import Terminal
 from kapplyx.output.view import Observer, View
+from kapplyx.release.set_input import SetInput
 
 if TYPE_CHECKING:
     from kapplyx.release.review import PlanFile
@@ -61,6 +64,7 @@ def root(version: flags.Version = False) -> None:
 @command(app, "apply")
 def apply(
     common: Common,
+    project: ProjectFlags,
     files: Files,
     labels: Labels,
     charts: ChartFlags,
@@ -82,16 +86,22 @@ def apply(
       kapplyx apply -f deploy/ --set shop --prune --atomic
       kapplyx apply --chart ./shop --values prod.yaml --set shop --prune --atomic
       kapplyx apply -f deploy/ --sandbox
+      kapplyx apply -e prod
     """
     view = common.view(report, dry_run=rollout.dry_run, changes=rollout.diff)
     given = SetFlags(files, labels, charts, apply_flags, checks, rollout, verdict)
     cli_sandbox.check_flags(common, in_sandbox, kube_version, nodes)
+    sandbox = partial(cli_sandbox.temporary, common.terminal, kube_version, nodes) if in_sandbox else None
+    if project.is_meant(has_other_subject=given.has_input):
+        from kapplyx import cli_project
+
+        return cli_project.apply(common, project, given, view, plan, sandbox)
     apply_flags.create_namespace |= in_sandbox and bool(charts.chart)  # which ones it uses shows only in its render
     manifests, options, chart = given.for_apply(common, details=view.needs_details, plan=plan, in_sandbox=in_sandbox)
     review = _plan_file(plan) if plan else None
     with ExitStack() as stack:
-        if in_sandbox:
-            common.kubeconfig = stack.enter_context(cli_sandbox.temporary(common.terminal, kube_version, nodes))
+        if sandbox:
+            common.kubeconfig = stack.enter_context(sandbox())
         cluster = stack.enter_context(common.interruptible_cluster(apply_flags.concurrency))
         _open_ahead(cluster, manifests)
         from kapplyx.release import apply as release  # imported here, while the connections open
@@ -104,12 +114,13 @@ def apply(
 def _plan_file(name: str) -> "PlanFile":
     from kapplyx.release.review import PlanFile
 
-    return PlanFile(name)
+    return PlanFile.read(name)
 
 
 @command(app, "diff")
 def diff(
     common: Common,
+    project: ProjectFlags,
     files: Files,
     labels: Labels,
     charts: ChartFlags,
@@ -132,6 +143,7 @@ def diff(
     Examples:
       kapplyx diff -f deploy/
       kapplyx diff -f deploy/ --set shop --prune --report diff.md
+      kapplyx diff -e prod --save-plan plan.json
       kapplyx diff --set shop -n shop            # edits since the last release, and by whom
       kapplyx diff --set shop -n shop --from -1  # what the last release changed
     """
@@ -145,6 +157,10 @@ def diff(
     has_input = files.filename or files.kustomize or any(vars(charts).values())
     if (first is not None or to) and (has_input or not (first and apply_flags.set_name)):
         raise InputError("to compare revisions, pass --set and --from, perhaps --to, and no input")
+    if not first and project.is_meant(has_other_subject=bool(has_input or apply_flags.set_name)):
+        from kapplyx import cli_project
+
+        return cli_project.diff(common, project, given, view, mode, allow_unread, save_plan)
     if has_input or not apply_flags.set_name:
         loaded = given.for_diff(common, mode=mode, allow_unread=allow_unread)
         return code_of_diff(_diff_input(common, loaded, view, apply_flags.concurrency, save_plan))
@@ -154,6 +170,7 @@ def diff(
     options = apply_flags.options(
         common, home, mode=mode, allow_unread=allow_unread, preflight=checks.preflight or Preflight.OFF, details=True
     )
+    options = _of_one_set(common, project, options)
     return code_of_diff(_diff_stored(common, options, view, apply_flags.concurrency, first, to))
 
 
@@ -187,9 +204,11 @@ def _diff_stored(
 @command(app, "delete")
 def delete(
     common: Common,
+    project: ProjectFlags,
     files: Files,
     labels: Labels,
     set_name: flags.SetName = None,
+    every: Annotated[bool, Option("--all", help="With -e: delete all sets of the environment.")] = False,
     dry_run: flags.DryRun = False,
     wait: Annotated[bool, Option("--wait", help="Wait until every object has gone.")] = False,
     orphan: Annotated[bool, Option("--orphan", help="End the set and its history, but leave its objects.")] = False,
@@ -204,6 +223,7 @@ def delete(
     Examples:
       kapplyx delete -f deploy/ --wait
       kapplyx delete --set shop -n shop --dry-run
+      kapplyx delete -e staging --all
     """
     from kapplyx.release.delete import delete_manifests, delete_set
 
@@ -218,10 +238,16 @@ def delete(
         set_namespace=common.namespace or files.default_namespace,
     )
     selector = labels.selector(common.terminal)
-    if set_name and (files.filename or files.kustomize or selector):
+    if (set_name or every) and (files.filename or files.kustomize or selector):
         raise InputError("delete takes either --set or input with label filters, not both")
-    if orphan and (hooks or not set_name):
+    if orphan and (hooks or not (set_name or every)):
         raise InputError("--orphan needs --set NAME, and takes no --hooks")
+    if project.is_meant(has_other_subject=bool(set_name or files.filename or files.kustomize)):
+        from kapplyx import cli_project
+
+        return cli_project.delete(common, project, options, view, every=every, orphan=orphan)
+    if every:
+        raise InputError("--all needs -e NAME")
     manifests = [] if set_name else load(files.input(common, labels), lambda each: common.terminal.warn(str(each)))
     with common.interruptible_cluster() as cluster:
         if set_name:
@@ -250,7 +276,7 @@ def sets_(
 
 
 @command(app, "history")
-def history_(common: Common, set_name: flags.TheSet) -> int:
+def history_(common: Common, project: ProjectFlags, set_name: flags.TheSet = None) -> int:
     """List a set's revisions, oldest first.
 
     \b
@@ -261,7 +287,7 @@ def history_(common: Common, set_name: flags.TheSet) -> int:
     from kapplyx.release.sets.history import History
 
     as_json = common.wants_json()
-    options = Options(set_name=set_name, set_namespace=common.namespace)
+    options = _of_one_set(common, project, Options(set_name=set_name, set_namespace=common.namespace))
     sets.print_history(common.terminal, History.read(common.connect(), options).listed, as_json=as_json)
     return Exit.OK
 
@@ -269,7 +295,8 @@ def history_(common: Common, set_name: flags.TheSet) -> int:
 @command(app, "show")
 def show(
     common: Common,
-    set_name: flags.TheSet,
+    project: ProjectFlags,
+    set_name: flags.TheSet = None,
     part: Annotated[
         flags.Part | None, Argument(metavar="[values|notes]", help="A chart's, in place of the input.")
     ] = None,
@@ -287,6 +314,7 @@ def show(
 
     as_json = common.format("yaml", "text", "json") == "json"
     options = Options(set_name=set_name, set_namespace=common.namespace, show_secrets=common.show_secrets)
+    options = _of_one_set(common, project, options)
     terminal, asked = common.terminal, (common.connect(), options, revision, common.terminal.emit)
     if part == flags.Part.VALUES:
         sets.print_values(terminal, stored.show_values(*asked), as_json=as_json)
@@ -300,8 +328,9 @@ def show(
 @command(app, "rollback")
 def rollback(
     common: Common,
+    project: ProjectFlags,
     rollout: RolloutFlags,
-    set_name: flags.TheSet,
+    set_name: flags.TheSet = None,
     only: Annotated[
         flags.Texts, Argument(metavar="[KIND/NAME...]", help="Take back only these, and prune nothing.")
     ] = None,
@@ -334,6 +363,7 @@ def rollback(
         details=view.needs_details,
         **rollout.values(),
     )
+    options = _of_one_set(common, project, options)
     with common.interruptible_cluster() as cluster:
         return code_of(
             roll_back(cluster, to, options, view.emit, keep_as_many=rollout.history is None, only=only or ())
@@ -341,18 +371,24 @@ def rollback(
 
 
 @command(app, "status")
-def status(common: Common, set_name: flags.TheSet) -> int:
+def status(common: Common, project: ProjectFlags, set_name: flags.TheSet = None) -> int:
     """Show a set's latest revision, its lock and its members. Exits 3 unless it is deployed and all are ready.
 
     \b
-    Example:
+    Examples:
       kapplyx status --set shop -n shop
+      kapplyx status -e prod
     """
+    if project.is_meant(has_other_subject=bool(set_name)):
+        from kapplyx import cli_project
+
+        return cli_project.status(common, project)
     from kapplyx.output import sets
     from kapplyx.release.status import set_status
 
     as_json = common.wants_json()
-    found = set_status(common.connect(), Options(set_name=set_name, set_namespace=common.namespace))
+    options = _of_one_set(common, project, Options(set_name=set_name, set_namespace=common.namespace))
+    found = set_status(common.connect(), options)
     sets.print_status(common.terminal, found, as_json=as_json)
     if not found.is_deployed:
         common.terminal.error(
@@ -475,7 +511,18 @@ def sync(
     return Exit.OK
 
 
-def _open_ahead(cluster: Cluster, manifests: list[Manifest]) -> None:
+def _of_one_set(common: Common, project: ProjectFlags, options: Options) -> Options:
+    """The options of a command that is about one set. With `-e`, the project says where that set is."""
+    if project.is_meant(has_other_subject=bool(options.set_name)):
+        from kapplyx import cli_project
+
+        return cli_project.one_set(common, project, options)
+    if not options.set_name:
+        raise InputError("name the set with --set NAME")
+    return options
+
+
+def _open_ahead(cluster: Cluster, manifests: Sequence[Manifest]) -> None:
     """Start opening enough connections for the first reads, and no more, since each TLS handshake costs CPU time."""
     kinds = {each.ref.group_kind for each in manifests}
     cluster.open_ahead(min(len(manifests) + 1, len(kinds) + 3))
