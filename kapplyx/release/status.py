@@ -9,19 +9,21 @@ from kapplyx.core.events import Emit, Warn, ignore
 from kapplyx.core.model import INCARNATION, PART_OF, Body, Collection, Manifest, Ref, Target
 from kapplyx.core.options import Options
 from kapplyx.core.outcome import Outcome, State
-from kapplyx.core.paths import annotation, is_terminating, label
+from kapplyx.core.paths import annotation, dig, is_terminating, label
 from kapplyx.manifests.chart import is_from_crds
 from kapplyx.release.sets.applyset import ID, RECORD_PREFIX, ApplySet
 from kapplyx.release.sets.history import History
 from kapplyx.release.sets.members import list_members
 from kapplyx.release.waiting.tracker import Tracker
 from kapplyx.rules import kinds
+from kapplyx.rules.formats.generated_names import lineage_of
 from kapplyx.rules.formats.lease import Holder
 from kapplyx.rules.formats.record import is_installed
 from kapplyx.rules.formats.revisions import Revision, SetStatus
 from kapplyx.rules.ordering.hooks import hook_of
 from kapplyx.rules.readiness import status
 from kapplyx.rules.readiness.status import Readiness
+from kapplyx.rules.readiness.verdict import unless_queued
 
 
 def list_sets(cluster: Cluster, namespace: str, emit: Emit) -> list[SetStatus]:
@@ -48,6 +50,8 @@ def set_status(cluster: Cluster, options: Options) -> SetStatus:
     current = _current([live for _, live in found.members], history.newest)
     resources = {resource.group_kind: resource for resource, _ in found.members}
     members = _readiness(cluster, [(Target.of(resources[Ref.of(live).group_kind], live), live) for live in current])
+    for live in (live for live in current if dig(live, "spec", "suspend")):
+        members[Ref.of(live)] = unless_queued(members[Ref.of(live)], live, history.last_applied(lineage_of(live)))
     members |= {each.ref: Readiness(failed=True, detail=str(each.error)) for each in found.failures}
     if any(each.was_live for each in history.listed) and not found.failures:
         with suppress(Failure):  # whoever may not read Secrets still learns about the members that exist

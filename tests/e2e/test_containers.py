@@ -65,6 +65,18 @@ def test_a_crash_soon_after_the_start_is_undone(ns):
     )
 
 
+def test_a_plain_wait_fails_an_app_that_crashes_after_three_seconds(ns):
+    ran = ns.apply(server(shell("echo no licence; sleep 3; exit 9")), "--wait", code=3)
+    assert "did not stay ready for 10s" in ran.result["error"] and "exit code 9" in ran.result["error"]
+    assert "no licence" in ran.err
+
+
+def test_a_restart_by_a_liveness_probe_names_the_probe(ns):
+    hanging = shell(IDLE, livenessProbe={**probe("echo deadlocked; exit 1"), "failureThreshold": 2})
+    error = ns.apply(server(hanging), "--stable-for=2m", code=3).result["error"]
+    assert "its liveness probe failed" in error and "deadlocked" in error
+
+
 def test_a_stateful_set_works_again_after_the_undo(ns):
     ns.apply(server(shell(IDLE), "StatefulSet"), "--wait")
     broken = server(shell("exit 2", readinessProbe=probe("exit 1")), "StatefulSet")

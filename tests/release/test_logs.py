@@ -188,3 +188,16 @@ def test_the_log_of_a_container_that_is_reported_only_after_its_job_has_failed_i
     ran = process.finish(seconds=40)
     kube.release(o.pod(pod["metadata"]["name"]))
     assert ran.code == 3 and "  | waiting for the lock" in ran.err
+
+
+@pytest.mark.parametrize("is_ready_again", [True, False])
+def test_a_restart_by_a_liveness_probe_names_the_probe(kube, kx, is_ready_again):
+    process = kx.start("apply", o.deployment(), "--stable-for=60s")
+    kubelet.report(kube, pod := kubelet.pods(kube, "web")[0], "Running", containerStatuses=RUNNING)
+    process.says("stay ready for 60s")
+    about = {"apiVersion": "v1", "kind": "Pod", **{key: pod["metadata"][key] for key in ("name", "namespace", "uid")}}
+    message = "Container app failed liveness probe, will be restarted"
+    kube.create(o.make("v1", "Event", "kill", involvedObject=about, type="Normal", reason="Killing", message=message))
+    restarted = kubelet.container({"running": {}}, 1, {"exitCode": 137, "reason": "Error"}, is_ready_again)
+    kubelet.report(kube, pod, "Running" if is_ready_again else "Pending", containerStatuses=restarted)
+    assert process.finish(seconds=30).err.count("container app was stopped because its liveness probe failed") == 1

@@ -1,9 +1,10 @@
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 
 from tests.support import kubelet
 from tests.support import objects as o
+from tests.support.admission import Webhook, mutate
 from tests.support.kube import eventually
 
 WAIT = ("--wait", "--timeout", "5m", "-o", "json")
@@ -178,3 +179,39 @@ def test_the_log_is_shown_masked_before_the_rollback(kube, proxy, kx, may_read_s
     assert ran.code == 3 and ran.err.index(shown) < ran.err.index("Rolling back") and "not-in-the-input" not in ran.err
     (asked,) = (each.query for each in proxy.log if each.path.endswith("/log"))
     assert (asked["tailLines"], asked["previous"]) == ("20", "true")
+
+
+def test_a_job_that_admission_has_suspended_is_not_ready(kube, kx):
+    with closing(Webhook(kube, ["configmaps", "jobs"])) as queue:
+        suspend = mutate({"op": "add", "path": "/spec/suspend", "value": True})
+        queue.decide = lambda request: suspend if request["kind"]["kind"] == "Job" else None
+        given = (o.job(), o.job("later", suspend=True), "--set", "shop", "--wait")
+        ran = kx.apply(*given, "--timeout=2s", code=3)
+    assert ran.actions == {"Job/migrate": "failed", "Job/later": "created"} and "a queue" in ran.err
+    assert kx("status", "--set", "shop", code=3).out.count("a queue") == 1
+    process = kx.start("apply", *given)
+    process.says("a queue")
+    kube.patch(o.job(), {"spec": {"suspend": False}}, by="queue")
+    kubelet.finish(kube, o.job())
+    assert process.finish(seconds=20).code == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "said"),
+    [
+        ("StatefulSet", {"updateStrategy": {"type": "OnDelete"}}, "because its update strategy is OnDelete"),
+        ("StatefulSet", {"updateStrategy": {"rollingUpdate": {"partition": 1}}}, "because its partition is 1"),
+        ("Deployment", {"paused": True}, "because it is paused"),
+    ],
+)
+def test_the_result_says_how_many_pods_stay_old(kube, kx, kind, spec, said):
+    def web(image):
+        return o.deployment("web", kind, spec, image=image), "--set", "shop"
+
+    kx.apply(o.deployment("web", kind), "--set", "shop")
+    kubelet.report(kube, kubelet.pods(kube, "web")[0], "Running")
+    assert not kx.apply(*web("app:1"), "--wait").result["warnings"]
+    for flags in ((), ["--wait"]):
+        assert kx.apply(*web("app:2"), *flags).result["warnings"] == [f"1 of 1 Pods is still old, {said}"]
+    assert said in kx("status", "--set", "shop").out
+    assert not kx.apply(*web("app:1")).result["warnings"]

@@ -3,7 +3,7 @@ import pytest
 from kapplyx.core.model import Action, Resource, Target
 from kapplyx.core.options import Options
 from kapplyx.core.outcome import Outcome, State
-from kapplyx.rules.readiness import pods
+from kapplyx.rules.readiness import pods, status
 from kapplyx.rules.readiness.stability import Trial, is_brought, new_pods_since, trial_of
 from tests.support import objects as o
 from tests.support.kubelet import container
@@ -169,3 +169,10 @@ def test_a_pod_with_a_new_image_fails_fast_only_over_that_image(quoted, counts):
     state = {"waiting": {"reason": "ImagePullBackOff", "message": f'Back-off pulling image "{quoted}"'}}
     changed = pod(False, state=state, metadata={"generation": 2, "uid": "w"}, spec=o.pod_spec("app:2"))
     assert is_brought(changed, applied(pod(metadata={"uid": "w"}), changed)) == counts
+
+
+@pytest.mark.parametrize(("policy", "is_sidecar"), [("Always", True), ("OnFailure", False), ("Never", False)])
+def test_only_an_init_container_that_always_restarts_is_a_sidecar(policy, is_sidecar):
+    starting = o.pod(initContainers=[{"name": "app", "restartPolicy": policy}])
+    starting["status"] = {"initContainerStatuses": container(RUNNING)}
+    assert pods.is_running(starting) == ("init container" in status.pod_state(starting)) == (not is_sidecar)

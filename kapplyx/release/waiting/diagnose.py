@@ -70,13 +70,18 @@ def cause(
 
 def explain(cluster: Cluster, target: Target, body: Body, found: Sequence[Body], versions: Versions) -> list[str]:
     unready = [pod for pod in found if not readiness_of(pod).ready]
+    restarted = [pod for pod in found if pods.has_restarted(pod)]
     # A Pod's own state is in its error, but for its termination message.
     others = [pod for pod in unready if kinds.of(body).pod_template or status.termination_message(pod)]
     lines = [f"pod/{pod['metadata']['name']}: {_state(cluster, pod, versions)}" for pod in others[:SHOWN]]
     if others[SHOWN:]:
         lines.append(f"and {len(others) - SHOWN} more Pods")
+    kills = ((pod, _probe_kill(cluster, pod)) for pod in restarted[:SHOWN] if pod not in others[:SHOWN])
+    lines += [f"pod/{pod['metadata']['name']}: {kill}" for pod, kill in kills if kill]
     events = _events(cluster, target, "type=Warning")
-    for event in sorted((event for event in events if _concerns(event, body, unready)), key=_when)[-SHOWN:]:
+    for event in sorted((event for event in events if _concerns(event, body, [*unready, *restarted])), key=_when)[
+        -SHOWN:
+    ]:
         about = event["involvedObject"]
         message = _message(cluster, event, [body, *found], versions)
         lines.append(f"event on {about['kind'].lower()}/{about['name']}: {event.get('reason')}: {message}")
@@ -94,12 +99,19 @@ def masker_of(cluster: Cluster, pod: Body, versions: Versions) -> Masker | None:
 
 
 def _state(cluster: Cluster, pod: Body, versions: Versions) -> str:
-    """A Pod's state, with its termination message if that can be masked."""
-    state = status.pod_state(pod)
+    """A Pod's state, with the probe that has restarted it, and its termination message if that can be masked."""
+    state = "; ".join(filter(None, (status.pod_state(pod), _probe_kill(cluster, pod))))
     if not (message := status.termination_message(pod)):
         return state
     masker = masker_of(cluster, pod, versions)
     return f"{state}; its termination message{f': {masker.text(message)}' if masker else ' cannot be masked'}"
+
+
+def _probe_kill(cluster: Cluster, pod: Body) -> str | None:
+    """Which probe has had a container stopped. The Pod's status shows only the exit code."""
+    selector = f"involvedObject.uid={pod['metadata']['uid']},reason=Killing"
+    events = _events(cluster, Target.of(kinds.PODS, pod), selector) if pods.has_restarted(pod) else []
+    return next(filter(None, map(pods.probe_kill, sorted(events, key=_when, reverse=True))), None)
 
 
 def _message(cluster: Cluster, event: Body, among: Sequence[Body], versions: Versions) -> str:

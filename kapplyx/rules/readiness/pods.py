@@ -1,13 +1,14 @@
 """A workload's Pods: which they are, and whether they are stuck."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from kapplyx.core.model import Body, Ref, group_kind
 from kapplyx.core.paths import annotation, dig, is_terminating, label, owner_uids
 from kapplyx.rules import kinds
 from kapplyx.rules.readiness.conditions import condition, holds, is_true
-from kapplyx.rules.readiness.status import container_statuses, has_finished, unready_container, unseen
-from kapplyx.rules.unchecked import mapping
+from kapplyx.rules.readiness.status import container_statuses, has_finished, sidecars, unready_container, unseen
+from kapplyx.rules.unchecked import mapping, mappings
 
 ON_FIRST_USE = "WaitForFirstConsumer"
 
@@ -105,9 +106,8 @@ def blocking_update(workload: Body, found: Sequence[Body], *, has_failed: bool) 
 
 def is_running(pod: Body) -> bool:
     """Whether one of its containers is running. A sidecar does not count, since it runs even if the rest cannot."""
-    sidecars = {each["name"] for each in dig(pod, "spec", "initContainers") or () if each.get("restartPolicy")}
     running = {each["name"] for each in container_statuses(pod) if dig(each, "state", "running") is not None}
-    return bool(running - sidecars) and not has_finished(pod)
+    return bool(running - {each["name"] for each in sidecars(pod.get("spec"))}) and not has_finished(pod)
 
 
 def container_to_blame(pod: Body) -> tuple[str, bool] | None:
@@ -132,6 +132,19 @@ def quotes_program(event: Body) -> bool:
     if event.get("reason") == "Failed":  # also the reason for an image or a ConfigMap that is missing
         return any(words in str(event.get("message")) for words in ("OCI runtime", "exec:", "executable file"))
     return event.get("reason") in ("Unhealthy", "ProbeWarning", "FailedPostStartHook", "FailedPreStopHook")
+
+
+def has_restarted(pod: Body) -> bool:
+    """Whether one of its containers has been restarted, or has stopped though it should not."""
+    has_stopped = any(dig(each, "state", "terminated") for each in mappings(pod, "status", "containerStatuses"))
+    is_restarted = any(each.get("restartCount") for each in container_statuses(pod))
+    return is_restarted or (has_stopped and dig(pod, "status", "phase") != "Succeeded")
+
+
+def probe_kill(event: Body) -> str | None:
+    """Say which probe had which container stopped, if that is what a `Killing` event is about."""
+    found = re.search(r"ontainer (\S+) failed (liveness|startup) probe", str(event.get("message")))
+    return f"container {found[1]} was stopped because its {found[2]} probe failed" if found else None
 
 
 def replica_failure(workload: Body) -> str | None:

@@ -86,7 +86,8 @@ def pod_state(body: Body) -> str:
         if state := _container_state(body, container):
             return f"container {container.get('name')}: {state}"
     if slow := unready_container(body):
-        if slow in mappings(status, "initContainerStatuses"):
+        is_sidecar = any(each.get("name") == slow.get("name") for each in sidecars(body.get("spec")))
+        if slow in mappings(status, "initContainerStatuses") and not is_sidecar:
             return f"init container {slow.get('name')} is still running{_last_run(body, slow)}"
         return f"container {slow.get('name')} is running, but not ready{_last_run(body, slow)}"
     scheduled = condition(body, "PodScheduled")

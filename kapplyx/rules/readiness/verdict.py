@@ -19,13 +19,21 @@ def judge(applied: Outcome, live: Body) -> Readiness:
         return status.failed(edit)
     if kinds.of(live).runs_to_completion and status.has_finished(live):
         return readiness_of(without(live, ("metadata", "deletionTimestamp")))  # a cleaner may be quick
-    state = readiness_of(live)
+    state = unless_queued(readiness_of(live), live, applied.change.step.body if applied.change else None)
     if state.ready and applied.change and applied.change.step.hook and kinds.of(live).runs_to_completion:
         return status.waiting("it has not run to its end")
     if state.failed and _predates_write(applied, live):
         return status.waiting(f"its status is still that of the version before ({state.detail})")
     if not state.failed and _lacks_status(applied, live):
         return status.NO_STATUS
+    return state
+
+
+def unless_queued(state: Readiness, live: Body, manifest: Body | None) -> Readiness:
+    """`state`, unless it is that of a Job which somebody has suspended, and its manifest has not."""
+    is_suspended = state.ready and state.detail and kinds.of(live).runs_to_completion and dig(live, "spec", "suspend")
+    if is_suspended and manifest and not dig(manifest, "spec", "suspend"):
+        return status.waiting("it is suspended, though not by its manifest; a queue may have yet to admit it")
     return state
 
 
