@@ -22,22 +22,25 @@ from kapplyx.core.errors import (
     ApiError,
     Cancelled,
     Conflict,
+    Denied,
     Failure,
+    Forbidden,
     Invalid,
     NotFound,
     OtherSet,
     Unanswered,
     Unsettled,
 )
-from kapplyx.core.model import DIGEST, PART_OF, PAUSED, Action, Body, Collection, FieldChange, KeptField
+from kapplyx.core.model import DIGEST, PART_OF, PAUSED, Action, Body, Collection, FieldChange, KeptField, Target
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
 from kapplyx.core.paths import annotation, dig, is_paused, is_terminating, label, with_value
 from kapplyx.core.plan import DeleteTarget, Step
 from kapplyx.core.values import is_subset
 from kapplyx.rules import kinds, owners, server_errors
-from kapplyx.rules.fields import clashes, dropped, managed_fields, marks, merge, recreate
+from kapplyx.rules.fields import clashes, dropped, managed_fields, marks, merge, recreate, resized, storage
 from kapplyx.rules.fields.authors import attributed
-from kapplyx.rules.fields.kept import fitted
+from kapplyx.rules.fields.kept import REPLICAS, fitted
+from kapplyx.rules.fields.normalize import without_server_fields
 from kapplyx.rules.formats import rewrites
 
 STILL_BEING_DELETED = "it is being deleted, and will be created once it has gone"
@@ -104,6 +107,8 @@ def commit(cluster: Cluster, change: Change, warnings: list[str]) -> Body | None
     if body is None or change.action == Action.UNCHANGED:
         return change.live
     if change.action == Action.RECREATED:
+        for claim in change.claims:  # first, since only the old StatefulSet shows a later run that they have to grow
+            cluster.update(Target.of(kinds.CLAIMS, claim), claim, warnings=warnings)
         return delete_and_create(cluster, change, warnings, recreate.is_successor)
     write = cluster.create if change.action == Action.CREATED else cluster.update
     return write(step.target, body, validation=step.policy.validate, warnings=warnings)
@@ -150,6 +155,9 @@ def replacement_body(
     live = marks.without_ended(step, dropped.reclaimed(step, live))
     claims, exact = managed_fields.claims(live, step.body, step.policy.ignore), exact or step.policy.exact
     body, kept = merge.merge(step.body, live, claims, keep=step.policy.keep, exact=exact, unowned=unowned)
+    if not exact:
+        body, sizes = resized.with_live_sizes(body, live)
+        kept += sizes
     if theirs := step.policy.theirs:
         writers = managed_fields.Owners(live).writers
         kept += [KeptField(path, min(writers(path), default=None)) for path in theirs]
@@ -233,6 +241,7 @@ def _limits(step: Step, live: Body, kept: list[KeptField], *, writing: bool) -> 
     """Warnings about what a replace cannot settle."""
     entries = live["metadata"].get("managedFields") or []
     warnings = [takeover] if writing and (takeover := owners.takeover_warning(step, live)) else []
+    warnings += resized.warning(step.body, live, kept)
     if kept and not entries and step.policy.is_editable and not step.policy.exact:
         warnings.append(
             "the server has no record of who wrote its fields, so those not in the manifest are kept; "
@@ -272,7 +281,8 @@ def _after_refusal(step: Step, live: Body, refusal: Invalid, preview: Preview) -
 
 def _recreation(step: Step, live: Body, refusal: Invalid | None, preview: Preview) -> Change:
     """Decide to delete `live` and create it anew. Raises unless both would be accepted, and the user allows it."""
-    body, kept = recreate.successor(step, live)
+    same_pods = _successor_with_same_pods(step, live, preview)
+    body, kept = same_pods or recreate.successor(step, live)
     trial = recreate.without_held_addresses(body, live)
     try:
         preview.validate_as_new(step, trial)
@@ -285,10 +295,68 @@ def _recreation(step: Step, live: Body, refusal: Invalid | None, preview: Previe
     namespace = step.target.namespace
     claims = preview.neighbours(Collection(kinds.CLAIMS, namespace), metadata_only=True) if namespace else []
     is_servers = preview.checked_by != CheckedBy.LOCAL
-    recreate.check_allowed(step, live, refusal, recreate.owned_by(live, claims), quote_refusal=is_servers)
+    grown = _grown_claims(step, live, preview) if step.policy.recreate or storage.shrunk(body, live) else ()
+    keeps_pods, owned = bool(same_pods), recreate.owned_by(live, claims)
+    recreate.check_allowed(step, live, refusal, owned, quote_refusal=is_servers, keeps_pods=keeps_pods)
+    if keeps_pods and dig(body, *REPLICAS) != dig(step.body, *REPLICAS):
+        _needed(preview, Collection(kinds.PODS, namespace), "to restore its replicas after a kill", metadata_only=True)
     preview.delete(step, live)
     changes = tuple(attributed(recreate.changes(live, body, preview.with_defaults(step, trial)), live))
-    return Change(step, Action.RECREATED, preview.checked_by, live, body, changes, tuple(kept))
+    change = Change(step, Action.RECREATED, preview.checked_by, live, body, changes, tuple(kept))
+    return replace(change, claims=grown, keeps_pods=keeps_pods, warnings=storage.summary(grown, keeps_pods=keeps_pods))
+
+
+def _successor_with_same_pods(step: Step, live: Body, preview: Preview) -> tuple[Body, list[KeptField]] | None:
+    """For a StatefulSet whose storage is resized, and whose other changes could be made in place: the new one.
+
+    It keeps all that a replace would, so that its Pods restart only if the manifest changes their template.
+    """
+    if not storage.resized(step.body, live) or storage.templates(step.body).keys() != storage.templates(live).keys():
+        return None
+    with suppress(Invalid):
+        body, kept, _ = _dry_run_update(replace(step, body=storage.with_templates_of(step.body, live)), live, preview)
+        return storage.with_templates_of(without_server_fields(body), step.body), kept
+    return None
+
+
+def _grown_claims(step: Step, live: Body, preview: Preview) -> tuple[Body, ...]:
+    """The claims that have to grow with a StatefulSet's templates. Raises unless the server would let each."""
+    if not storage.resized(step.body, live):
+        return ()
+    found = _needed(preview, Collection(kinds.CLAIMS, step.target.namespace), "to resize its claims")
+    grown = tuple(storage.grown_claims(step.body, live, found))
+    for claim in grown:
+        target = Target.of(kinds.CLAIMS, claim)
+        try:
+            preview.update(replace(step, target=target), claim, claim)
+        except (Denied, Forbidden, Invalid) as refusal:
+            raise storage.CannotResize(f"{target.ref} cannot grow: {server_errors.without_subject(refusal)}") from None
+    return grown
+
+
+def _needed(preview: Preview, collection: Collection, purpose: str, *, metadata_only: bool = False) -> list[Body]:
+    try:
+        return preview.listed(collection, metadata_only=metadata_only)
+    except Forbidden as refusal:
+        raise storage.CannotResize(
+            f"it takes the right to list {collection.resource.plural} {purpose}: {refusal}"
+        ) from None
+
+
+def _resumed(step: Step, preview: Preview) -> Step:
+    """A new StatefulSet, with what its manifest leaves to the cluster, if a run was killed while it grew the old one.
+
+    With fewer replicas than it had, it would delete the Pods that it takes over.
+    """
+    is_silent = dig(step.body, *REPLICAS) is None
+    if not (storage.templates(step.body) and (is_silent or step.policy.recreate)):
+        return step
+    with suppress(Forbidden):
+        found = preview.listed(Collection(kinds.PODS, step.target.namespace), metadata_only=True)
+        if old := storage.as_orphans_show(step.body, found):
+            replicas = dig(old if is_silent else fitted(step, old).body, *REPLICAS)
+            return replace(step, body=with_value(old, REPLICAS, replicas))
+    return step
 
 
 def _name_holders(step: Step, error: Failure, preview: Preview) -> Failure:
@@ -344,9 +412,9 @@ class _Attempts:
     def _create(self) -> Outcome:
         """Create the object. A real run does not preview that: the POST is the check."""
         self.decided = None
-        return self._carry_out(
-            decide(self.step, None, self._preview) if self.dry_run else creation(self.step, CheckedBy.NOBODY)
-        )
+        step = _resumed(self.step, self._preview)
+        change = decide(step, None, self._preview) if self.dry_run else creation(step, CheckedBy.NOBODY)
+        return self._carry_out(change if step is self.step else replace(change, step=self.step))
 
     def _read_existing(self, refusal: ApiError) -> Body:
         """The object that stood in the way of a POST. Raises `refusal` if there is none."""

@@ -213,3 +213,25 @@ def test_a_service_stops_being_headless(kube, kx):
     assert kx.diff(plain, "--recreate").result["changes"][0]["old"] == "None"
     assert [kx.apply(plain, "--recreate").result["action"] for _ in range(2)] == ["recreated", "unchanged"]
     assert kube.get(plain)["spec"]["clusterIP"] != "None"
+
+
+def test_a_pod_that_was_resized_in_place_can_still_be_applied(kube, kx):
+    def pod(memory="64Mi", **container):
+        return o.pod(container={"resources": {"requests": {"cpu": 0.1, "memory": memory}}, **container})
+
+    def cpu():
+        return kube.get(pod())["spec"]["containers"][0]["resources"]["requests"]["cpu"]
+
+    uid = kx.apply(pod()).result["uid"]
+    resize = {"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": "300m"}}}]}}
+    if kube.request("GET", f"{kube.path(pod())}/resize")[0] == 404:
+        pytest.skip("this release of Kubernetes resizes no Pod in place")
+    kube.patch(pod(), resize, by="kubectl-patch", sub="resize", strategic=True)
+    for flags in ((), ["--read-only"]):
+        kx.diff(pod(), *flags, code=0)
+    for given, action in ((pod(), "unchanged"), (o.labelled(pod(), a="b"), "replaced"), (pod(), "replaced")):
+        result = kx.apply(given, "--recreate").result
+        assert (result["action"], result["uid"], cpu()) == (action, uid, "300m")
+        assert "keeps its spec.containers[name=app].resources.requests.cpu" in result["warnings"][0]
+    assert "--recreate" in kx.apply(pod("128Mi"), code=3).result["error"]
+    assert (kx.apply(pod(), "--exact", "--recreate").result["action"], cpu()) == ("recreated", "100m")

@@ -103,11 +103,13 @@ class Cluster:
             Request("PUT", object_path(target), _writing(dry_run, validation), body, JSON, warnings, moved, is_object)
         )
 
-    def delete(self, target: Target, uid: str, *, version: str | None = None, dry_run: bool = False) -> None:
+    def delete(
+        self, target: Target, uid: str, *, version: str | None = None, dry_run: bool = False, orphan: bool = False
+    ) -> None:
         """DELETE, with preconditions. It is no error if it has gone. Users' objects go through `deletion.py`."""
         options: Body = {
             "preconditions": {"uid": uid} | ({"resourceVersion": version} if version else {}),
-            "propagationPolicy": "Background",  # or a Job's Pods are orphaned
+            "propagationPolicy": "Orphan" if orphan else "Background",  # a Job's default is to orphan its Pods
             "dryRun": ["All"] if dry_run else [],
         }
         with suppress(NotFound):

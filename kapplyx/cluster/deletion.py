@@ -28,7 +28,7 @@ def why_spared(chosen: DeleteTarget, checks: Sequence[Check]) -> str | None:
 
 
 def delete_object(
-    cluster: Cluster, chosen: DeleteTarget, checks: Sequence[Check] = (), *, dry_run: bool = False
+    cluster: Cluster, chosen: DeleteTarget, checks: Sequence[Check] = (), *, dry_run: bool = False, orphan: bool = False
 ) -> Judged:
     """Delete it unless a check objects. The DELETE names the uid and the resourceVersion that were judged.
 
@@ -42,7 +42,8 @@ def delete_object(
             return Judged(live)
         if reason := why_spared(chosen._replace(live=live), checks):
             return Judged(live, reason)
-        cluster.delete(chosen.target, chosen.uid, version=live["metadata"]["resourceVersion"], dry_run=dry_run)
+        version = live["metadata"]["resourceVersion"]
+        cluster.delete(chosen.target, chosen.uid, version=version, dry_run=dry_run, orphan=orphan)
         return Judged(live)
 
     return retry_on_conflict(cluster.deadline, attempt)
@@ -80,7 +81,8 @@ def delete_and_create(
     """Recreate an object. If its name is taken meanwhile, `is_successor` says whether that was from the same body."""
     assert change.live and change.body
     step, old = change.step, DeleteTarget.of(change.step.target.resource, change.live)
-    if delete_object(cluster, old, [lambda now: "edited" if compare.differences(old.live, now.live) else None]).spared:
+    checks: list[Check] = [lambda now: "edited" if compare.differences(old.live, now.live) else None]
+    if delete_object(cluster, old, checks, orphan=change.keeps_pods).spared:
         raise Conflict(409, "it has been edited since it was compared")
     try:
         wait_until_deleted(cluster, old)
@@ -95,4 +97,5 @@ def delete_and_create(
                 refusal = error
         raise refusal
     except Failure as error:
-        raise Failure(f"the old one was deleted, but the new one was not created: {error}") from None
+        left = ". Its Pods still run, and the next run takes them over" * change.keeps_pods
+        raise Failure(f"the old one was deleted, but the new one was not created: {error}{left}") from None

@@ -45,10 +45,13 @@ class Preview(ABC):
         """Raise if the object could not be deleted."""
         return
 
+    def listed(self, collection: Collection, *, metadata_only: bool = False) -> list[Body]:
+        return self._cluster.items(collection, accept=METADATA if metadata_only else JSON)
+
     def neighbours(self, collection: Collection, *, metadata_only: bool = False) -> list[Body]:
         """List other objects that a write may affect. Return none if that fails, as the right to list is optional."""
         try:
-            return self._cluster.items(collection, accept=METADATA if metadata_only else JSON)
+            return self.listed(collection, metadata_only=metadata_only)
         except ApiError:
             return []
 

@@ -39,6 +39,10 @@ class Change:
     warnings: tuple[str, ...] = ()
     is_unused: bool = False
     """Whether the manifest's content is left out of the live object, as that of a create-only object is."""
+    claims: tuple[Body, ...] = ()
+    """The claims that grow before a StatefulSet is recreated, as they are to be sent."""
+    keeps_pods: bool = False
+    """Whether a recreate hands what the old object owns over to the new one."""
 
 
 class State(Enum):

@@ -16,7 +16,7 @@ from kapplyx.release.losses.passwords import is_rendered
 from kapplyx.release.reads.read_ahead import read_ahead
 from kapplyx.release.sets.session import SetSession
 from kapplyx.rules import annotations, kinds
-from kapplyx.rules.fields import ignored
+from kapplyx.rules.fields import ignored, storage
 from kapplyx.rules.fields.kept import REPLICAS, keys_of_others
 from kapplyx.rules.fields.normalize import fold_string_data, with_new_digest
 from kapplyx.rules.formats.generated_names import lineage_of
@@ -91,6 +91,9 @@ class _Exceptions:
         elif any(map(kind.scaling_deletes_claims, (live, body))) and isinstance(then, int) and then < now:
             body = without(body, REPLICAS)
             warnings.append(f"its {now} replicas stay, because scaling it down to {then} would delete claims")
+        if storage.shrunk(body, live):
+            body = storage.unshrunk(body, live)
+            warnings.append("the size of its claim templates is not rolled back, because a claim cannot shrink")
         left = self._why_left(step, live)
         if rotated := [] if left else self._only_copies(step, live):
             names = abridged([path[1] for path in rotated], 3)

@@ -1,4 +1,4 @@
-"""Refuse a run that would lose something, before its first write. It goes by reads alone, and sends no dry run.
+"""Refuse a run that would lose something, before its first write. It goes by reads, and by few dry runs.
 
 `spared.py` and `old_pods.py` have what a prune leaves, and `rules/fields/kept.py` the live values that a write keeps.
 """
@@ -18,7 +18,7 @@ from kapplyx.release.steps import prune
 from kapplyx.release.steps.complete import with_what_stays
 from kapplyx.replace import create_or_replace
 from kapplyx.rules import consent, kinds, owners
-from kapplyx.rules.fields import kept, marks
+from kapplyx.rules.fields import kept, marks, storage
 
 
 class _Rule(NamedTuple):
@@ -52,7 +52,7 @@ def judge(run: Run) -> list[Outcome]:
     """Raise InputError with each loss that the user has not consented to.
 
     Return the objects for which a run that writes must not start either: those that belong to another set or release,
-    and those that cannot be read to be judged.
+    those whose claims cannot be resized, and those that cannot be read to be judged.
     """
     plan, problems, failed = run.plan, [], []
     steps = [step for step in (*plan.steps, *plan.runnable_hooks) if not consent.is_given(plan, step.target)]
@@ -68,6 +68,7 @@ def judge(run: Run) -> list[Outcome]:
         ]
     if problems := [*problems, *prune.objections(run)]:
         raise InputError(problems)
+    failed += _cannot_resize(run) if run.options.mode == Mode.WRITE and run.options.recreate else []
     return [*failed, *_owned_by_others(run)] if claims_objects else failed
 
 
@@ -92,3 +93,18 @@ def _owned_by_others(run: Run) -> list[Outcome]:
         lambda step: create_or_replace(run.cluster, step, run.live.cached(step), dry_run=True), theirs
     )
     return [each for each in tried if not each.ok]
+
+
+def _cannot_resize(run: Run) -> list[Outcome]:
+    """Only a dry run can tell whether a StatefulSet's claims can follow its templates."""
+
+    def tried(step: Step) -> Outcome | None:
+        found = _as_written(run, step)
+        if not (isinstance(found, tuple) and storage.resized(found[0].body, found[1])):
+            return None
+        outcome = create_or_replace(run.cluster, with_what_stays(run, step), found[1], dry_run=True)
+        return outcome if isinstance(outcome.error, storage.CannotResize) else None
+
+    steps = [step for step in run.plan.steps if storage.templates(step.body)]
+    run.live.read_now(steps)
+    return list(filter(None, run.cluster.gather(tried, steps)))

@@ -59,7 +59,7 @@ class _Unchecked(Preview):
 
         return as_stored(body, live, None)
 
-    def neighbours(self, collection: Collection, *, metadata_only: bool = False) -> list[Body]:
+    def listed(self, collection: Collection, *, metadata_only: bool = False) -> list[Body]:
         return []
 
 

@@ -9,7 +9,7 @@ from kapplyx.core.errors import Failure, Invalid, Unanswered, Unsettled
 from kapplyx.core.model import Action, Body, Ref, Target
 from kapplyx.core.outcome import Change, Outcome
 from kapplyx.core.paths import Pattern, format_path, is_terminating
-from kapplyx.rules.fields import revert
+from kapplyx.rules.fields import revert, storage
 from kapplyx.rules.fields.managed_fields import is_applied_server_side, with_earlier_deployers
 from kapplyx.rules.kinds import CRD
 from kapplyx.rules.protection import why_protected
@@ -27,7 +27,10 @@ class _NotTakenBack(Failure):
 def inspect(cluster: Cluster, outcome: Outcome, decided: Change | None) -> tuple[Outcome, Body | None]:
     """The outcome, corrected if a write that got no clear answer was made after all, and the object as it is now."""
     current = cluster.get(outcome.target)
-    if outcome.action == Action.RECREATED:
+    if outcome.change and outcome.change.keeps_pods and outcome.before and outcome.after:
+        outcome = replace(outcome, before=storage.with_templates_of(outcome.before, outcome.after))
+        outcome = outcome.warned("its claim templates are not rolled back, because a claim cannot shrink")
+    elif outcome.action == Action.RECREATED:
         raise Failure(_RECREATED)
     if outcome.writes:
         is_kept = outcome.action == Action.CREATED and current and why_protected(current)  # the mark is no edit

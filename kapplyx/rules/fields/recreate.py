@@ -32,13 +32,18 @@ def is_an_option(step: Step, live: Body, refusal: ApiError) -> bool:
 
 
 def check_allowed(
-    step: Step, live: Body, refusal: ApiError | None, claims: Sequence[str], *, quote_refusal: bool
+    step: Step, live: Body, refusal: ApiError | None, claims: Sequence[str], *, quote_refusal: bool, keeps_pods: bool
 ) -> None:
     """Raise unless the user has allowed deleting `live`, which owns the PersistentVolumeClaims named in `claims`."""
     said = f". The server said: {refusal}" if refusal and quote_refusal else ""
     if reason := step.policy.why_not_recreated(live):
         what = ", ".join(frozen_fields(step, live, refusal)) or "it"
         raise Failure(f"{what} cannot be changed in place, and {reason}{said}")
+    if keeps_pods:
+        if not step.policy.recreate:
+            remedy = "use --recreate to grow its claims and replace it, which deletes no Pod or claim"
+            raise Failure(f"spec.volumeClaimTemplates cannot be changed in place; {remedy}{said}")
+        return
     consented = "true" in (annotation(step.body, CONSENT), annotation(live, CONSENT))
     if consented and step.policy.recreate:
         return

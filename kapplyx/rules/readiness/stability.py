@@ -52,6 +52,8 @@ def is_only_scaled(applied: Outcome, live: Body) -> bool:
 
 def _brought_since(applied: Outcome) -> str | None:
     before, after = applied.before, applied.after
+    if after and applied.change and applied.change.keeps_pods:
+        return text(after, "metadata", "creationTimestamp")
     if not (before and after) or before["metadata"]["uid"] != applied.uid:
         return ""
     return None if before["spec"] == after["spec"] else last_write(after) if kinds.of(after).pod_template else ""
