@@ -30,7 +30,8 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _no_real_cluster(monkeypatch, tmp_path):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
-    for name in ("KUBERNETES_SERVICE_HOST", "GITHUB_ACTIONS", "NO_COLOR"):
+    monkeypatch.setenv("KUBERC", "off")
+    for name in ("KUBERNETES_SERVICE_HOST", "KUBECTL_KUBERC", "GITHUB_ACTIONS", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from datetime import datetime
 
+from kapplyx.cluster import kuberc
 from kapplyx.cluster.kubeconfig import read_material
 from kapplyx.cluster.tls import Tls
 from kapplyx.core import programs
@@ -57,7 +58,7 @@ def _run(plugin: Body, cluster: Body, deadline: Deadline) -> bytes:
             item["name"]: "" if item.get("value") is None else item["value"] for item in plugin.get("env") or []
         }
         ran = programs.run(
-            [plugin["command"], *(plugin.get("args") or [])],
+            [kuberc.permitted(plugin["command"]), *(plugin.get("args") or [])],
             {**os.environ, **variables, "KUBERNETES_EXEC_INFO": json.dumps(request)},
             deadline,
             stdin=None if interactive else subprocess.DEVNULL,
