@@ -182,7 +182,7 @@ def _list(cluster: Cluster, query: Query, emit: Emit, accept: str, extra: Body) 
 def _pages(cluster: Cluster, target: Target, query: Query, accept: str, extra: Body) -> Iterable[Body]:
     """Return the pages of a list. A named object is one page, read with a GET so that it needs no right to list."""
     if not target.name:
-        return cluster.pages(target.collection, query.parameters | extra, accept=accept)
+        return cluster.all_pages(target.collection, query.parameters | extra, accept=accept)
     reply = cluster.send(Request("GET", object_path(target), extra, accept=TABLE if accept == TABLE else JSON))
     return [reply | {"items": []} if accept == TABLE and "columnDefinitions" in reply else {"items": [reply]}]
 

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kapplyx import load_manifests
+from kapplyx.cluster import client
 from kapplyx.core.model import PART_OF
 from tests.support import objects as o
 from tests.support.kube import eventually
@@ -211,3 +212,17 @@ def test_a_sets_members(kube, kx, unique):
     assert rows == [["NAMESPACE", "NAME"], [unique, "a"], [away, "b"]]
     assert kx("list", "--set", "shop", "-l", "team", "--print-selector").out == f"{PART_OF}={labels[PART_OF]},team\n"
     assert "there is no set other" in kx("list", "--set", "other", code=3).err
+
+
+@pytest.mark.parametrize("output", [("-o", "name"), ("--no-headers",)], ids=["objects", "a table"])
+def test_a_list_whose_pages_expire_starts_again(shop, kube, proxy, kx, monkeypatch, output):
+    def expire():
+        kube.delete(o.config_map("a"))
+        return 410
+
+    monkeypatch.setattr(client, "PAGE", 1)
+    proxy.once(
+        lambda each: "continue" in each.query and len(proxy.log) > 1 and "continue" in proxy.log[-2].query, expire
+    )
+    names = [line.split()[0].rpartition("/")[2] for line in kx("list", "cm", *output).out.splitlines()]
+    assert [name for name in names if len(name) == 1] == ["b", "c"]

@@ -9,7 +9,7 @@ from kapplyx.cluster import kubeconfig as kubeconfigs
 from kapplyx.cluster.answers import is_list, is_object
 from kapplyx.cluster.request import JSON, Guard, Request, object_path, resource_path
 from kapplyx.core.deadline import Deadline
-from kapplyx.core.errors import Forbidden, NotFound
+from kapplyx.core.errors import ApiError, Forbidden, NotFound
 from kapplyx.core.model import MANAGER, Body, Collection, Target
 from kapplyx.core.pool import R, T, gather
 
@@ -123,9 +123,12 @@ class Cluster:
         accept: str = JSON,
         first: int | None = None,
     ) -> Iterator[Body]:
-        """The pages of one consistent LIST. Items get the apiVersion and kind that the server leaves out."""
+        """Yield the pages of a LIST, for a caller that may stop early. A `first` of 0 asks for all in one page.
+
+        Items get the apiVersion and kind that the server leaves out.
+        """
         resource = collection.resource
-        paging: dict[str, object] = {"limit": first or PAGE}
+        paging: dict[str, object] = {"limit": PAGE if first is None else first}
         while True:
             asked = {**(query or {}), **paging}
             page = self.send(Request("GET", resource_path(*collection), asked, accept=accept, expects=is_list))
@@ -137,10 +140,21 @@ class Cluster:
                 return
             paging = {"limit": PAGE, "continue": token}
 
+    def all_pages(
+        self, collection: Collection, query: Mapping[str, object] | None = None, *, accept: str = JSON
+    ) -> list[Body]:
+        """Return the pages of one consistent LIST. If they expire meanwhile, it starts again as one, which cannot."""
+        try:
+            return list(self.pages(collection, query, accept=accept))
+        except ApiError as error:
+            if error.status != 410:
+                raise
+        return list(self.pages(collection, query, accept=accept, first=0))
+
     def items(
         self, collection: Collection, query: Mapping[str, object] | None = None, *, accept: str = JSON
     ) -> list[Body]:
-        return [item for page in self.pages(collection, query, accept=accept) for item in page["items"]]
+        return [item for page in self.all_pages(collection, query, accept=accept) for item in page["items"]]
 
     def watch(self, collection: Collection, query: Mapping[str, object], seconds: int) -> Iterator[Body]:
         """Yield the raw events of one watch connection, which the server is asked to close after `seconds`."""

@@ -44,7 +44,7 @@ def follow(
         began = time.monotonic()
         try:
             if version is None:
-                pages = list(cluster.pages(collection, query))
+                pages = cluster.all_pages(collection, query)
                 version, has_listed = pages[-1]["metadata"]["resourceVersion"], True
                 yield from store.relisted(item for page in pages for item in page["items"])
                 yield Listed(version or "")
