@@ -3,6 +3,7 @@
 import pytest
 
 from kapplyx import load_manifests
+from kapplyx.rules.fields.stored import Schema, as_stored
 from kapplyx.sandbox import lifecycle
 from tests.support import objects as o
 from tests.support.kube import Kube
@@ -137,6 +138,15 @@ def test_a_read_only_diff_follows_the_gate_of_max_unavailable(binaries, tmp_path
         assert ("maxUnavailable" in stored) == (gate == "true")
         for given in (database("app:2"), database("app:3", maxUnavailable=2), database("app:4")):
             assert kx.diff(given, "--read-only").result["changes"] == kx.apply(given).result["changes"]
+
+
+@pytest.mark.parametrize(("stated", "before", "after"), [(None, True, False), (True, False, True), (True, None, None)])
+def test_a_read_only_diff_follows_the_gate_of_volume_limit_scaling(stated, before, after):
+    def driver(value):
+        spec = {} if value is None else {"preventPodSchedulingIfMissing": value}
+        return o.make("storage.k8s.io/v1", "CSIDriver", "a", spec=spec)
+
+    assert as_stored(driver(stated), driver(before), Schema({}, {})) == driver(after)
 
 
 def test_the_sync_manifest_is_not_root_but_leaves_the_user_to_openshift():

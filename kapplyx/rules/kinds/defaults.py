@@ -33,6 +33,14 @@ def _drop(struct: Body, *keys: str) -> None:
         struct.pop(key, None)
 
 
+def _gated(struct: Body, live: Body, key: str, default: Any) -> None:
+    """Default a field if its feature gate is on, and drop it if not. The live object shows how the gate is set."""
+    if key in live:
+        struct.setdefault(key, default)
+    else:
+        _drop(struct, key)
+
+
 def _pull_policy(image: str) -> str:
     name, _, digest = image.partition("@")
     tag = name.rpartition("/")[2].partition(":")[2]
@@ -297,14 +305,14 @@ def daemon_set(body: Body, live: Body) -> None:
 def stateful_set(body: Body, live: Body) -> None:
     for template in body["spec"].get("volumeClaimTemplates", ()):
         template.update(apiVersion=CLAIMS.api_version, kind=CLAIMS.kind)
-    # `maxUnavailable` has a feature gate, which is on in some releases from 1.35. With it the server defaults the
-    # field, and without it the server drops it. So the live object shows how the gate is set.
     rolling, before = (dig(each, "spec", "updateStrategy", "rollingUpdate") for each in (body, live))
     if rolling is not None and before is not None:
-        if "maxUnavailable" in before:
-            _fill(rolling, maxUnavailable=1)
-        else:
-            _drop(rolling, "maxUnavailable")
+        _gated(rolling, before, "maxUnavailable", 1)
+
+
+def csi_driver(body: Body, live: Body) -> None:
+    if live:
+        _gated(body["spec"], live["spec"], "preventPodSchedulingIfMissing", False)
 
 
 def job(body: Body, live: Body) -> None:

@@ -282,7 +282,7 @@ TABLE: dict[GroupKind, Kind] = {
     (names.FLOW, "PriorityLevelConfiguration"): _CLUSTER_WIDE,
     (names.NETWORKING, "IPAddress"): _CLUSTER_WIDE,
     (names.NETWORKING, "ServiceCIDR"): _CLUSTER_WIDE,
-    (names.STORAGE, "CSIDriver"): _CLUSTER_WIDE,
+    (names.STORAGE, "CSIDriver"): _CLUSTER_WIDE._replace(completion=defaults.csi_driver),
     (names.STORAGE, "CSINode"): _CLUSTER_WIDE,
     (names.STORAGE, "VolumeAttachment"): _CLUSTER_WIDE,
     (names.STORAGE, "VolumeAttributesClass"): _CLUSTER_WIDE,
