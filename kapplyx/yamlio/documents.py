@@ -8,16 +8,19 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from ruamel.yaml import YAML
 from ruamel.yaml import events as yaml_events
-from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.reader import ReaderError
 
 from kapplyx.core.errors import Problem, Source
 from kapplyx.core.model import Path
-from kapplyx.yamlio import scalars
+from kapplyx.yamlio import pure, scalars
 from kapplyx.yamlio.builder import TOO_DEEP, Budget, Builder, Malformed, PastLimit, Repeat, measure, second_object
+
+try:
+    from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
+except ImportError:  # the C parser is installed only where it has a wheel
+    CParser = None
 
 UNRENDERED = "this is an unrendered {{ }} template; render it first, with helm template for instance"
 
@@ -67,9 +70,9 @@ class Document:
         """The line and the text of each field. They come from a second parse, because few documents need them."""
         lines: _Lines = {}
         with suppress(YAMLError):
-            parser = CParser(self._text)
-            parser.get_event(), parser.get_event()
-            _record_lines(parser.get_event, parser.get_event(), (), lines)
+            next_event = _events(self._text)
+            next_event(), next_event()
+            _record_lines(next_event, next_event(), (), lines)
         return lines
 
 
@@ -170,7 +173,7 @@ def _chunks(text: str) -> Iterator[tuple[int, str]]:
     line, start = 0, 0
     for marker in _MARKER.finditer(text):
         chunk = text[start : marker.start()]
-        yield line, chunk.removesuffix("\n") + "\n"
+        yield line, chunk + "\n"
         line, start = line + chunk.count("\n") + 1, marker.end()
     yield line, text[start:].removesuffix("\n") + "\n"
 
@@ -182,16 +185,21 @@ def _template_of(chunk: str, previous: str | None) -> str | None:
     return previous if previous and "crds" in previous.split("/") and "/templates/" not in previous else None
 
 
+def _events(text: str) -> Callable[[], Any]:
+    """Return a function that gives the text's next parser event."""
+    return CParser(text).get_event if CParser else pure.events(text)
+
+
 def _parse(text: str, budget: Budget) -> tuple[list[tuple[Any, int]], list[tuple[str, int]]]:
     try:
         try:
-            builder = Builder(CParser(text).get_event, budget)
+            builder = Builder(_events(text), budget)
             return builder.documents(), builder.warnings
         except YAMLError as error:
             # The C parser refuses {image: nginx:1.25} and [--addr=:8080], which kubectl accepts.
             if "unexpected ':'" not in str(getattr(error, "problem", "")):
                 raise
-        builder = Builder(YAML(typ="safe", pure=True).parse(text).__next__, budget)
+        builder = Builder(pure.events(text), budget)
         return builder.documents(), builder.warnings
     except ReaderError:
         unprintable = re.search(r"[^\t\n -~\x85\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]", text)

@@ -1,13 +1,16 @@
 import json
 import subprocess
+import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kapplyx.core.values import same
+from kapplyx.yamlio import documents
 from kapplyx.yamlio.documents import Reader
 from kapplyx.yamlio.writer import dump
+from tests.support.running import ROOT
 
 HEAD = "apiVersion: example.com/v1\nkind: Thing\nmetadata:\n  name: a\n"
 JSON = '{"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": %s}'
@@ -43,6 +46,8 @@ SCALARS = [
     ">\n  a\n  b\n\n  c",
     "|\n  ---\n  ...",
     "a\n  b",
+    *("a\tb", "a\t", "\ta", "a\t# note", "'a'\t# note", "[a\tb,\tc]", "a\n \tb", "a\n\tb", "!!str\t1", "&a\t1"),
+    *("|\t\n  a", "|# note\n  a", "|\n \n  a", "|\n  \ta", "|\n  a\n  \tb\t", "|\n  a\n\tb", "a\x85  b", "a\u2028b: c"),
 ]
 KEYS = [
     "9000",
@@ -77,6 +82,7 @@ FILES = [
     HEAD + "spec:\n\ta: 1",
     f"--- # note\n{HEAD}spec: 1\n---\n---\n# nothing\n---\n{HEAD}spec: 2\n---",
     f"{HEAD}spec: 1\n---\n\ufeff{HEAD}spec: 2\n",
+    f"{HEAD}spec: |+\n  a\n\n---\n{HEAD}spec: |+\n  b\n\n...\n",
     f"{HEAD}spec: 1\n...\n---\n{HEAD}spec: 2\n...\n",
     f"{HEAD}spec: &a 1\n---\n{HEAD}spec: *a\n",
     f"{HEAD}spec: |\n  a\n  b\n".replace("\n", "\r\n"),
@@ -92,8 +98,8 @@ FILES = [
 
 def read(data):
     problems = []
-    documents = list(Reader(problems.append, lambda _: None).read(data, "f"))
-    return None if problems else [each.value for each in documents]
+    found = list(Reader(problems.append, lambda _: None).read(data, "f"))
+    return None if problems else [each.value for each in found]
 
 
 def test_we_read_what_kubectl_reads(binaries, tmp_path):
@@ -185,3 +191,27 @@ texts = (
 @given(st.dictionaries(texts, texts | st.integers(-9, 9) | st.booleans() | st.none(), min_size=1, max_size=4))
 def test_what_is_written_reads_back(value):
     assert same(read(dump(value).encode()), [value])
+
+
+def test_the_pure_parser_reads_the_same(monkeypatch):
+    def outcome(data):
+        problems = []
+        found = Reader(problems.append, problems.append).read(data, "f")
+        return [(repr(each.value), each.source) for each in found], [each.source for each in problems]
+
+    files = [each.encode() if isinstance(each, str) else each for each in FILES]
+    files += [each.read_bytes() for each in (ROOT / "deploy").glob("*.yaml")]
+    expected = list(map(outcome, files))
+    monkeypatch.setattr(documents, "CParser", None)
+    assert [each for each, theirs in zip(files, expected, strict=True) if outcome(each) != theirs] == []
+
+
+def test_nothing_needs_the_c_parser():
+    program = """
+import sys; sys.modules["_ruamel_yaml"] = sys.modules["_ruamel_yaml_clibz"] = None
+from kapplyx.yamlio import documents, writer
+(found,) = documents.Reader(print, print).read(sys.stdin.buffer.read(), "f")
+print(documents.CParser, found.source_of(("b",)), writer.dump(found.value), end="")
+"""
+    ran = subprocess.run([sys.executable, "-c", program], input="a: 1\t\nb: 'on'\n", capture_output=True, text=True)
+    assert (ran.stdout, ran.stderr) == ('None f:2 a: 1\nb: "on"\n', "")
