@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import objects as o
 from tests.support.charts import chart, telling
+from tests.support.world import killed_after
 
 pytestmark = pytest.mark.usefixtures("helm", "kube")
 
@@ -60,9 +61,43 @@ def test_a_failed_takeover_is_retried_as_an_upgrade_once_helms_record_has_gone(k
     refuse_once(proxy, "early")
     kx.apply(*given, code=3)
     retire(kube)
-    ran = kx.apply(*given)
+    ran = kx.apply(*given, *["--reset-values"] * bool(flags))  # without history, nothing tells that Helm had no values
     assert told(kube)["upgrade"] == "true" and ran.actions["Secret/early"] == "created"
     assert flags or ran.actions["ConfigMap/dropped"] == "pruned"
+
+
+def kill(kube, proxy, kx, given, is_lost):
+    proxy.always(is_lost, 400)
+    kx.apply(*given, code=None)
+    proxy.heal()
+    kube.patch(o.config_map("kapplyx.set.shop"), {"data": {"lock": None}})
+
+
+def test_a_takeover_that_is_killed_early_forgets_nothing_of_helms_release(kube, proxy, kx, helm, tmp_path):
+    helm("install", "shop", old := chart(tmp_path / "shop", TOLD, o.config_map("dropped")), "--set=tag=large")
+    given = "--chart", chart(old, TOLD), *PRUNE, "--reuse-values"
+    kill(kube, proxy, kx, given, killed_after(2))  # the record lists Helm's revision, whose input is not stored yet
+    assert kx.apply(*given).actions["ConfigMap/dropped"] == "pruned" and told(kube)["tag"] == "large"
+
+
+def test_a_killed_takeover_does_not_make_unknown_values_pass(kube, proxy, kx, helm, tmp_path):
+    helm("install", "shop", old := chart(tmp_path / "shop", TOLD), "--set=tag=large")
+    given = "--chart", chart(old, TOLD, o.secret(annotations={"helm.sh/hook": "pre-upgrade"})), *SET, "--reuse-values"
+    kill(kube, proxy, kx, given, killed_after(1))
+    retire(kube)
+    assert "are not known" in kx.apply(*given, code=2).err
+
+
+def test_a_rollback_to_helms_release_deletes_what_a_killed_takeover_created(kube, proxy, kx, helm, tmp_path):
+    helm("install", "shop", old := chart(tmp_path / "shop", TOLD))
+
+    def unlocks(each):
+        return each.is_write and each.path.endswith("/kapplyx.set.shop") and "lock" not in each.body["data"]
+
+    kill(kube, proxy, kx, ("--chart", chart(old, o.secret()), *SET), unlocks)
+    assert kube.get(o.secret())
+    kx("rollback", *SET, "--to", 1)
+    assert not kube.get(o.secret())
 
 
 def test_an_undone_takeover_leaves_the_release_to_helm(kube, proxy, kx, helm, tmp_path):

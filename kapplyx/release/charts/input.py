@@ -51,17 +51,13 @@ class ChartInput:
             plan = plan_for(hooks.INSTALL, 1)
             live = read_ahead(session.cluster, [*plan.steps, *plan.runnable_hooks], ReadAhead.ALWAYS, Mode.WRITE).found
             event = installed.event_of(session, plan, lambda step: live.get(step.ref))
-            if event == hooks.INSTALL:
-                plan = keeping_passwords(plan, live)
-            else:
-                own = (live[step.ref] for step in plan.steps if step.ref in live and not step.policy.is_from_crds)
-                refuse_unknown_values(self._helm.chart, history, own)
-                plan = plan_for(event, history.next_number)
+            plan = keeping_passwords(plan, live) if event == hooks.INSTALL else plan_for(event, history.next_number)
         elif latest and latest.was_live and renderer.uses_revision:
             plan = plan_for(event, latest.rendered_as or 1)
             plan = plan if _changes_nothing(session, plan) else plan_for(event, history.next_number)
         else:
             plan = plan_for(event, history.next_number)
+        refuse_unknown_values(self._helm.chart, session, plan)
         for said in renderer.said:
             emit(said)
         return plan

@@ -1,14 +1,16 @@
 """The values of a chart's last run. They are reused if that is asked for, and never give way to defaults unasked."""
 
-from collections.abc import Iterable
-
 from kapplyx.core.errors import InputError
-from kapplyx.core.model import Body
+from kapplyx.core.options import Mode, ReadAhead
+from kapplyx.core.plan import Plan
 from kapplyx.manifests.chart import SOURCE_PREFIX, Chart
 from kapplyx.manifests.reused_values import beneath
+from kapplyx.release.reads.read_ahead import read_ahead
 from kapplyx.release.sets.history import History
+from kapplyx.release.sets.session import SetSession
 from kapplyx.rules.formats.record import is_installed, unstored_values
 from kapplyx.rules.formats.revisions import Revision, Status
+from kapplyx.rules.ordering import hooks
 from kapplyx.rules.owners import helm_release
 
 _NONE_TO_REUSE = "the set's history has no values to reuse; pass all of them once, without --reuse-values"
@@ -16,7 +18,7 @@ _NONE_TO_REUSE = "the set's history has no values to reuse; pass all of them onc
 
 def with_stored_values(chart: Chart, history: History) -> Chart:
     """The chart with the values of its last successful run beneath the given ones, if that is asked for."""
-    if chart.reuse_values is False or (chart.values and not chart.reuse_values):
+    if _starts_anew(chart):
         return chart
     had_values, last = unstored_values(history.record), None  # None: nothing tells
     if had_values is None and (last := _last_of_a_chart(history)):
@@ -37,17 +39,24 @@ def with_stored_values(chart: Chart, history: History) -> Chart:
     return chart._replace(values=beneath(stored, chart.values))
 
 
-def refuse_unknown_values(chart: Chart, history: History, live: Iterable[Body]) -> None:
-    """For an upgrade of objects that no revision has deployed, and whose values are therefore not known."""
-    if history.lasting or chart.reuse_values is False or (chart.values and not chart.reuse_values):
+def refuse_unknown_values(chart: Chart, session: SetSession, plan: Plan) -> None:
+    """For an upgrade of objects that the set has never deployed, and whose values are therefore not known."""
+    if plan.event != hooks.UPGRADE or session.history.lasting or is_installed(session.record) or _starts_anew(chart):
         return
-    if release := next(filter(None, map(helm_release, live)), None):
+    steps = [step for step in plan.steps if not step.policy.is_from_crds]
+    live = read_ahead(session.cluster, steps, ReadAhead.ALWAYS, Mode.WRITE).found
+    if release := next(filter(None, map(helm_release, live.values())), None):
         raise InputError(
             f"the values of {release} are not known: it has another name than the set, or no deployed revision that "
             "you may read. Pass all values without --reuse-values, or --reset-values for the chart's defaults"
         )
     if chart.reuse_values:
         raise InputError(_NONE_TO_REUSE)
+
+
+def _starts_anew(chart: Chart) -> bool:
+    """Whether the run says that earlier values do not matter, by `--reset-values` or by giving only its own."""
+    return chart.reuse_values is False or bool(chart.values and not chart.reuse_values)
 
 
 def _last_of_a_chart(history: History) -> Revision | None:

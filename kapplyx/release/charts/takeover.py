@@ -34,13 +34,15 @@ def begin(session: SetSession, options: Options, emit: Emit) -> list[Step]:
     """Put a Helm release of the set's name into the session's history, and return its objects that are still Helm's.
 
     Until a run has succeeded, a retry finds that release in the history, whether or not Helm still has its record.
+    If the first attempt did not get to store it, Helm's record is read again.
     """
     history, name = session.history, HelmRelease(session.set.name, session.set.home.name)
-    if history.readable:
-        successes = [each for each in history.readable if each.status == Status.SUCCEEDED]
-        stored = history.input_if_readable(successes[0]) if [each.command for each in successes] == [COMMAND] else None
-        return _still_helms(session, name, stored.placed, options) if stored else []
-    if is_installed(session.record) or not (found := helm_releases.last_deployed(session.cluster, name)):
+    successes = [each for each in history.readable if each.status == Status.SUCCEEDED]
+    is_retry = [each.command for each in successes] == [COMMAND]
+    if is_retry and (stored := history.input_if_readable(successes[0])):
+        return _still_helms(session, name, stored.placed, options)
+    is_first = not (history.readable or is_installed(session.record))
+    if not ((is_first or is_retry) and (found := helm_releases.last_deployed(session.cluster, name))):
         return []
     release, next_number = found
     render, manifests = Render.of(release), []
@@ -50,9 +52,12 @@ def begin(session: SetSession, options: Options, emit: Emit) -> list[Step]:
     except InputError as error:
         emit(Warn(f"{name} cannot be rolled back to, nor what it leaves behind pruned: {error.problems[0]}"))
     steps = _still_helms(session, name, manifests, options)
-    if steps or not manifests:  # else the record is left over from a takeover of long ago
+    revision, stored = _as_revision(release, render, manifests, name)
+    if is_retry:
+        history.remember(successes[0], stored)
+    elif steps or not manifests:  # else the record is left over from a takeover of long ago
         emit(Note(f"Taking over revision {release['version']} of {name}"))
-        session.history = history.starting_with(*_as_revision(release, render, manifests, name), next_number)
+        session.history = history.starting_with(revision, stored, next_number)
     return steps
 
 

@@ -51,6 +51,10 @@ class History:
         history.imported, history._least_number, history._inputs = revision, next_number, {revision.revision: stored}
         return history
 
+    def remember(self, revision: Revision, stored: StoredInput) -> None:
+        """Take this for a revision's input, in place of one that cannot be read."""
+        self._inputs[revision.revision] = stored
+
     @property
     def next_number(self) -> int:
         return max([self._least_number, *(each.revision + 1 for each in self.readable)])

@@ -97,7 +97,7 @@ class RevisionWriter:
             self._warn(f"this run is not in the history: {error}")
             return
         number, imported = self._history.next_number, self._history.imported
-        before = Before() if is_new else self._look()
+        before = Before() if is_new and not imported else self._look()
         parts = stored_input.pack(replace(self._input, others=before.others))
         helms = stored_input.pack(self._history.input_of(imported)) if imported else []
         home = self._set.home.name
