@@ -192,6 +192,7 @@ def connect(
     request_timeout: float = REQUEST_TIMEOUT,
     concurrency: int = CONCURRENCY,
     log: Callable[[str], None] | None = None,
+    retries: bool = True,
 ) -> Cluster:
     """Choose a cluster as kubectl would. No request is sent yet."""
     access = kubeconfigs.load(kubeconfig, context)
@@ -200,7 +201,7 @@ def connect(
     from kapplyx.cluster.transport import Transport
 
     connection = Connection(access, concurrency, as_user, as_groups)
-    return Cluster(Transport(connection, request_timeout, concurrency, log), Deadline())
+    return Cluster(Transport(connection, request_timeout, concurrency, log, retries=retries), Deadline())
 
 
 def _writing(dry_run: bool, validation: str) -> dict[str, object]:

@@ -102,6 +102,8 @@ class Transport:
         timeout: float,
         concurrency: int,
         log: Callable[[str], None] | None,
+        *,
+        retries: bool = True,
     ) -> None:
         self.connection = connection
         self._name = f"{connection.access.address} (context {connection.access.context})"
@@ -110,6 +112,7 @@ class Transport:
         self._throttle = Throttle(concurrency)
         self._watchdog = Watchdog()
         self._log = log
+        self._retries = retries
         self._has_answered = False
         self._clock_ahead = 0.0
 
@@ -170,7 +173,7 @@ class Transport:
                 error = self._connection_error(request, broken)
                 dialled = not isinstance(broken, ConnectTimeoutError | ProxyError)
             waited = time.monotonic() - started - held_up
-            if isinstance(error, Denied):
+            if isinstance(error, Denied) or not self._retries:
                 raise error
             if code == 401 and not renewed and self.connection.credentials.rejected(grant):
                 self.connection.pool.clear()  # a client certificate is presented only by a new connection

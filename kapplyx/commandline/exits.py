@@ -50,6 +50,10 @@ def _run(app: typer.Typer, args: list[str], program: str, terminal: Terminal, ob
     try:
         with signals.raising():
             command = typer.main.get_command(_narrowed(app, args))
+            if not args:  # as when a shell asks for completions
+                from kapplyx.commandline import completion
+
+                completion.attach(command)
             report = reports.ErrorReport(report_asked(args, command))
             words, named = normalise(args or ["--help"], command)
             return int(command.main(words, program, standalone_mode=False, obj=Invocation(named, observer)) or 0)

@@ -87,6 +87,15 @@ class ProjectFile:
         self._check()
         return Project(Environment(name or "", environment), self._source(here), context, server, sets, present)
 
+    def sets_in(self, environment: str | None) -> list[str]:
+        """The names of an environment's sets, or of all. Unlike `project`, it needs no `--var`."""
+        if environment is None:
+            return self._sets
+        if environment not in self._vars:
+            return []
+        values = Variables(environment, self._vars[environment], {})
+        return [each for each in self._sets if self._is_in(each, environment, values)]
+
     def _is_in(self, name: str, environment: str, values: Variables) -> bool:
         path = ("sets", name, "environments")
         if "environments" not in self._at(path[:2]):
