@@ -12,7 +12,7 @@ from kapplyx.cluster import discovery
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import Failure, InputError, NoSuchKind, NotFound, Problem
 from kapplyx.core.events import Advanced, Emit, Event, Finished, Note, Started
-from kapplyx.core.model import PART_OF, Action, Resource
+from kapplyx.core.model import PART_OF, Action, Ref, Resource
 from kapplyx.core.options import Mode, Options, Preflight
 from kapplyx.core.outcome import ChangeSet, CheckedBy, Outcome, State
 from kapplyx.core.paths import without
@@ -31,6 +31,7 @@ from kapplyx.release.siblings import Inputs, Siblings
 from kapplyx.replace import creation
 from kapplyx.rules import kinds
 from kapplyx.rules.masking.redact import Masker
+from kapplyx.rules.ordering import order
 
 if TYPE_CHECKING:
     from kapplyx.release.review import PlanFile
@@ -122,7 +123,7 @@ class Rehearsal:
             self._results.masker = Masker.of([each for plan in shown for each in plan.manifests], passwords)
         if problems := list(_in_two_sets(inputs)):
             raise InputError(problems)
-        creators: dict[object, Step] = {}
+        creators: dict[Ref, Step] = {}
         for name in sorted(self.sets, key=lambda name: len(self._project.needs[name])):
             each = self.sets[name]
             each.siblings.inputs = inputs
@@ -160,7 +161,8 @@ class Rehearsal:
         hidden = next((need for need in needs if self.sets[need].unknown and not self.sets[need].changes), None)
         if lookups and lookups.has_missed and not rehearsed.plan and isinstance(rehearsed.error, InputError):
             cause = str(rehearsed.error).partition("\n")[0]
-            return f"its chart may look up what its needs bring about ({cause})" if brought or hidden else None
+            may_come = hidden or any(_may_create_more(each.ref) for each in brought)
+            return f"its chart may look up what its needs bring about ({cause})" if may_come else None
         failures = [each.error for each in rehearsed.outcomes if each.state == State.FAILED]
         if hidden and failures and all(isinstance(each, NoSuchKind | NotFound | CannotStart) for each in failures):
             return f"it lacks something that the set {hidden} may bring"
@@ -190,7 +192,7 @@ class Rehearsal:
             return
         for event in rehearsed.said:
             emit(_unwritten(event) if refused and isinstance(event, Finished) else event)
-        if rehearsed.skipped or (rehearsed.unknown and not rehearsed.changes):
+        if rehearsed.skipped or (rehearsed.ok and not rehearsed.changes):
             reason = rehearsed.skipped or rehearsed.unknown
             self._results.end(name, "skipped", reason, known_at_apply=not rehearsed.skipped)
         elif rehearsed.ok:
@@ -210,6 +212,10 @@ class Rehearsal:
         plans = (each.plan for each in self.sets.values() if each.plan)
         assumed = (step.ref for plan in plans if plan.options.create_namespace for step in _assumed_namespaces(plan))
         return {ref.in_full for ref in (*guessed, *assumed, *(step.ref for step in steps if step.policy.shares_with))}
+
+
+def _may_create_more(ref: Ref) -> bool:
+    return order.may_be_operator(ref) or kinds.is_custom(ref.group)
 
 
 def _as_dry_run(options: Options) -> Options:
@@ -246,7 +252,7 @@ def _assumed_namespaces(plan: Plan) -> list[Step]:
     return [step for step in plan.steps if step.is_assumed and step.ref.group_kind == kinds.NAMESPACE]
 
 
-def _without_namespaces_of_others(plan: Plan, siblings: Siblings, creators: dict[object, Step]) -> Plan:
+def _without_namespaces_of_others(plan: Plan, siblings: Siblings, creators: dict[Ref, Step]) -> Plan:
     """Of the sets that would create one namespace for `create-namespace`, only the first shows that it does."""
     defined = {step.ref for step in siblings.needed}
     others = [
