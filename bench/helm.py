@@ -1,4 +1,4 @@
-"""Helm, from conda-forge. Run as a program, this installs it into the folder that it is given."""
+"""Helm, from conda-forge. Run as a program, this installs it if need be, and prints its folder."""
 
 import asyncio
 import fcntl
@@ -37,6 +37,8 @@ async def install(prefix):
     await rattler.install(records, prefix, show_progress=False)
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and not sys.argv[1:]:
+    print(locate().parent)
+elif __name__ == "__main__":
     asyncio.run(install(sys.argv[1]))
     os._exit(0)  # rattler's threads can abort an interpreter that is shutting down
