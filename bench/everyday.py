@@ -1,5 +1,6 @@
 """The everyday run, in which one image changes: of files beside kubectl, and of a chart beside Helm."""
 
+import os
 from pathlib import Path
 from statistics import median
 
@@ -7,7 +8,18 @@ from rig import ratio_cells, rig
 
 CHART = Path(__file__).parents[1] / "fixtures" / "chart"
 # Objects, seconds of round trip, repeats for every five, and the ceiling.
-FILES = ((4, 0.020, 9, 1.15), (12, 0.020, 9, 0.8), (40, 0.080, 5, 0.23))
+FILES = ((4, 0.020, 9, 1.1), (12, 0.020, 9, 0.8), (40, 0.080, 5, 0.23))
+# A folder in KAPPLYX_CHARTS, the key of an image tag, values that turn off what needs containers, and the ceiling.
+PUBLIC = (
+    ("postgresql", "image.tag", "", 0.65),
+    ("argo-cd", "server.image.tag", "redisSecretInit.enabled=false,", 0.4),
+    (
+        "kube-prometheus-stack",
+        "prometheusOperator.image.tag",
+        "prometheusOperator.admissionWebhooks.enabled=false,",
+        0.4,
+    ),
+)
 
 
 def everyday(repeats):
@@ -20,6 +32,10 @@ def everyday(repeats):
                 row(on, title, "kubectl", ceiling, max(1, repeats * share // 5), files(on, count))
         with on.round_trip(0.020):
             row(on, "A chart of 3 objects with a lookup, 20 ms", "helm", 0.7, repeats, chart(on, CHART, "image=app:"))
+    for name, key, values, ceiling in PUBLIC if os.environ.get("KAPPLYX_CHARTS") else ():
+        with rig() as on, on.round_trip(0.020):
+            deploy = chart(on, Path(os.environ["KAPPLYX_CHARTS"], name), f"{values}{key}=v")
+            row(on, f"{name}, 20 ms", "helm", ceiling, repeats, deploy)
 
 
 def files(on, count):

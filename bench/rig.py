@@ -134,8 +134,8 @@ class Rig:
 
     def measure(self, tool, args, says, code=0):
         """Run one process on a quiet machine. `says` is a pattern and how many lines of output must match it."""
-        program = KAPPLYX if tool == "kapplyx" else helm.locate() if tool == "helm" else self.binaries / tool
-        homes = ("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME")
+        program = KAPPLYX if tool == "kapplyx" else helm.locate(tool) if tool in helm.PACKAGES else self.binaries / tool
+        homes = ("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "HELMFILE_CACHE_HOME")
         env = {**os.environ, "KUBECONFIG": str(self.kubeconfig), **dict.fromkeys(homes, str(self.folder / "cache"))}
         env["PATH"] = f"{helm.locate().parent}{os.pathsep}{env['PATH']}"
         before = self._requests()

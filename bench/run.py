@@ -9,6 +9,7 @@ from statistics import median
 
 from everyday import everyday
 from growth import growth
+from project import project
 from releases import releases
 from rig import KAPPLYX, Sample, ratio_cells, rig
 
@@ -147,7 +148,7 @@ def churn(on, _):
 
 
 PLAIN = {each.__name__: each for each in (local, distant, startup, corpus, large)}
-GROUPS = ["releases", "everyday", *PLAIN, "churn", "growth"]
+GROUPS = ["releases", "everyday", "project", *PLAIN, "churn", "growth"]
 
 
 def main(groups, repeats):
@@ -156,6 +157,8 @@ def main(groups, repeats):
         releases(repeats)
     if "everyday" in groups:
         everyday(repeats)
+    if "project" in groups:
+        project(repeats)
     if PLAIN.keys() & groups:
         print("\n| Work | Wall time over kubectl's | Ceiling | Wall, s | CPU, s | Peak MB | Requests |")
         print("|---" * 7 + "|")
