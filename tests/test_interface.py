@@ -34,6 +34,7 @@ WRITING = (
     "--set= --prune --max-prune= --adopt --allow-loss=* --keep-incarnations= --timeout=5m"
 )
 ROLLOUT = "--history= --note= --dry-run --diff --wait --atomic --stable-for= --logs=failed --report="
+PROJECT = "-e= --env= --project= --var=*"
 WHERE = f"-A --field-selector=* {LABELS}"
 COMMANDS = {
     "apply": (
@@ -57,6 +58,8 @@ COMMANDS = {
     "sandbox down": "--all",
     "sandbox run": "--kube-version= --nodes=0",
 }
+COMMANDS |= {name: f"{COMMANDS[name]} {PROJECT}" for name in ("apply", "diff", "rollback", "status", "history", "show")}
+COMMANDS["delete"] += f" {PROJECT} --all"
 LONG_NAMES = {
     "-f": "--filename",
     "-R": "--recursive",

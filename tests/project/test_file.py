@@ -16,6 +16,7 @@ from kapplyx.project.keys import schema
 from kapplyx.project.pinning import context_for
 from kapplyx.project.variables import Variables
 from tests.support.running import ROOT
+from tests.test_docs import blocks
 
 FILE = """\
 name: shop
@@ -197,3 +198,9 @@ def test_the_context_is_the_one_that_the_environment_pins(read, pinned, asked, c
         with pytest.raises(InputError) as raised:
             context_for(project, asked, current, SERVERS)
         assert expected in str(raised.value)
+
+
+@pytest.mark.parametrize(("page", "block"), [("reference/project.md", 0), ("guides/move-from-helmfile.md", 1)])
+def test_the_manuals_examples_are_valid(tmp_path, page, block):
+    (file := tmp_path / "kapplyx.yaml").write_text(blocks(f"docs/{page}", "yaml")[block])
+    assert ProjectFile(str(file), set_keys.keys(tmp_path)).project("prod", ()).needs == {"db": [], "web": ["db"]}
