@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
+from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import ApiError, Source
 
 Body = dict[str, Any]
@@ -121,7 +122,7 @@ class Target(NamedTuple):
         return {"apiVersion": self.resource.api_version, "kind": self.resource.kind, "metadata": metadata}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Manifest:
     """One object of the input, and where it was written."""
 
@@ -163,7 +164,7 @@ def summary_of(actions: Iterable[Action]) -> dict[str, int]:
     return {str(action): found[action] for action in Action if found[action]}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class FieldChange:
     """One difference between a live object and what it will be. In a `Result`, Secret values are masked."""
 
@@ -190,7 +191,7 @@ class KeptField(NamedTuple):
     manager: str | None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Result:
     """What happened, or would happen, to one object."""
 
@@ -223,7 +224,7 @@ class UndoSummary(NamedTuple):
     not_ready_again: tuple[Ref, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Report:
     """The results of a run, one for each object."""
 
@@ -287,7 +288,7 @@ class ProjectReport(Report):
         return all(each.status == "succeeded" or each.known_at_apply for each in self.sets)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class WatchEvent:
     """A change to one object. With `delete_state_unknown`, the delete itself was missed."""
 

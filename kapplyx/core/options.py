@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import InputError, Source
 from kapplyx.core.model import Ref
 from kapplyx.core.paths import Pattern
@@ -115,7 +116,7 @@ class Options:
     prune: bool = False
     max_prune: int | None = None
     allow_loss: tuple[str, ...] = ()
-    incomplete: IncompleteInput = IncompleteInput()  # noqa: RUF009 (it is immutable)
+    incomplete: IncompleteInput = IncompleteInput()
     adopt: bool = False
     wait: bool = False
     fail_fast: bool = False
