@@ -100,6 +100,13 @@ def test_a_rollback_to_helms_release_deletes_what_a_killed_takeover_created(kube
     assert not kube.get(o.secret())
 
 
+def test_helms_revision_is_not_offered_if_it_could_not_be_stored(proxy, kx, helm, tmp_path):
+    helm("install", "shop", folder := chart(tmp_path / "shop", TOLD))
+    proxy.always(lambda each: each.is_write and each.path.endswith("/secrets"), 403)
+    kx.apply("--chart", folder, *SET)
+    assert "stored input: no others" in kx("show", *SET, code=3).err
+
+
 def test_an_undone_takeover_leaves_the_release_to_helm(kube, proxy, kx, helm, tmp_path):
     helm("install", "shop", old := chart(tmp_path / "shop", o.config_map(), o.config_map("dropped")))
     before = [o.content(each) for each in kube.list(o.config_map(), labelSelector="app.kubernetes.io/managed-by")]

@@ -163,10 +163,11 @@ class RevisionWriter:
             pass
         except Failure as error:
             self._warn_of_no_input(self.revision.revision, str(error))
-            if len(self._parts) > 1:
+            if len(self._parts | self._imported_parts) > 1:
                 with suppress(Failure):
-                    revision_store.delete(cluster, self._set, [self.revision])
+                    revision_store.delete(cluster, self._set, list(filter(None, [self.revision, self._imported])))
             self.revision = replace(self.revision, secrets={})
+            self._evicted |= {self._imported.revision} if self._imported else set()
 
     def finish(self, cluster: Cluster, record: Body | None, ending: Ending, *, interrupted: bool) -> None:
         """Mark the revision, and delete the inputs of those that the history has no more room for."""
