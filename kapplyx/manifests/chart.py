@@ -1,14 +1,14 @@
 """What `--chart` and its flags say, and the arguments for Helm that follow from them."""
 
-import re
 from typing import NamedTuple
 
 from kapplyx.core.errors import InputError
 from kapplyx.core.model import Manifest
+from kapplyx.core.regex import regex
 from kapplyx.manifests.values import FLAGS, Value, read_values
 
 SOURCE_PREFIX = "<chart "
-_IN_CRDS = re.compile(r"[^/]+/(charts/[^/]+/)*crds/")
+_IN_CRDS = regex(r"[^/]+/(charts/[^/]+/)*crds/")
 
 # Those that --helm-arg takes, with `=` if they need a value. Any other could switch off lookups or drop objects.
 _VALUES = tuple(f"{each}=" for each in FLAGS)
