@@ -47,9 +47,10 @@ class ProjectFile:
         # What the loader only warns of, such as a repeated key, would lose a set or a setting here.
         documents = list(Reader(self._problems.append, self._problems.append).read(content, name))
         self._check()
-        if len(documents) != 1:
-            source = documents[1].source if documents else Source(name)
-            raise InputError([Problem("a project file has to be one YAML document", source)])
+        if not documents:
+            raise InputError([Problem("it is empty", Source(name))])
+        if documents[1:]:
+            raise InputError([Problem("a project file has to be one YAML document", documents[1].source)])
         self._document = documents[0]
         self._top = self._mapping((), TOP)
         self._check()
@@ -148,6 +149,8 @@ class ProjectFile:
             try:
                 if not (replaced := values.replace(text)).strip():
                     raise InputError("it is blank")
+                if "\0" in replaced:
+                    raise InputError("it holds a NUL character, which no flag can")
                 found.append(key.convert(replaced))
             except InputError as error:
                 problems.append(Problem(f"{path[-1]}: {error}", self._source(at)))

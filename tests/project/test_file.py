@@ -110,6 +110,7 @@ def test_a_file_as_people_save_it(read, saved):
         ("prune: false", "concurrency: 0", 15, "from 1 to 256"),
         ("prune: false", "preflight: never", 15, "off, warn, fail"),
         ("prune: false", "namespace: Shop", 15, "not a namespace name"),
+        ("prune: false", 'note: "a\\0"', 15, "NUL"),
         ("prune: false", "note: [a]", 15, "one value, and not a list"),
         ("atomic: ${safe}", "chart-version: 1.10", 12, 'write "1.10"'),
         ("atomic: ${safe}", "chart-version: 2", 12, 'write "2"'),
