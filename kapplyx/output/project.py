@@ -37,10 +37,10 @@ def shown(view: View, names: Sequence[str]) -> Iterator[Emit]:
                 with printing, live.hidden():
                     _print_set(views[ended.name], ended)
             case Finished(ProjectReport() as report):
-                live.close()
-                if view.observer:
-                    view.observer(view, event)
                 with printing:
+                    live.close()
+                    if view.observer:
+                        view.observer(view, event)
                     _print_all(view, report)
 
     try:
