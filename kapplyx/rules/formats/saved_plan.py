@@ -7,6 +7,7 @@ import threading
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, field, replace
+from functools import cache
 from itertools import count
 from typing import Any
 
@@ -124,11 +125,13 @@ def hash_input(
 
 
 def slow_hash(texts: Sequence[str], salt: str) -> str | None:
-    if not texts:
-        return None
+    return _scrypt("\n".join(sorted(texts)), salt) if texts else None
+
+
+@cache  # each set of a project is held to its plan twice
+def _scrypt(text: str, salt: str) -> str:
     with _HASHING:
-        text = "\n".join(sorted(texts)).encode()
-        return hashlib.scrypt(text, salt=salt.encode(), n=2**16, r=8, p=2, maxmem=2**27).hex()
+        return hashlib.scrypt(text.encode(), salt=salt.encode(), n=2**16, r=8, p=2, maxmem=2**27).hex()
 
 
 def masked_paths(results: Iterable[Result], intents: Mapping[str, Intent]) -> dict[Ref, list[list[str]]]:
