@@ -1,5 +1,6 @@
 """The command line itself."""
 
+import importlib.util
 import os
 import re
 import subprocess
@@ -77,9 +78,9 @@ def test_help_puts_every_flag_of_apply_under_a_heading_and_a_commands_own_first(
 
 
 def run_and_list_imports(*args, **options):
-    command = [sys.executable, "-X", "importtime", "-m", "kapplyx", *args]
+    command = [sys.executable, "-v", "-m", "kapplyx", *args]  # -X importtime misses what `import_module` loads
     ran = subprocess.run(command, capture_output=True, text=True, check=True, **options)
-    return ran.stdout, {line.split("|")[-1].strip() for line in ran.stderr.splitlines()}
+    return ran.stdout, set(re.findall(r"import '([\w.]+)' # ", ran.stderr))
 
 
 @pytest.mark.parametrize("args", [["--help"], ["--version"], ["apply", "-h"], ["list", "-l", "a", "--print-selector"]])
@@ -89,13 +90,27 @@ def test_quick_commands_skip_slow_imports_and_put_no_colour_in_a_pipe(args):
     assert out and "\x1b" not in out
 
 
-def test_apply_imports_nothing_that_only_other_commands_and_flags_need(kube, kx):
-    out, imported = run_and_list_imports("apply", "--set=shop", "--prune", "-f", kx.write(o.config_map()))
-    ours = {"api", "query", "sync", "sandbox", "output.tables", "output.markdown"}
-    ours |= {f"release.{name}" for name in ("status", "review", "rollback", "preview.pod_checks", "preview.local")}
-    assert "created" in out and "kubernetes.client.rest" in imported
-    imported -= {"pydantic"} if TYPER_NEEDS_PYDANTIC else set()
-    assert not {"pydantic", "deepdiff", "rich", "requests", *(f"kapplyx.{name}" for name in ours)} & imported
+NOT_ORDINARY = {
+    "other commands": "api query sync sandbox release.status release.delete commandline.completion output.tables",
+    "projects": "cli_project project output.project",
+    "charts": "release.charts manifests.chart manifests.helm manifests.values",
+    "hooks": "release.steps.hooks release.preview.hooks",
+    "waiting": "release.waiting cluster.watch rules.kinds.addons rules.readiness.dispatch",
+    "plans": "release.change_set release.review rules.formats.saved_plan release.preview.preflight output.markdown",
+    "rollback": "release.rollback release.steps.undo",
+}
+
+
+def test_an_ordinary_apply_loads_nothing_that_only_other_runs_need(kube, kx):
+    unwanted = {f"kapplyx.{name}" for names in NOT_ORDINARY.values() for name in names.split()}
+    assert all(map(importlib.util.find_spec, unwanted))
+    unwanted |= {"rich", "requests", *(() if TYPER_NEEDS_PYDANTIC else ["pydantic"])}
+    for image, action in (("app:1", "created"), ("app:2", "replaced"), ("app:2", "unchanged")):
+        file = kx.write(o.config_map(), o.service(), o.deployment(image=image))
+        out, imported = run_and_list_imports("apply", "--set=shop", "--prune", "-f", file)
+        assert action in out.splitlines()[2] and "kubernetes.client.rest" in imported
+        assert not unwanted & imported
+        assert ("deepdiff" in imported) == (action == "replaced")
 
 
 def test_an_unchanged_atomic_run_does_not_import_the_checks_of_preflight(kube, kx):

@@ -6,7 +6,6 @@ import threading
 import time
 from pathlib import Path
 
-from kapplyx.cluster import plugin
 from kapplyx.cluster.kubeconfig import Access, read_material
 from kapplyx.cluster.tls import Tls
 from kapplyx.core.dataclass import dataclass
@@ -81,6 +80,8 @@ class Credentials:
             pair = f"{user['username']}:{user.get('password', '')}"
             return Grant("Basic " + base64.b64encode(pair.encode()).decode())
         if self._plugin is not None:
+            from kapplyx.cluster import plugin  # not every kubeconfig has one
+
             token, expires = plugin.log_in(self._plugin, self._access.cluster, self._tls, deadline)
             return Grant(_bearer(token) if token else None, expires)
         if "auth-provider" in user:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import Failure, Source
 from kapplyx.core.model import PART_OF, Body, Manifest, Path, Ref, Resource, Target
-from kapplyx.core.options import Hooks, Options, Validation
+from kapplyx.core.options import Hooks, Options, Preflight, Validation
 from kapplyx.core.paths import Pattern, label
 
 
@@ -230,6 +230,17 @@ class Plan:
     @property
     def runnable_hooks(self) -> list[Step]:
         return [step for step in self.hooks if step.hook and step.hook.events and self.options.hooks == Hooks.RUN]
+
+    @property
+    def all_or_nothing_by(self) -> str | None:
+        """What makes the run one that writes nothing if any of its change set is refused."""
+        rules = {
+            f"a {self.options.command}": self.is_all_or_nothing,
+            "--preflight fail": self.options.preflight == Preflight.FAIL,
+            "--atomic": self.options.atomic,
+            "a release with hooks": self.runnable_hooks,
+        }
+        return next((rule for rule, applies in rules.items() if applies), None)
 
     @property
     def waves(self) -> list[Wave]:

@@ -3,12 +3,8 @@
 from typing import NamedTuple
 
 from kapplyx.core.errors import InputError
-from kapplyx.core.model import Manifest
-from kapplyx.core.regex import regex
+from kapplyx.manifests.sources import SOURCE_PREFIX
 from kapplyx.manifests.values import FLAGS, Value, read_values
-
-SOURCE_PREFIX = "<chart "
-_IN_CRDS = regex(r"[^/]+/(charts/[^/]+/)*crds/")
 
 # Those that --helm-arg takes, with `=` if they need a value. Any other could switch off lookups or drop objects.
 _VALUES = tuple(f"{each}=" for each in FLAGS)
@@ -73,8 +69,3 @@ def helm_arguments(version: str | None, values: list[str], set_values: list[str]
 
 def _flag(argument: str) -> str:
     return "".join(argument.partition("=")[:2])
-
-
-def is_from_crds(manifest: Manifest) -> bool:
-    """Whether `--chart` took it from the `crds/` folder of the chart or of a subchart."""
-    return manifest.source.file.startswith(SOURCE_PREFIX) and bool(_IN_CRDS.match(manifest.template or ""))

@@ -9,12 +9,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kapplyx.core.errors import Problem, Source
+from kapplyx.core.model import Manifest
+from kapplyx.core.regex import regex
 from kapplyx.manifests.reading import read_at_most, source_of
 from kapplyx.selectors import Selector
 
 EXTENSIONS = (".yaml", ".yml", ".json")
 
 PROJECT_FILE = "kapplyx.yaml"
+
+SOURCE_PREFIX = "<chart "
+"""How the name of a source starts if it is the render of `--chart`."""
+_IN_CRDS = regex(r"[^/]+/(charts/[^/]+/)*crds/")
 
 _NEVER_MANIFESTS = (
     PROJECT_FILE,
@@ -115,3 +121,8 @@ def _kustomize_error(stderr: bytes) -> str:
     lines = stderr.decode(errors="replace").strip().splitlines() or ["no message"]
     line = next((line for line in lines if line.lower().startswith("error")), lines[0])
     return line.partition("map[")[0].partition("{")[0].strip()
+
+
+def is_from_crds(manifest: Manifest) -> bool:
+    """Whether `--chart` took it from the `crds/` folder of the chart or of a subchart."""
+    return manifest.source.file.startswith(SOURCE_PREFIX) and bool(_IN_CRDS.match(manifest.template or ""))

@@ -10,9 +10,8 @@ from typing import Protocol
 
 from kapplyx.core.errors import Denied, DeniedUnquoted, Failure
 from kapplyx.core.model import Action
-from kapplyx.core.options import Mode, Preflight
+from kapplyx.core.options import Mode
 from kapplyx.core.outcome import ChangeSet, Outcome, Outcomes, State, Stop
-from kapplyx.core.plan import Plan
 from kapplyx.release.preview import preflight
 from kapplyx.release.preview.dry_run import dry_run
 from kapplyx.release.preview.hooks import due_event, preview_hooks, unread_hooks
@@ -59,16 +58,11 @@ def _deletes_that_admission_may_yet_allow(found: Outcomes) -> Iterator[Outcome]:
         yield replace(each, state=State.DONE, action=Action.PRUNED, error=None).warned(warning)
 
 
-def is_needed_first(plan: Plan) -> bool:
-    """Whether a run that writes has to know its change set beforehand. Any other creates first, and then compares."""
-    return bool(_all_or_nothing(plan)) or preflight.needs_dry_run(plan)
-
-
 def refuse_if_failed(run: Run, changes: ChangeSet, review: Review | None = None) -> None:
     """Raise Stop if the run must write nothing. All that it would have written or deleted is then skipped."""
     if review:
         review.check(run, changes)
-    rule = _all_or_nothing(run.plan) or (review and "--plan")
+    rule = run.plan.all_or_nothing_by or (review and "--plan")
     if rule and not changes.outcomes.ok:
         is_preflight = all(each.ok or isinstance(each.error, preflight.CannotStart) for each in changes.outcomes)
         reason = f"{rule} writes nothing, because {'preflight' if is_preflight else 'the dry run'} failed"
@@ -77,15 +71,3 @@ def refuse_if_failed(run: Run, changes: ChangeSet, review: Review | None = None)
             for each in changes.outcomes
         )
         raise Stop(reason, skipped)
-
-
-def _all_or_nothing(plan: Plan) -> str | None:
-    """What makes the run one that writes nothing if any of its change set is refused."""
-    options = plan.options
-    rules = {
-        f"a {options.command}": plan.is_all_or_nothing,
-        "--preflight fail": options.preflight == Preflight.FAIL,
-        "--atomic": options.atomic,
-        "a release with hooks": plan.runnable_hooks,
-    }
-    return next((rule for rule, applies in rules.items() if applies), None)

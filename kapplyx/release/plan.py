@@ -27,8 +27,8 @@ from kapplyx.core.model import CONTENT, INCARNATION, Body, Collection, Manifest,
 from kapplyx.core.options import Hooks, Mode, Options
 from kapplyx.core.paths import annotation, dig, with_value, without
 from kapplyx.core.plan import Plan, Policy, Step, Unplanned
-from kapplyx.manifests.chart import is_from_crds
 from kapplyx.manifests.checks import distinct
+from kapplyx.manifests.sources import is_from_crds
 from kapplyx.release.sets.applyset import ApplySet
 from kapplyx.release.sets.session import Session, SetSession
 from kapplyx.rules import annotations, kinds

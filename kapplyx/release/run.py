@@ -1,6 +1,7 @@
 """What the steps of one run share."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from kapplyx.cluster.deletion import why_spared
 from kapplyx.core.errors import Source
@@ -17,11 +18,14 @@ from kapplyx.release.results import RunResults
 from kapplyx.release.sets import installed
 from kapplyx.release.sets.applyset import Scope
 from kapplyx.release.sets.session import Session, SetSession
-from kapplyx.release.waiting.tracker import Tracker
 from kapplyx.rules.fields.managed_fields import owns_membership
 from kapplyx.rules.formats import claim_secrets, rewrites
 from kapplyx.rules.ordering import hooks
 from kapplyx.rules.protection import why_protected
+from kapplyx.rules.readiness import status
+
+if TYPE_CHECKING:
+    from kapplyx.release.waiting.tracker import Tracker
 
 
 class Run:
@@ -42,7 +46,6 @@ class Run:
         """The objects that have failed this run's own wait."""
         self.secret_versions: dict[Ref, list[Body]] = {}
         """Each Secret that the run has written, before and after. A Pod may print either, whatever is live."""
-        self.tracker = Tracker(self.cluster.within(session.background.deadline), self.emit, self.secret_versions)
         self.scope = Scope.of(step.ref for step in (*plan.wanted, *plan.inherited))
         """Where the set's members may be: where they were, and where this run puts them."""
         if self.set_session:
@@ -56,6 +59,12 @@ class Run:
         if self.set_session:
             return self.set_session.set.record
         return [*self.plan.wanted, *self.plan.hooks][0].target._replace(name=WHOLE_KIND)
+
+    @cached_property
+    def tracker(self) -> "Tracker":
+        from kapplyx.release.waiting.tracker import Tracker  # only a run that waits needs it
+
+        return Tracker(self.cluster.within(self.session.background.deadline), self.emit, self.secret_versions)
 
     @cached_property
     def rewrites(self) -> rewrites.Rewrites:
@@ -89,6 +98,11 @@ class Run:
     @cached_property
     def _wanted(self) -> set[Ref]:
         return {step.ref for step in self.plan.wanted} | self.plan.kept
+
+    def holding_old_pods(self, done: Outcomes) -> list[Outcome]:
+        """The workloads of the input that existed before, and whose users keep them from updating all their Pods."""
+        applied = done.of(self.plan.steps)
+        return [each for each in applied if each.before and each.after and status.hold_on_pods(each.after)]
 
     def check_record(self) -> None:
         """Raises Stop if the set's record could not be read."""

@@ -10,7 +10,7 @@ from kapplyx.core.model import INCARNATION, PART_OF, Body, Collection, Manifest,
 from kapplyx.core.options import Options
 from kapplyx.core.outcome import Outcome, State
 from kapplyx.core.paths import annotation, dig, is_terminating, label
-from kapplyx.manifests.chart import is_from_crds
+from kapplyx.manifests.sources import is_from_crds
 from kapplyx.release.sets.applyset import ID, RECORD_PREFIX, ApplySet
 from kapplyx.release.sets.history import History
 from kapplyx.release.sets.members import list_members

@@ -6,6 +6,7 @@ import pytest
 
 from kapplyx import Readiness, readiness_of
 from kapplyx.rules import kinds
+from kapplyx.rules.kinds import addons
 from kapplyx.rules.readiness import status
 from tests.rules.test_conventions import CONVENTIONS
 from tests.rules.test_operator_rules import OPERATORS
@@ -208,11 +209,11 @@ def test_any_other_verdict_says_why(state, detail, verdict):
 
 def test_a_kind_that_always_gets_a_status_waits_for_one():
     spec = {"parentRefs": [{"name": "web"}]}
-    states = [*(body(f"{kind}.{group}", spec=spec) for group, kind in kinds.ADD_ONS), body(BUCKET, spec=MANAGED)]
+    states = [*(body(f"{kind}.{group}", spec=spec) for group, kind in addons.ROWS), body(BUCKET, spec=MANAGED)]
     assert status.NO_STATUS not in map(readiness_of, states)  # the wait gives up on that one
     others = {state["kind"] for state in states if "no status" not in readiness_of(state).detail}
     assert others == {state["kind"] for state in states if readiness_of(state).ready}
-    optional = {state["kind"] for state in states if not kinds.has_row(state)}  # the wait allows time for a status
+    optional = {state["kind"] for state in states if not addons.has_row(state)}  # the wait allows time for a status
     assert others - optional == {"Alert", "Provider"} and {"Policy", "Upstream"} < optional
 
 
@@ -232,7 +233,7 @@ def test_a_kind_that_always_gets_a_status_waits_for_one():
     ],
 )
 def test_which_objects_count_as_having_a_row(state, expected):
-    assert kinds.has_row(state) is expected
+    assert addons.has_row(state) is expected
 
 
 def attached(asked, *reports, **spec):
@@ -408,7 +409,7 @@ def test_no_shape_raises_and_a_guess_never_fails():
     states += [
         state for state, _ in (*ROUTES, *MONITORING, *SECRETS, *POSTGRES_OBJECTS, *STOPPED, *CONVENTIONS, *OPERATORS)
     ]
-    rows = [*kinds.TABLE, *kinds.ADD_ONS]
+    rows = [*kinds.TABLE, *addons.ROWS]
     for _ in range(20_000):
         state = chance.choice(states)
         if state is BUILT_IN or chance.random() < 0.3:

@@ -7,6 +7,7 @@ import pytest
 from kapplyx import Ref, load_manifests
 from kapplyx.cluster import client, discovery
 from kapplyx.rules import kinds
+from kapplyx.rules.kinds import addons
 from kapplyx.rules.ordering.order import teardown
 from tests.support import objects as o
 from tests.support.running import ROOT
@@ -19,7 +20,7 @@ def namesake(group, kind, name="one", **more):
 
 
 def test_no_other_module_names_a_kind_or_a_piece_of_a_group():
-    names = {kind for _, kind in kinds.TABLE} | {".k8s.io", "apps", "batch"} | {group for group, _ in kinds.ADD_ONS}
+    names = {kind for _, kind in kinds.TABLE} | {".k8s.io", "apps", "batch"} | {group for group, _ in addons.ROWS}
     tables = {ROOT / "kapplyx/rules/kinds" / name for name in ("names.py", "table.py", "addons.py")}
     for path in (ROOT / "kapplyx").rglob("*.py"):
         texts = {node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)}

@@ -17,11 +17,10 @@ from kapplyx.core.paths import annotation
 from kapplyx.core.plan import ChartRelease, Plan
 from kapplyx.core.pool import Background, gather
 from kapplyx.manifests import chart_files
-from kapplyx.manifests.chart import SOURCE_PREFIX
 from kapplyx.manifests.helm import Fetched, Helm, Release, Render
 from kapplyx.manifests.loading import load_sources
 from kapplyx.manifests.reused_values import integers_given
-from kapplyx.manifests.sources import Input
+from kapplyx.manifests.sources import SOURCE_PREFIX, Input
 from kapplyx.release.plan import build_plan, look_up_kinds
 from kapplyx.release.sets.session import SetSession
 from kapplyx.rules import kinds

@@ -3,8 +3,9 @@
 from kapplyx.core.errors import InputError
 from kapplyx.core.options import Mode, ReadAhead
 from kapplyx.core.plan import Plan
-from kapplyx.manifests.chart import SOURCE_PREFIX, Chart
+from kapplyx.manifests.chart import Chart
 from kapplyx.manifests.reused_values import beneath
+from kapplyx.manifests.sources import SOURCE_PREFIX
 from kapplyx.release.reads.read_ahead import read_ahead
 from kapplyx.release.sets.history import History
 from kapplyx.release.sets.session import SetSession

@@ -11,11 +11,10 @@ from kapplyx.core.model import PART_OF, Body, Manifest
 from kapplyx.core.options import Mode, Options, ReadAhead, Validation
 from kapplyx.core.paths import label
 from kapplyx.core.plan import ChartRelease, Phase, Plan, Step
-from kapplyx.manifests.chart import SOURCE_PREFIX
 from kapplyx.manifests.helm import Render
 from kapplyx.manifests.loading import load_sources
 from kapplyx.manifests.reused_values import integers_printed
-from kapplyx.manifests.sources import Input
+from kapplyx.manifests.sources import SOURCE_PREFIX, Input
 from kapplyx.release.plan import build_plan
 from kapplyx.release.reads.read_ahead import read_ahead
 from kapplyx.release.sets import helm_releases

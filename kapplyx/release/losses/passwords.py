@@ -11,7 +11,7 @@ from kapplyx.core.paths import covers, format_path, with_value, without
 from kapplyx.core.plan import Plan, Step
 from kapplyx.core.regex import regex
 from kapplyx.core.text import abridged
-from kapplyx.manifests.chart import SOURCE_PREFIX
+from kapplyx.manifests.sources import SOURCE_PREFIX
 from kapplyx.release.run import Run
 from kapplyx.rules import consent, kinds
 from kapplyx.rules.unchecked import mapping

@@ -7,21 +7,12 @@ from kapplyx.core.events import Warn
 from kapplyx.core.model import Action, Ref
 from kapplyx.core.options import Mode, Preflight
 from kapplyx.core.outcome import Outcome, Outcomes
-from kapplyx.core.plan import Plan
 from kapplyx.release.run import Run
 from kapplyx.rules import kinds
-from kapplyx.rules.preflight import pod_template
 
 
 class CannotStart(Failure):
     """The server accepts a workload, but its Pods would not start."""
-
-
-def needs_dry_run(plan: Plan) -> bool:
-    mode = plan.options.preflight
-    return mode == Preflight.FAIL or (
-        mode == Preflight.WARN and any(pod_template.template(each.body) for each in plan.steps)
-    )
 
 
 def check(run: Run, trial: Outcomes, pruned: Set[Ref]) -> Iterator[Outcome]:

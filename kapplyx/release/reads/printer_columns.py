@@ -6,6 +6,7 @@ from kapplyx.core.errors import Failure, Forbidden, NotFound
 from kapplyx.core.model import Body, Resource, Target, group_kind
 from kapplyx.core.paths import dig
 from kapplyx.rules import annotations, kinds
+from kapplyx.rules.kinds import addons
 from kapplyx.rules.readiness import status
 from kapplyx.rules.readiness.conditions import condition
 from kapplyx.rules.readiness.conventions import by_conventions, cells_of
@@ -48,7 +49,7 @@ class PrinterColumns:
 
 def _is_guess(live: Body, state: Readiness) -> bool:
     """Whether no rule, annotation or `Ready` condition has decided. A column would only repeat that condition."""
-    if kinds.has_row(live) or not kinds.is_custom(group_kind(live)[0]) or condition(live, "Ready"):
+    if addons.has_row(live) or not kinds.is_custom(group_kind(live)[0]) or condition(live, "Ready"):
         return False
     if annotations.ready_when(live) or not annotations.is_awaited(live):
         return False

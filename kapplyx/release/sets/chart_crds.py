@@ -7,7 +7,7 @@ from contextlib import suppress
 from kapplyx.core.model import Body, Ref
 from kapplyx.core.paths import dig, with_value, without
 from kapplyx.core.plan import Plan
-from kapplyx.manifests.chart import is_from_crds
+from kapplyx.manifests.sources import is_from_crds
 from kapplyx.release.sets.history import History
 from kapplyx.rules import kinds
 from kapplyx.rules.formats import typed

@@ -25,7 +25,6 @@ from kapplyx.rules.kinds import CRD
 from kapplyx.rules.ordering import admission
 from kapplyx.rules.owners import helm_release
 from kapplyx.rules.readiness import status
-from kapplyx.rules.readiness.verdict import judge
 
 CATCH_UP = 10
 """Seconds for a controller to give a new namespace its ServiceAccount, or a new quota its status."""
@@ -121,6 +120,8 @@ def _established(cluster: Cluster, outcome: Outcome, crd: Body) -> Body:
     """Wait until the CRD's kind can be used, by us and by whoever runs next."""
     if not outcome.writes and status.definition(crd).ready:
         return crd
+    from kapplyx.rules.readiness.verdict import judge  # few runs write a CRD
+
     for attempt in cluster.deadline.attempts(ESTABLISH, cap=0.5):
         crd = (attempt and cluster.get(outcome.target)) or crd
         # Its annotations may waive only the wait, which is also the one to look for others' edits.

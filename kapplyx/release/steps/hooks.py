@@ -36,7 +36,7 @@ def expect(run: Run, changes: ChangeSet) -> None:
 
 def warn_of_no_tests(plan: Plan, emit: Emit) -> None:
     """Say so if `--test` has nothing to run, since its exit 0 would pass for tests that succeeded."""
-    if plan.options.test and not plan.unplanned and not hooks.for_event(plan.runnable_hooks, hooks.TEST):
+    if not plan.unplanned and not hooks.for_event(plan.runnable_hooks, hooks.TEST):
         emit(Warn(f"--test runs no test, because no object of the input is annotated {hooks.HELM}: {hooks.TEST}"))
 
 

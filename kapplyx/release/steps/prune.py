@@ -16,7 +16,6 @@ from kapplyx.core.outcome import Outcome, Outcomes, State
 from kapplyx.core.paths import is_paused, is_terminating
 from kapplyx.core.plan import Check, DeleteTarget, Plan
 from kapplyx.core.text import abridged
-from kapplyx.release.losses import old_pods
 from kapplyx.release.losses.spared import Spared
 from kapplyx.release.preview.predict import starts_afresh
 from kapplyx.release.run import Run
@@ -99,7 +98,11 @@ class Prune:
         wanted = {step.ref for step in plan.wanted} | plan.kept
         doubtful = [ref for ref in found.doubtful if ref not in wanted]
         self.warnings += map(doubtful_warning, doubtful)
-        held = Outcomes(old_pods.still_read(run, done, targets, self._mode))
+        held = Outcomes()
+        if targets:
+            from kapplyx.release.losses import old_pods  # it brings the code for waiting
+
+            held.add(old_pods.still_read(run, done, targets, self._mode))
         if links and self._mode == Mode.WRITE:
             session.edit_record(lambda record: claim_secrets.with_links(record, [*links, *run.links]))
             session.acquire()

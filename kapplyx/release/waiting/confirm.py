@@ -61,8 +61,7 @@ def _until_confirmed(run: Run, done: Outcomes, group: Sequence[Tracked], end: fl
 
 def _mention_old_pods(run: Run, done: Outcomes) -> Iterator[Outcome]:
     """Say how many Pods stay old by the user's own choice. Even without a wait, the controller gets time to count."""
-    held = [each for each in done.of(run.plan.steps) if each.before and each.after and status.hold_on_pods(each.after)]
-    group, end = [run.tracker.add(each) for each in held], time.monotonic() + FIRST_STATUS
+    group, end = [run.tracker.add(each) for each in run.holding_old_pods(done)], time.monotonic() + FIRST_STATUS
     for _ in run.tracker.follow(group):
         if time.monotonic() > end or all(each.state != status.UNSEEN for each in group):
             break

@@ -4,11 +4,11 @@ A kind is known by its group and its name together, because anybody may define a
 of their own. `table.py` has the built-in kinds, `addons.py` those of operators, and `defaults.py` the server defaults.
 """
 
+from functools import cache
 from typing import Any
 
 from kapplyx.core.model import Body, GroupKind, Ref, Resource, group_kind
 from kapplyx.core.paths import dig
-from kapplyx.rules.kinds import addons
 from kapplyx.rules.kinds.names import *  # noqa: F403
 from kapplyx.rules.kinds.names import BUILT_IN_GROUPS
 from kapplyx.rules.kinds.row import Enforcer as Enforcer
@@ -16,36 +16,21 @@ from kapplyx.rules.kinds.row import Kind as Kind
 from kapplyx.rules.kinds.row import Stage as Stage
 from kapplyx.rules.kinds.table import TABLE as TABLE
 from kapplyx.rules.kinds.table import TEMPLATE
-from kapplyx.rules.readiness.rows import Row
-
-ADD_ONS: dict[GroupKind, Kind] = {
-    (group, kind): Kind(readiness=rule)
-    for group, rows in addons.READINESS.items()
-    for names, rule in rows.items()
-    for kind in names.split()
-}
 
 _ANY_BUILT_IN = Kind()
-_ANY_CUSTOM = Kind(readiness=addons.any_other)
 
 
 def of(thing: Body | Ref | Resource) -> Kind:
     """The row of an object's kind."""
     key = group_kind(thing) if isinstance(thing, dict) else thing.group_kind
-    return TABLE.get(key) or ADD_ONS.get(key) or (_ANY_CUSTOM if is_custom(key[0]) else _ANY_BUILT_IN)
+    return TABLE.get(key) or (_add_on(key) if is_custom(key[0]) else _ANY_BUILT_IN)
 
 
-def has_row(thing: Body | Ref | Resource) -> bool:
-    """Whether a rule was written for this kind. Only a body can show that it is of a family, such as Crossplane's.
+@cache
+def _add_on(key: GroupKind) -> Kind:
+    from kapplyx.rules.kinds import addons  # only input with a custom kind needs it
 
-    A row that lets an object go without a status does not count until there is one, so a wait allows time for it.
-    """
-    row = of(thing)
-    if row is _ANY_CUSTOM:
-        return isinstance(thing, dict) and addons.of_family(thing) is not None
-    if isinstance(row.readiness, Row) and not row.readiness.needs_status:
-        return isinstance(thing, dict) and bool(thing.get("status"))
-    return row is not _ANY_BUILT_IN
+    return addons.ROWS.get(key, addons.ANY_OTHER)
 
 
 def is_custom(group: str) -> bool:

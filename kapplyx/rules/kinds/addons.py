@@ -4,8 +4,10 @@ A kind is listed if its controller always writes a status, or if the conventions
 these groups, such as ReferenceGrant and ServiceMonitor, go by `any_other`, and so are ready without a status.
 """
 
-from kapplyx.core.model import Body, group_kind
+from kapplyx.core.model import Body, GroupKind, group_kind
 from kapplyx.core.paths import dig
+from kapplyx.rules.kinds.row import Kind
+from kapplyx.rules.kinds.table import TABLE
 from kapplyx.rules.readiness import operators as read
 from kapplyx.rules.readiness.conventions import by_conventions
 from kapplyx.rules.readiness.rows import Row, Rule, paused_by
@@ -406,3 +408,23 @@ def of_family(body: Body) -> Rule | None:
 def any_other(body: Body) -> Readiness:
     """Judge the readiness of a custom resource whose kind is not listed above."""
     return (of_family(body) or by_conventions)(body)
+
+
+ROWS: dict[GroupKind, Kind] = {
+    (group, kind): Kind(readiness=rule)
+    for group, rows in READINESS.items()
+    for names, rule in rows.items()
+    for kind in names.split()
+}
+ANY_OTHER = Kind(readiness=any_other)
+
+
+def has_row(body: Body) -> bool:
+    """Whether a rule was written for this object's kind, or for its family, such as Crossplane's.
+
+    A row that lets an object go without a status does not count until there is one, so a wait allows time for it.
+    """
+    row = TABLE.get(key := group_kind(body)) or ROWS.get(key)
+    if row is None:
+        return of_family(body) is not None
+    return not isinstance(row.readiness, Row) or row.readiness.needs_status or bool(body.get("status"))
