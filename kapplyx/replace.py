@@ -107,12 +107,28 @@ def commit(cluster: Cluster, change: Change, warnings: list[str]) -> Body | None
     step, body = change.step, change.body
     if body is None or change.action == Action.UNCHANGED:
         return change.live
+    for claim in change.claims:  # first, since only the old StatefulSet shows a later run that they have to grow
+        cluster.update(Target.of(kinds.CLAIMS, claim), claim, warnings=warnings)
     if change.action == Action.RECREATED:
-        for claim in change.claims:  # first, since only the old StatefulSet shows a later run that they have to grow
-            cluster.update(Target.of(kinds.CLAIMS, claim), claim, warnings=warnings)
-        return delete_and_create(cluster, change, warnings, recreate.is_successor)
-    write = cluster.create if change.action == Action.CREATED else cluster.update
-    return write(step.target, body, validation=step.policy.validate, warnings=warnings)
+        stored = delete_and_create(cluster, change, warnings, recreate.is_successor)
+    else:
+        write = cluster.create if change.action == Action.CREATED else cluster.update
+        stored = write(step.target, body, validation=step.policy.validate, warnings=warnings)
+    return _disown_carried(cluster, step, stored) if change.keeps_pods else stored
+
+
+def _disown_carried(cluster: Cluster, step: Step, created: Body) -> Body:
+    """Give up the fields that a new object has from the old one. As ours, the next change would remove them."""
+
+    def attempt() -> Body:
+        live = cluster.get(step.target)
+        if not live or live["metadata"]["uid"] != created["metadata"]["uid"]:
+            return created
+        return cluster.update(step.target, managed_fields.owning_only(live, step.body), validation="ignore")
+
+    with suppress(Failure):  # the object itself is as it should be
+        return retry_on_conflict(cluster.deadline, attempt)
+    return created
 
 
 def creation(step: Step, checked_by: CheckedBy) -> Change:
@@ -415,7 +431,7 @@ class _Attempts:
         self.decided = None
         step = _resumed(self.step, self._preview)
         change = decide(step, None, self._preview) if self.dry_run else creation(step, CheckedBy.NOBODY)
-        return self._carry_out(change if step is self.step else replace(change, step=self.step))
+        return self._carry_out(change if step is self.step else replace(change, step=self.step, keeps_pods=True))
 
     def _read_existing(self, refusal: ApiError) -> Body:
         """The object that stood in the way of a POST. Raises `refusal` if there is none."""

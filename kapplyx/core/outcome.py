@@ -43,7 +43,7 @@ class Change:
     claims: tuple[Body, ...] = ()
     """The claims that grow before a StatefulSet is recreated, as they are to be sent."""
     keeps_pods: bool = False
-    """Whether a recreate hands what the old object owns over to the new one."""
+    """Whether the new object takes over the Pods of an old one, which are left running when that is deleted."""
 
 
 class State(Enum):

@@ -1,5 +1,7 @@
 """With --recreate, a larger claim template grows a StatefulSet's claims, and costs no Pod and no claim."""
 
+import time
+
 import pytest
 
 from tests.support import kubelet
@@ -42,6 +44,11 @@ class Database:
     def sizes(self):
         return [each["spec"]["resources"]["requests"]["storage"] for each in self._kube.list(o.claim(""))]
 
+    def keeps_its_restart(self, kx, *flags):
+        """Whether the next change leaves the mark of `kubectl rollout restart`, and so the Pods."""
+        changes = kx.diff(o.labelled(self("2Gi"), a="b"), *flags).result["changes"]
+        return [each["path"][-1] for each in changes] == ["a"]
+
     def has_its_pods(self):
         """Whether the new StatefulSet has taken over both Pods, and takes them for up to date."""
         eventually(lambda: self._kube.get(self("1Gi"))["status"].get("updatedReplicas") == 2)
@@ -60,6 +67,7 @@ def test_the_claims_grow_and_the_pods_stay(kube, proxy, kx):
     assert "data-db-0 to 2Gi" in result["warnings"][0] and result["changes"] == foretold["changes"]
     assert db.sizes() == ["2Gi", "2Gi", "1Gi"] and db.has_its_pods()
     assert kx.apply(*given, "--recreate").json["summary"] == {"unchanged": 2}
+    assert db.keeps_its_restart(kx, *SET[:2])
 
 
 @pytest.mark.parametrize(
@@ -84,7 +92,18 @@ def test_the_next_run_finishes_one_that_was_killed(kube, proxy, kx, method, name
     eventually(lambda: any(each.status == HANG_REPLY for each in proxy.log))
     process.popen.kill()
     kx.apply(db("2Gi"), "--recreate")
-    assert db.sizes() == ["2Gi"] * 2 and db.has_its_pods()
+    assert db.sizes() == ["2Gi"] * 2 and db.has_its_pods() and db.keeps_its_restart(kx)
+
+
+@pytest.mark.parametrize("left", ["Pods", "claims"])
+def test_the_undo_leaves_a_new_stateful_set_that_has_taken_something_over(kube, kx, left):
+    policy = {"whenDeleted": "Retain" if left == "Pods" else "Delete"}
+    db = Database(kube, kx)
+    kube.must("DELETE", kube.path(db("1Gi")), propagationPolicy="Orphan" if left == "Pods" else "Background")
+    eventually(lambda: not kube.get(db("1Gi")) and len(db.uids()) == (4 if left == "Pods" else 2))
+    time.sleep(1)  # the server's times are in whole seconds
+    new = db("1Gi", replicas=2, persistentVolumeClaimRetentionPolicy=policy)
+    assert "was there before" in kx.apply(new, "--atomic", "--timeout=1s", code=3).err and kube.alive(new)
 
 
 def test_the_claims_grow_too_if_another_immutable_field_costs_the_pods(kube, kx):

@@ -24,11 +24,11 @@ def password(kube):
     return base64.b64decode(kube.get(o.secret())["data"]["password"]).decode()
 
 
-def database(image="app:1", replicas=0, size="1Gi", **policy):
+def database(image="app:1", replicas=0, **policy):
     claims = [
         {
             "metadata": {"name": "data"},
-            "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}},
+            "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
         }
     ]
     spec = {"replicas": replicas, "volumeClaimTemplates": claims, "persistentVolumeClaimRetentionPolicy": policy}
@@ -114,8 +114,9 @@ def test_consent_to_recreate_never_costs_a_claim(kube, kx, roll_back):
     uid = kube.get(o.claim(""))["metadata"]["uid"]
     assert "its spec is not rolled back" in roll_back("--recreate")["data"][1]
     assert (kube.get(o.claim(""))["metadata"]["uid"], kube.get(app(1))["data"]) == (uid, {"v": "1"})
-    for size in ("1Gi", "2Gi"):
-        kx.apply(o.annotated(database(size=size, whenDeleted="Delete"), consent), *SET, "--recreate")
+    for name in "ab":
+        renamed = o.edited(database(whenDeleted="Delete"), {"spec": {"serviceName": name}})
+        kx.apply(o.annotated(renamed, consent), *SET, "--recreate")
     assert "a rollback does not recreate it" in roll_back("--recreate", code=3)["db"][1]
 
 

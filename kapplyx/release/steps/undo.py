@@ -10,10 +10,11 @@ from dataclasses import replace
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.deletion import delete_object, wait_until_deleted
+from kapplyx.cluster.preview import ServerPreview
 from kapplyx.core.deadline import INTERRUPTED, Deadline
 from kapplyx.core.errors import ApiError, Cancelled, ClusterError, Failure, KapplyxError, LockLost, Unanswered
 from kapplyx.core.events import Advanced, Note, Started
-from kapplyx.core.model import Action, Body, Ref
+from kapplyx.core.model import Action, Body, Collection, Ref
 from kapplyx.core.outcome import Outcome, Outcomes, State
 from kapplyx.core.paths import dig
 from kapplyx.core.plan import DeleteTarget
@@ -25,6 +26,7 @@ from kapplyx.release.steps.contents import why_occupied
 from kapplyx.release.waiting.tracker import Tracker
 from kapplyx.release.waiting.wait import is_awaitable, wait_for
 from kapplyx.rules import annotations, consent, kinds
+from kapplyx.rules.fields import storage
 from kapplyx.rules.kinds import Stage
 from kapplyx.rules.ordering import order
 from kapplyx.rules.protection import why_protected
@@ -252,6 +254,15 @@ class _Undo:
         reasons = (Claims(self._cluster).why_holds_a_password(each, set(self._created.values())) for each in links)
         return next(filter(None, reasons), None)
 
+    def _why_an_heir(self, created: DeleteTarget) -> str | None:
+        """A StatefulSet stays if it would take along what was there before, as after a kill while its storage grew."""
+        if not storage.templates(created.live):
+            return None
+        preview, places = ServerPreview(self._cluster, []), (kinds.PODS, kinds.CLAIMS)
+        found = (preview.neighbours(Collection(each, created.ref.namespace), metadata_only=True) for each in places)
+        older = storage.taken_over(created.live, *found)
+        return f"{older[0]} was there before, and would go with it" if older else None
+
     def _delete(self, outcome: Outcome, created: DeleteTarget) -> str | None:
         """Returns why it is spared on purpose, and raises if it has to stay for another reason."""
 
@@ -263,7 +274,7 @@ class _Undo:
             if user := self._needed.get(now.ref):
                 return f"{user} stays, and needs it"
             restore.check_untouched(outcome, created.live, now.live)
-            if reason := self._why_a_password(now):
+            if reason := self._why_a_password(now) or self._why_an_heir(now):
                 return reason
             if reason := why_occupied(self._cluster, now, self._deleted, self._staying):
                 raise Failure(reason)

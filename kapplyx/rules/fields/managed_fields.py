@@ -238,6 +238,15 @@ def reclaimed(live: Body, manifest: Body) -> Body:
     return with_value(live, ("metadata", "managedFields"), entries)
 
 
+def owning_only(live: Body, manifest: Body) -> Body:
+    """`live`, with no owner for those of our fields that `manifest` does not state."""
+    entries = [
+        {**each, "fieldsV1": _split(_fields(each, live), manifest, live)[0]} if each.get("manager") == MANAGER else each
+        for each in _entries(live)
+    ]
+    return with_value(live, ("metadata", "managedFields"), entries)
+
+
 def _split(fields: FieldSet, stated: Any, live: Any) -> tuple[FieldSet, FieldSet]:
     """The part of `fields` that the manifest states, and the rest."""
     ours: FieldSet = {}

@@ -90,6 +90,15 @@ def as_orphans_show(body: Body, found: Sequence[Body]) -> Body | None:
     )
 
 
+def taken_over(live: Body, pods: Sequence[Body], claims: Sequence[Body]) -> list[Ref]:
+    """The Pods and claims that are older than a StatefulSet, and would be deleted with it."""
+    name, born = live["metadata"]["name"], live["metadata"]["creationTimestamp"]
+    found = [pod for pod, _ in _numbered(pods, name) if owner_uids(pod) <= {live["metadata"]["uid"]}]
+    for template in templates(live) if kinds.of(live).deletes_claims(live) else ():
+        found += [claim for claim, _ in _numbered(claims, f"{template}-{name}")]
+    return [Ref.of(each) for each in found if each["metadata"]["creationTimestamp"] < born]
+
+
 def _numbered(objects: Iterable[Body], prefix: str) -> Iterator[tuple[Body, int]]:
     for each in objects:
         if not is_terminating(each) and (
