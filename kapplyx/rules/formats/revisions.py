@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import field, replace
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from kapplyx.core.dataclass import dataclass
@@ -90,8 +91,13 @@ class SetStatus(NamedTuple):
 
 def listed_in(record: Body | None, *, only_latest: bool = False) -> list[Revision]:
     """Oldest first."""
+    return list(_parsed(dig(record, *_HISTORY) or "[]", only_latest))
+
+
+@lru_cache(maxsize=8)  # a run asks again before each write of the record
+def _parsed(text: str, only_latest: bool) -> list[Revision]:
     try:
-        entries = json.loads(dig(record, *_HISTORY) or "[]")
+        entries = json.loads(text)
         listed = typed.read(list[Revision], entries[-1:] if only_latest and isinstance(entries, list) else entries)
         if any(not name.startswith(SECRET_PREFIX) for each in listed for name in each.secrets):
             raise typed.Damaged('"secrets" names one that is not of the history')

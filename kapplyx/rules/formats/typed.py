@@ -19,9 +19,9 @@ def read(kind: type[T], value: Any, where: str = "it") -> T:
 
 
 def _read(kind: Any, value: Any, where: str) -> Any:
-    origin, inner = get_origin(kind), get_args(kind)
     if kind is Any or type(value) is kind:
         return value
+    origin, inner = get_origin(kind), get_args(kind)
     if origin is UnionType:  # always `X | None`
         return None if value is None else _read(inner[0], value, where)
     if origin in (Sequence, list) and isinstance(value, list):
