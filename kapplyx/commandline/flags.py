@@ -70,32 +70,39 @@ class Command(TyperCommand):
 
 def command(app: typer.Typer, name: str, **settings: Any) -> Callable[[Callable[..., int]], object]:
     """Return a decorator that adds a command to `app`. The command's parameters may be groups of flags."""
-    return lambda function: app.command(name, cls=Command, context_settings=settings)(_grouped(function))
+    return lambda function: app.command(name, cls=Command, context_settings=settings)(_Grouped(function))
 
 
-def _grouped(command: Callable[..., int]) -> Callable[..., int]:
-    """Show typer the fields of each dataclass parameter as flags, and hand the command the dataclasses."""
-    own = inspect.signature(command).parameters
-    groups = {
-        name: cast(type, each.annotation) for name, each in own.items() if dataclasses.is_dataclass(each.annotation)
-    }
-    flat = [
-        parameter.replace(kind=parameter.KEYWORD_ONLY)
-        for name in sorted(own, key=lambda name: own[name].annotation is Common)
-        for parameter in (inspect.signature(groups[name]).parameters.values() if name in groups else [own[name]])
-    ]
+class _Grouped:
+    """Shows typer the fields of each dataclass parameter as flags, and hands the command the dataclasses."""
 
-    @functools.wraps(command)
-    def with_groups(**values: Any) -> int:
+    def __init__(self, command: Callable[..., int]) -> None:
+        self._command = command
+        functools.update_wrapper(self, command)
+        self.__annotations__ = {}
+
+    @functools.cached_property
+    def __signature__(self) -> inspect.Signature:
+        """Typer asks only the command that is to run."""
+        own, groups = inspect.signature(self._command).parameters, self._groups
+        flat = [
+            parameter.replace(kind=parameter.KEYWORD_ONLY)
+            for name in sorted(own, key=lambda name: own[name].annotation is Common)
+            for parameter in (inspect.signature(groups[name]).parameters.values() if name in groups else [own[name]])
+        ]
+        return inspect.Signature(flat)
+
+    @property
+    def _groups(self) -> dict[str, type]:
+        declared = self._command.__annotations__.items()
+        return {name: cast(type, each) for name, each in declared if dataclasses.is_dataclass(each)}
+
+    def __call__(self, **values: Any) -> int:
         built = {
             name: group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
-            for name, group in groups.items()
+            for name, group in self._groups.items()
         }
-        return command(**values, **built)
-
-    with_groups.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    with_groups.__annotations__ = {}
-    return with_groups
+        return self._command(**values, **built)
 
 
 class Part(StrEnum):
