@@ -4,12 +4,15 @@ Everything counts, labels and annotations included, except the fields in IGNORED
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from importlib import import_module
 from itertools import islice, takewhile
 from typing import Any
 
 from kapplyx.core.items import Item, aligned
 from kapplyx.core.model import DIGEST, LAST_APPLIED, Body, FieldChange, Path
 from kapplyx.core.paths import Pattern, without
+from kapplyx.core.pool import Background
 from kapplyx.core.values import same
 
 IGNORED: tuple[Pattern, ...] = (
@@ -32,6 +35,12 @@ def comparable(body: Body) -> Body:
     for pattern in IGNORED:
         body = without(body, pattern)
     return body
+
+
+@cache
+def prepare() -> None:
+    """Start importing what `differences` needs, for a caller that has to wait for the server first."""
+    Background(partial(import_module, "deepdiff"))
 
 
 def differences(old: Body, new: Body, *, most: int | None = None) -> list[FieldChange]:

@@ -90,6 +90,8 @@ def decide(step: Step, live: Body | None, preview: Preview) -> Change:
 
 def _replacement(step: Step, live: Body, preview: Preview) -> Change:
     """Build the body that would replace `live`, and find out by a preview what that changes."""
+    if not is_subset(step.body, live):
+        compare.prepare()
     try:
         body, kept, stored = _dry_run_update(step, live, preview)
     except Invalid as refusal:
