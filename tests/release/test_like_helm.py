@@ -28,6 +28,7 @@ class Row(Enum):
     NO_CHANGE = "A run that changes nothing"
     LEFT_THE_CHART = "An object that has left the chart"
     AFTER_A_FAILURE = "What a failed upgrade added or dropped"
+    RETURNED = "A kept custom object that returns to the chart"
     RETRIED_INSTALL = "The retry of a failed install"
     HOOK_IN_PLACE = "A hook that exists, and is no Job, Pod or custom object"
     HOOK_IN_THE_WAY = "A hook that exists, without `before-hook-creation`"
@@ -164,6 +165,8 @@ class History:
         assert ours.ok == helms.ok
         is_past_pre_hooks = MEMBERS in order(helms.writes, move.event)
         self.compare_crds(move, is_past_pre_hooks, helms.objects.pop(CRD, None), ours.objects.pop(CRD, None))
+        if is_past_pre_hooks and allow(Row.RETURNED, self.overlooked_by_helm(move, helms)):
+            raise Parted
         if ours.ok:
             self.unpruned.clear()
         else:
@@ -172,6 +175,12 @@ class History:
             assert self.unpruned <= ours.objects.keys()
         self.tidy_after_helm(move, helms.objects, ours.objects)
         assert {key: each for key, each in ours.objects.items() if key not in self.unpruned} == helms.objects
+
+    def overlooked_by_helm(self, move, helms):
+        """The kept custom objects that Helm's latest revision lacked, and that it has not written now."""
+        earlier = self.revisions[-1][0].version.members if self.revisions else set()
+        kept = {each.key for each in move.version.rendered if each.is_kept and each.kind == "Widget"}
+        return kept - earlier - {each.key for each in helms.writes}
 
     def compare_order(self, move, helms, ours):
         expected, actual = (order(each.writes, move.event) for each in (helms, ours))
