@@ -6,6 +6,7 @@ Both hold Secret values unmasked. Printers see only the `Result` that `release/r
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from enum import Enum, auto
+from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 from kapplyx.core.dataclass import dataclass
@@ -135,7 +136,7 @@ class Outcome:
             after=after,
         )
 
-    @property
+    @cached_property
     def ref(self) -> Ref:
         return self.target.ref
 

@@ -82,8 +82,9 @@ def with_blanks_filled(body: Body) -> tuple[Body, list[Finding]]:
 
 def _blank_entries(body: Body, paths: Iterable[tuple[str, ...]]) -> Iterator[tuple[str, ...]]:
     for path in paths:
-        blank = (key for key, value in mapping(body, *path).items() if value is None)
-        yield from ((*path, key) for key in blank if key not in ("matchLabels", "matchExpressions"))
+        for key, value in mapping(body, *path).items():
+            if value is None and key not in ("matchLabels", "matchExpressions"):
+                yield *path, key
 
 
 def _labels_and_annotations(kind: kinds.Kind) -> Iterator[tuple[str, ...]]:

@@ -1,7 +1,8 @@
 """The marks that keep an object from being pruned: ours, and those that users wrote for other tools."""
 
 from kapplyx.core.model import Body
-from kapplyx.core.paths import annotation, label
+from kapplyx.core.paths import label
+from kapplyx.rules.unchecked import mapping
 
 _FLUX = "kustomize.toolkit.fluxcd.io/prune"
 _OURS = "kapplyx/prune"
@@ -17,13 +18,15 @@ _MARKS = {
 
 def keep_marks(body: Body) -> dict[tuple[str, str, str], str]:
     """The path of each annotation or label that protects the object, with the part of its value that does."""
+    annotations = mapping(body, "metadata", "annotations")
     found = {
         ("metadata", "annotations", key): part.strip()
         for key, marks in _MARKS.items()
-        for part in (annotation(body, key) or "").split(",")[::-1]
+        if annotations.get(key)
+        for part in annotations[key].split(",")[::-1]
         if part.strip().lower() in marks
     }
-    if (ours := (annotation(body, _OURS) or "").strip()).lower() not in ("", "true"):  # "no" is meant as "false"
+    if (ours := (annotations.get(_OURS) or "").strip()).lower() not in ("", "true"):  # "no" is meant as "false"
         found = {("metadata", "annotations", _OURS): ours, **found}
     if (label(body, _FLUX) or "").lower() in _MARKS[_FLUX]:  # Flux takes a label too
         found["metadata", "labels", _FLUX] = "disabled"

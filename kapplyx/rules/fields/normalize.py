@@ -4,7 +4,6 @@ import base64
 import hashlib
 import json
 import operator
-from collections.abc import Iterator
 from typing import Any
 
 from kapplyx.core.model import DIGEST, LAST_APPLIED, PART_OF, Body, group_kind
@@ -101,16 +100,17 @@ def digest(body: Body, keep: tuple[Pattern, ...] = ()) -> str:
 
     The kept paths count too: what `--keep` spared must go once the flag does.
     """
-    lines = sorted(_leaf_paths(body, "")) + sorted(json.dumps(pattern) for pattern in keep)
+    lines = sorted(_leaf_paths(body, "", [])) + sorted(json.dumps(pattern) for pattern in keep)
     return "v1:" + hashlib.sha256("\n".join(lines).encode()).hexdigest()[:32]
 
 
-def _leaf_paths(value: Any, path: str) -> Iterator[str]:
+def _leaf_paths(value: Any, path: str, found: list[str]) -> list[str]:
     for step, item in value.items() if type(value) is dict else enumerate(value):
         if item and type(item) in (dict, list):
-            yield from _leaf_paths(item, f"{path}\0{step}")
+            _leaf_paths(item, f"{path}\0{step}", found)
         else:
-            yield f"{path}\0{step}"
+            found.append(f"{path}\0{step}")
+    return found
 
 
 def fold_string_data(secret: Body) -> Body:

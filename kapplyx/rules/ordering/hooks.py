@@ -51,6 +51,8 @@ def is_test(body: Body) -> bool:
 
 def hook_of(body: Body, events: frozenset[str] = around(INSTALL, UPGRADE)) -> Hook | None:
     """None for an ordinary object. A hook that is for none of `events` is not run."""
+    if not (annotation(body, HELM) or annotation(body, _ARGO)):
+        return None
     helm, argo = _words(body, HELM) - {"crd-install"}, _words(body, _ARGO)  # that one was Helm 2's word for a CRD
     helm |= {TEST} if "test-success" in helm else set()  # and so was this for a test
     if "skip" in argo or (argo and argo <= _NOT_FOR_A_DEPLOY and not helm):
