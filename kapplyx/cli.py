@@ -15,7 +15,6 @@ import typer
 from typer import Argument, Option
 
 from kapplyx import cli_sandbox
-from kapplyx.cluster.client import Cluster
 from kapplyx.commandline import exits, flags, process
 from kapplyx.commandline.exits import Exit, code_of, code_of_diff
 from kapplyx.commandline.flags import (
@@ -102,8 +101,7 @@ def apply(
     with ExitStack() as stack:
         if sandbox:
             common.kubeconfig = stack.enter_context(sandbox())
-        cluster = stack.enter_context(common.interruptible_cluster(apply_flags.concurrency))
-        _open_ahead(cluster, manifests)
+        cluster = stack.enter_context(common.interruptible_cluster(apply_flags.concurrency, _first_reads(manifests)))
         from kapplyx.release import apply as release  # imported here, while the connections open
 
         if in_sandbox:
@@ -177,8 +175,7 @@ def diff(
 def _diff_input(common: Common, loaded: SetInput, view: View, concurrency: int, plan: str | None) -> Report:
     """Compare files or a chart with the cluster, and save the result as `plan` if that is given."""
     manifests, options, chart = loaded
-    with common.interruptible_cluster(concurrency) as cluster:
-        _open_ahead(cluster, manifests)
+    with common.interruptible_cluster(concurrency, _first_reads(manifests)) as cluster:
         from kapplyx.release import apply as release  # imported here, while the connections open
 
         save = None
@@ -522,10 +519,10 @@ def _of_one_set(common: Common, project: ProjectFlags, options: Options) -> Opti
     return options
 
 
-def _open_ahead(cluster: Cluster, manifests: Sequence[Manifest]) -> None:
-    """Start opening enough connections for the first reads, and no more, since each TLS handshake costs CPU time."""
+def _first_reads(manifests: Sequence[Manifest]) -> int:
+    """How many connections the first reads need. Open no more, since each TLS handshake costs CPU time."""
     kinds = {each.ref.group_kind for each in manifests}
-    cluster.open_ahead(min(len(manifests) + 1, len(kinds) + 3))
+    return min(len(manifests) + 1, len(kinds) + 3)
 
 
 def run(args: list[str], program: str = "kapplyx", *, observer: Observer | None = None) -> int:

@@ -145,6 +145,5 @@ def _load(
 def _connected(common: Common, concurrency: int) -> Iterator[Cluster]:
     """A `--timeout` on the command line is for all sets together."""
     timeout = next(map(parse_duration, common.invocation.obj.named.get("timeout", ())), None)
-    with common.interruptible_cluster(concurrency) as cluster:
-        cluster.open_ahead(concurrency)
+    with common.interruptible_cluster(concurrency, open_ahead=concurrency) as cluster:
         yield cluster.within(Deadline(timeout, cluster.deadline))

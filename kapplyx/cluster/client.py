@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
+from kapplyx.cluster import dialling
 from kapplyx.cluster import kubeconfig as kubeconfigs
 from kapplyx.cluster.answers import is_list, is_object
 from kapplyx.cluster.request import JSON, Guard, Request, object_path, resource_path
@@ -52,7 +53,7 @@ class Cluster:
 
     def open_ahead(self, requests: int) -> None:
         """Start opening connections for so many requests at once, if there are not that many. Nothing is sent."""
-        self._transport.open_ahead(min(self.concurrency, requests))
+        self._transport.open_ahead(min(self.concurrency, requests), [])
 
     def log_in(self) -> None:
         """Obtain credentials now. Call it in the main thread, so that a signal there ends a credential plugin too."""
@@ -193,15 +194,20 @@ def connect(
     concurrency: int = CONCURRENCY,
     log: Callable[[str], None] | None = None,
     retries: bool = True,
+    open_ahead: int = 0,
 ) -> Cluster:
-    """Choose a cluster as kubectl would. No request is sent yet."""
+    """Choose a cluster as kubectl would, and start opening `open_ahead` connections. No request is sent yet."""
     access = kubeconfigs.load(kubeconfig, context)
+    dialled = dialling.start(access, count := min(open_ahead, concurrency), request_timeout)
     # These two import kubernetes and urllib3, which commands that need no cluster should not wait for.
     from kapplyx.cluster.connection import Connection
     from kapplyx.cluster.transport import Transport
 
     connection = Connection(access, concurrency, as_user, as_groups)
-    return Cluster(Transport(connection, request_timeout, concurrency, log, retries=retries), Deadline())
+    transport = Transport(connection, request_timeout, concurrency, log, retries=retries)
+    if count:
+        transport.open_ahead(count, dialled)
+    return Cluster(transport, Deadline())
 
 
 def _writing(dry_run: bool, validation: str) -> dict[str, object]:

@@ -12,6 +12,7 @@ from kubernetes.client.rest import RESTClientObject
 
 from kapplyx.cluster import pooling
 from kapplyx.cluster.credentials import Credentials, Grant
+from kapplyx.cluster.dialling import Dialled
 from kapplyx.cluster.kubeconfig import Access
 from kapplyx.cluster.proxies import is_loopback, proxy_for
 from kapplyx.cluster.tls import Tls
@@ -44,10 +45,10 @@ class Connection:
         self._is_direct = not proxy
         self._to_open: list[Callable[[], None]] = []
 
-    def open_ahead(self, count: int, timeout: float) -> None:
+    def open_ahead(self, count: int, timeout: float, dialled: Dialled) -> None:
         """Open connections early, unless through a proxy. A plugin runs first, as it may give a client certificate."""
         if self._is_direct:
-            self._to_open.append(partial(pooling.open_ahead, self.pool, self.access.server, count, timeout))
+            self._to_open.append(partial(pooling.open_ahead, self.pool, self.access.server, count, timeout, dialled))
             if not self.credentials.uses_plugin:
                 self._open_now()
 

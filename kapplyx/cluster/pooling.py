@@ -1,6 +1,7 @@
 """Changes to urllib3's connections: they can be opened ahead, a deadline ends them, and warnings are not limited."""
 
 import http.client
+import socket
 import ssl
 import time
 import weakref
@@ -10,8 +11,10 @@ from typing import Any, cast
 
 from urllib3 import HTTPConnectionPool, PoolManager
 from urllib3.connection import HTTPConnection
+from urllib3.exceptions import NewConnectionError
 
 from kapplyx.cluster import inflight
+from kapplyx.cluster.dialling import Dialled
 from kapplyx.core.pool import Background
 
 SPARE_LIFE = 10
@@ -28,9 +31,9 @@ def adapt(manager: PoolManager) -> None:
     manager.pool_classes_by_scheme = adapted
 
 
-def open_ahead(manager: PoolManager, url: str, count: int, timeout: float) -> None:
+def open_ahead(manager: PoolManager, url: str, count: int, timeout: float, dialled: Dialled) -> None:
     """Start opening connections until the pool has had `count`, since each takes two round trips."""
-    cast(_Pool, manager.connection_from_url(url)).open_ahead(count, timeout)
+    cast(_Pool, manager.connection_from_url(url)).open_ahead(count, timeout, dialled)
 
 
 class _Pool(HTTPConnectionPool):
@@ -40,10 +43,10 @@ class _Pool(HTTPConnectionPool):
         super().__init__(*args, **kwargs)
         self._spares: deque[tuple[_Connection, Background[None], float]] = deque()
 
-    def open_ahead(self, count: int, timeout: float) -> None:
+    def open_ahead(self, count: int, timeout: float, dialled: Dialled) -> None:
         for _ in range(count - self.num_connections):
             spare = cast(_Connection, super()._new_conn())
-            spare.timeout = timeout
+            spare.timeout, spare.dialled = timeout, dialled.pop() if dialled else None
             weakref.finalize(self, spare.close)
             self._spares.append((spare, Background(spare.dial), time.monotonic() + SPARE_LIFE))
 
@@ -93,12 +96,26 @@ class _Response(http.client.HTTPResponse):
 
 class _Connection(HTTPConnection):
     response_class = _Response
+    dialled: Background[socket.socket] | None = None
+    """Its first TCP connection, if that was started earlier."""
 
     def connect(self) -> None:
         Background(self.dial).result(inflight.current.get().check)  # looking up a name cannot be interrupted
 
     def dial(self) -> None:
         super().connect()
+
+    def _new_conn(self) -> socket.socket:
+        dialled, self.dialled = self.dialled, None
+        if not dialled:
+            return super()._new_conn()
+        try:
+            connected = dialled.result()
+            for option in self.socket_options or ():
+                connected.setsockopt(*option)
+        except (OSError, UnicodeError) as error:
+            raise NewConnectionError(self, "cannot connect") from error
+        return connected
 
     def is_unused(self) -> bool:
         """Whether the other side has neither hung up nor spoken. A read gets past TLS's own messages."""

@@ -18,6 +18,7 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError
 from kapplyx.cluster import answers
 from kapplyx.cluster.connection import Connection
 from kapplyx.cluster.credentials import Grant
+from kapplyx.cluster.dialling import CONNECT_TIMEOUT, Dialled
 from kapplyx.cluster.inflight import InFlight, Watchdog
 from kapplyx.cluster.request import Guard, Request
 from kapplyx.core import pool
@@ -42,7 +43,6 @@ LOG_ATTEMPTS = 6
 THROTTLED_FOR = 60
 """Seconds for which a request that keeps getting 429 is retried."""
 LONGEST_LOG_LINE = 4000
-CONNECT_TIMEOUT = 5
 FIRST_REPLY_TIMEOUT = 10
 SILENT_FOR = 7
 """Seconds after which a server that has not answered or cannot be dialled gets no new attempt."""
@@ -148,8 +148,8 @@ class Transport:
                 flight.socket = None
                 response.close()
 
-    def open_ahead(self, count: int) -> None:
-        self.connection.open_ahead(count, min(self.timeout, CONNECT_TIMEOUT))
+    def open_ahead(self, count: int, dialled: Dialled) -> None:
+        self.connection.open_ahead(count, min(self.timeout, CONNECT_TIMEOUT), dialled)
 
     def _send_with_retries(self, request: Request, flight: InFlight, silence: float | None) -> _Reply:
         started = time.monotonic()

@@ -190,7 +190,7 @@ class Common:
             self.terminal, as_json, verbose=self.verbose, report=written, observer=self.invocation.obj.observer, **how
         )
 
-    def connect(self, concurrency: int = CONCURRENCY) -> Cluster:
+    def connect(self, concurrency: int = CONCURRENCY, open_ahead: int = 0) -> Cluster:
         return connect(
             self.kubeconfig,
             self.context,
@@ -198,13 +198,14 @@ class Common:
             as_groups=self.as_group or (),
             request_timeout=self._request_timeout,
             concurrency=concurrency,
+            open_ahead=open_ahead,
             log=self.terminal.note if self.verbose else None,
         )
 
     @contextmanager
-    def interruptible_cluster(self, concurrency: int = CONCURRENCY) -> Iterator[Cluster]:
+    def interruptible_cluster(self, concurrency: int = CONCURRENCY, open_ahead: int = 0) -> Iterator[Cluster]:
         """Connect and print the context. In the block, the first Ctrl-C or SIGTERM lets the run stop cleanly."""
-        cluster = self.connect(concurrency)
+        cluster = self.connect(concurrency, open_ahead)
         self.terminal.note(f"Context {cluster.context}, server {cluster.server}")
         with signals.deferred(cluster.deadline):
             yield cluster

@@ -24,6 +24,15 @@ def test_a_request_takes_a_connection_that_was_opened_ahead(kube, proxy, monkeyp
         assert len(proxy.connections) == opened
 
 
+def test_connections_that_were_dialled_early_are_used_and_kept_alive(kube, proxy, monkeypatch):
+    made, dial = [], socket.create_connection
+    monkeypatch.setattr(socket, "create_connection", lambda *args: made.append(new := dial(*args)) or new)
+    with closing(connect(open_ahead=2)) as cluster:
+        assert cluster.get(Target(CONFIG_MAPS, kube.namespace, "absent")) is None
+        eventually(lambda: sum(bool(each.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)) for each in made) == 2)
+        assert len(proxy.connections) == 2
+
+
 def test_a_write_survives_spares_that_the_other_side_has_closed(kube, proxy):
     with closing(connect()) as cluster:
         cluster.open_ahead(100)
