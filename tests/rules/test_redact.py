@@ -6,7 +6,7 @@ import time
 from urllib.parse import quote, quote_plus
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kapplyx.rules.masking.redact import MASK, Masker, masked
@@ -56,6 +56,7 @@ SPELLINGS = {
 
 
 @given(st.text("xz9&<\"'\\/%+ \né😀", max_size=12), st.sampled_from(sorted(SPELLINGS)))
+@example("<\\", "HTML in JSON")
 def test_a_value_is_masked_in_any_spelling(middle, spelling):
     value = f"q{middle}q"
     masker, message = Masker(o.secret(value=value)), f"denied: [{SPELLINGS[spelling](value)}] is weak"

@@ -65,7 +65,7 @@ def decodings(message: bytes) -> list[Decoding]:
     found = [Decoding(message)]
     while len(found) <= _NESTING and (plainer := found[-1].decoded(_BACKSLASH, _unescape)):
         found.append(plainer)
-    others = (each.decoded(*encoding) for each in found[:1] + found[1:][-1:] for encoding in _ENCODINGS)
+    others = (each.decoded(*encoding) for each in found for encoding in _ENCODINGS)
     return [*found, *filter(None, others)]
 
 
