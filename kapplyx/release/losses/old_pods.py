@@ -98,8 +98,9 @@ def _reads(run: Run, step: Step, workload: Tracked, applied: Outcomes, chosen: s
         raise workload.pods_error
     elif read := _read_by_pods(workload) & old:
         # A pause by hand is in the live object alone.
-        is_held = status.holds_old_pods(step.body) or status.holds_old_pods(_live(run, step, did))
-        yield from (_Read(ref, workload, f"the old Pods of {step.ref} still read it", not is_held) for ref in read)
+        is_held = status.hold_on_pods(step.body) or status.hold_on_pods(_live(run, step, did))
+        will_end = kinds.of(step.ref).updates_pods and not is_held
+        yield from (_Read(ref, workload, f"the old Pods of {step.ref} still read it", will_end) for ref in read)
 
 
 def _read_by_pods(workload: Tracked) -> set[Ref]:

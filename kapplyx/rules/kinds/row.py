@@ -64,6 +64,8 @@ class Kind(NamedTuple):
     """The path of the mapping that holds a Pod's `metadata` and `spec`."""
     pods_through: GroupKind | None = None
     """The kind that its controller creates, if not Pods directly."""
+    updates_pods: bool = True
+    """Whether a new template replaces its Pods."""
 
     # What is not sent.
     placeholders: Fields = Fields()

@@ -235,7 +235,9 @@ TABLE: dict[GroupKind, Kind] = {
         immutable=_SELECTOR,
         readiness=status.daemon_set,
     ),
-    ("apps", "ReplicaSet"): Kind(pod_template=TEMPLATE, immutable=_SELECTOR, readiness=status.replica_set),
+    ("apps", "ReplicaSet"): Kind(
+        pod_template=TEMPLATE, immutable=_SELECTOR, updates_pods=False, readiness=status.replica_set
+    ),
     ("apps", "StatefulSet"): Kind(
         pod_template=TEMPLATE,
         completion=defaults.stateful_set,
@@ -244,7 +246,7 @@ TABLE: dict[GroupKind, Kind] = {
         scaling_deletes_claims=_scaling_deletes_claims,
         readiness=status.stateful_set,
     ),
-    ("", "ReplicationController"): Kind(pod_template=TEMPLATE, readiness=status.replica_set),
+    ("", "ReplicationController"): Kind(pod_template=TEMPLATE, updates_pods=False, readiness=status.replica_set),
     ("batch", "Job"): Kind(
         pod_template=TEMPLATE,
         export_residue=_JOB_SELECTOR,

@@ -7,7 +7,6 @@ from kapplyx.core.paths import dig
 from kapplyx.rules.readiness.conditions import condition, explain, generation, holds, is_current, is_stale, is_true
 from kapplyx.rules.unchecked import mapping, mappings, number, text
 
-_NEVER_ROLLED = ("ReplicaSet", "ReplicationController")
 _POD_COUNTS = (("replicas", "currentNumberScheduled"), ("updatedReplicas", "updatedNumberScheduled"))
 
 
@@ -112,11 +111,6 @@ def hold_on_pods(workload: Body) -> str | None:
     if partition := number(strategy, "rollingUpdate", "partition"):
         return f"its partition is {partition}"
     return "it is paused" if dig(workload, "spec", "paused") else None
-
-
-def holds_old_pods(workload: Body) -> bool:
-    """Whether it leaves Pods on an old template, by its user's choice or because its kind never updates them."""
-    return bool(hold_on_pods(workload)) or dig(workload, "kind") in _NEVER_ROLLED
 
 
 def pod_counts(workload: Body | None) -> tuple[int, int]:
