@@ -60,7 +60,7 @@ class OfSet(NamedTuple):
     """An event of one set, in a run of a whole project. A set's own `Finished` comes as `SetEnded`."""
 
     name: str
-    event: "Event"
+    event: Message | Started | Advanced | Written
 
 
 class SetEnded(NamedTuple):

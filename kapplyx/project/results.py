@@ -7,7 +7,7 @@ from typing import Literal
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import ClusterError, Failure, InputError
-from kapplyx.core.events import Emit, Event, Finished, Message, OfSet, SetEnded
+from kapplyx.core.events import Advanced, Emit, Event, Finished, Message, OfSet, SetEnded, Started, Written
 from kapplyx.core.model import ProjectReport, Report, Result, SetReport
 from kapplyx.core.pool import CUT_SHORT
 from kapplyx.project.model import Project
@@ -33,7 +33,7 @@ class ProjectResults:
                 self._reports[name] = self._masked(event.report)
             elif isinstance(event, Message):
                 self._emit(OfSet(name, replace(event, text=self.masker.long_values(event.text))))
-            else:
+            elif isinstance(event, Started | Advanced | Written):
                 self._emit(OfSet(name, event))
 
         return emit
