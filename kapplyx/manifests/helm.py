@@ -119,7 +119,8 @@ class Helm:
         """
         before = {"name": release.name, "namespace": release.namespace, "version": release.revision - 1}
         before |= {"info": {"status": "deployed"}, "chart": {"metadata": {}}}
-        with tempfile.TemporaryDirectory() as folder:
+        # Only a render waits for a core. While it has one it may wait for `crds`, which must therefore need none.
+        with programs.free_core(deadline), tempfile.TemporaryDirectory() as folder:
             Path(folder, "releases").write_text(json.dumps([before] * release.is_upgrade), encoding="utf-8")
             Path(folder, "kubeconfig").write_text(json.dumps(kubeconfig), encoding="utf-8")
             if isinstance(chart := fetched.chart, bytes):
@@ -200,16 +201,15 @@ def _run(
 ) -> "subprocess.CompletedProcess[bytes]":
     program = str(Path(shutil.which(command[0]) or command[0]).absolute()) if folder else command[0]
     try:
-        with programs.free_core(deadline):
-            return programs.run(
-                [program, *command[1:]],
-                environment,
-                deadline,
-                stdin=stdin,
-                stderr=subprocess.PIPE,
-                pass_fds=pass_fds,
-                folder=folder,
-            )
+        return programs.run(
+            [program, *command[1:]],
+            environment,
+            deadline,
+            stdin=stdin,
+            stderr=subprocess.PIPE,
+            pass_fds=pass_fds,
+            folder=folder,
+        )
     except Cancelled as error:
         raise Cancelled(f"{error} while {command[0]} was running; nothing was written") from None
     except OSError as error:

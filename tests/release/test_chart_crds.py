@@ -1,9 +1,13 @@
 """A chart's `crds/`."""
 
 import signal
+import threading
+import time
 
 import pytest
 
+from kapplyx.core import programs
+from kapplyx.manifests import chart_files
 from tests.support import objects as o
 from tests.support.charts import chart, telling
 
@@ -85,3 +89,10 @@ def test_those_of_subcharts_count_if_turned_on_and_the_chart_sees_them(kube, kx,
         assert kube.get(o.config_map("told"))["data"] == {"one": "true", "two": is_on, "found": "0"}
         assert bool(kube.get(crd(groups["two"]))) == (is_on == "true")
     assert fields(kube, groups["one"]) == ["a"]
+
+
+def test_a_render_that_has_the_last_core_does_not_wait_for_its_crds_in_vain(kx, unique, tmp_path, monkeypatch):
+    skeleton = chart_files.skeleton
+    monkeypatch.setattr(programs, "_free_cores", threading.Semaphore(1))
+    monkeypatch.setattr(chart_files, "skeleton", lambda files: time.sleep(0.5) or skeleton(files))  # as if large
+    kx.diff("--chart", chart(tmp_path / "shop", o.config_map(), crds=[crd(unique)]), *SET, "--timeout", "15s")
