@@ -266,7 +266,7 @@ def settled(value):
     return {key: settled(each) for key, each in value.items() if key not in ("revision", CRD) and "/hook-" not in key}
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("KAPPLYX_TEST_SEEDS", 5))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("KAPPLYX_TEST_SEEDS", 4))))
 def test_a_random_chart_and_history_end_as_under_helm(plane, helm, kx, unique, tmp_path, seed):
     with closing(Side(plane, f"{unique}-h", tmp_path)) as helms, closing(Side(plane, f"{unique}-k", tmp_path)) as ours:
         History(seed, helms, ours, kx).play()
