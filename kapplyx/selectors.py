@@ -10,16 +10,15 @@ from typing import Literal, NamedTuple, Self
 
 from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import InputError
-from kapplyx.core.regex import regex
 from kapplyx.core.text import texts
 
-_NAME = regex(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
-_DOMAIN = regex(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_DOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _NAME_RULE = "at most 63 letters, digits, '-', '_' or '.', starting and ending with a letter or digit"
 
 _BLANK = " \t\r\n"
 _WORD = rf"[^{_BLANK}!=<>(),]"
-_TERM = regex(
+_TERM = re.compile(
     rf"""[{_BLANK}]*+ (?:
         ! [{_BLANK}]*+ (?P<absent>{_WORD}++)
       | (?P<key>{_WORD}++) [{_BLANK}]*+ (?:

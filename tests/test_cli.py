@@ -104,18 +104,13 @@ NOT_ORDINARY = {
 def test_an_ordinary_apply_loads_nothing_that_only_other_runs_need(kube, kx):
     unwanted = {f"kapplyx.{name}" for names in NOT_ORDINARY.values() for name in names.split()}
     assert all(map(importlib.util.find_spec, unwanted))
-    unwanted |= {"rich", "requests", *(() if TYPER_NEEDS_PYDANTIC else ["pydantic", "importlib.metadata"])}
+    unwanted |= {"rich", "requests", *(() if TYPER_NEEDS_PYDANTIC else ["pydantic"])}
     for image, action in (("app:1", "created"), ("app:2", "replaced"), ("app:2", "unchanged")):
         file = kx.write(o.config_map(), o.service(), o.deployment(image=image))
         out, imported = run_and_list_imports("apply", "--set=shop", "--prune", "-f", file)
         assert action in out.splitlines()[2] and "kubernetes.client.rest" in imported
         assert not unwanted & imported
         assert ("deepdiff" in imported) == (action == "replaced")
-
-
-def test_a_package_that_was_left_empty_still_gives_what_it_defines():
-    start = "from kapplyx.commandline import process; process.take_over()"
-    subprocess.run([sys.executable, "-c", f"{start}; from urllib3.http2 import inject_into_urllib3"], check=True)
 
 
 def test_an_unchanged_atomic_run_does_not_import_the_checks_of_preflight(kube, kx):

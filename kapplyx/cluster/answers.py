@@ -12,7 +12,6 @@ from typing import Any
 from kapplyx.core.errors import ApiError, Conflict, Denied, Forbidden, ForeignReply, Invalid, NotFound
 from kapplyx.core.model import Body
 from kapplyx.core.paths import dig
-from kapplyx.core.regex import regex
 
 UNSERVED = b"404 page not found\n"
 """What the API server says of a group or custom kind that it does not serve. So does many a gateway written in Go."""
@@ -22,10 +21,10 @@ REFUSALS = (401, 403)
 
 _LONGEST_REASON = 400
 _TELLING = 8  # so many characters in a row count as a quotation
-_TITLE = regex(r"<title>([^<]*)", re.IGNORECASE)
+_TITLE = re.compile(r"<title>([^<]*)", re.IGNORECASE)
 _BY_CODE: dict[int, type[ApiError]] = {403: Forbidden, 404: NotFound, 409: Conflict, 422: Invalid}
 # Only at the start of a message, since the rest may quote the user's own values.
-_DENIAL = regex(
+_DENIAL = re.compile(
     r'(?:\S+ (?:"[^"]*" )?is forbidden: )?'
     r'(?:admission webhook "[^"]*" denied the request'
     r"|(?:\w+AdmissionPolicy|policy) '[^']*' (?:with binding '[^']*' )?denied request)"

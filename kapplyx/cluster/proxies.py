@@ -1,14 +1,14 @@
 """Which proxy leads to a server, by the rules of Go's `httpproxy`, which kubectl follows and Python does not."""
 
 import os
+import re
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
 from kapplyx.cluster.kubeconfig import Access
-from kapplyx.core.regex import regex
 
-_WITH_PORT = regex(r"(?:\[(.*)\]|([^:]*)):(\d*)")
+_WITH_PORT = re.compile(r"(?:\[(.*)\]|([^:]*)):(\d*)")
 
 
 def proxy_for(access: Access) -> str | None:

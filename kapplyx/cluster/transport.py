@@ -34,7 +34,6 @@ from kapplyx.core.errors import (
     Unsettled,
 )
 from kapplyx.core.model import Body
-from kapplyx.core.regex import regex
 
 ATTEMPTS = 9
 """Tries after a 5xx, a broken connection or a gateway's reply. Their pauses add up to about six seconds."""
@@ -49,7 +48,7 @@ SILENT_FOR = 7
 
 _RETRIED = frozenset({0, 429, 500, 502, 503, 504})
 _DOUBTED_REFUSALS = 2  # a proxy's own 401 or 403 may be a glitch, so it gets these retries, within 0.15 s
-_WARNING = regex(r'299 \S+ "((?:[^"\\]|\\.)*)"')
+_WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 _ONE_BURST = 0.5  # seconds within which further 429s answer requests that were already out
 
 

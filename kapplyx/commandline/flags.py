@@ -20,7 +20,6 @@ from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import InputError
 from kapplyx.core.options import HISTORY, Logs, Mode, Options, Preflight, ReadAhead, Validation
 from kapplyx.core.paths import patterns
-from kapplyx.core.regex import regex
 from kapplyx.core.version import __version__
 from kapplyx.manifests.checks import check_namespace
 from kapplyx.manifests.reading import check_streams_named_once
@@ -455,7 +454,7 @@ def split(values: Texts) -> list[str]:
 
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_PART = regex(r"([0-9]{1,6}(?:\.[0-9]+)?)(ms|s|m|h)")
+_PART = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?)(ms|s|m|h)")
 
 
 def parse_duration(text: str) -> float:

@@ -1,5 +1,6 @@
 """How a run behaves. The command line, `sync` and the Python API all go through the checks here."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import field
 from enum import Enum, StrEnum, auto
@@ -9,16 +10,15 @@ from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import InputError, Source
 from kapplyx.core.model import Ref
 from kapplyx.core.paths import Pattern
-from kapplyx.core.regex import regex
 
 HISTORY = 10
 # The list of revisions has to fit into the set's record, which holds 1 MiB.
 MOST_HISTORY = 200
 LONGEST_NOTE = 250
 
-SET_NAME = regex(r"(?=.{1,63}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+SET_NAME = re.compile(r"(?=.{1,63}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
-_KIND_AND_NAME = regex(r"[A-Za-z][\w.-]*(/[^/\s,]+){1,2}")
+_KIND_AND_NAME = re.compile(r"[A-Za-z][\w.-]*(/[^/\s,]+){1,2}")
 
 
 class Mode(Enum):

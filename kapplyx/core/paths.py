@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from kapplyx.core.errors import InputError
 from kapplyx.core.items import Item, identify
 from kapplyx.core.model import PAUSED, Body, Path
-from kapplyx.core.regex import regex
 
 
 class Named(NamedTuple):
@@ -30,8 +29,8 @@ class Keyed(NamedTuple):
 PatternStep = str | int | Named | Keyed
 Pattern = tuple[PatternStep, ...]
 
-_PLAIN_KEY = regex(r"[A-Za-z0-9_-]+")
-_STEP = regex(
+_PLAIN_KEY = re.compile(r"[A-Za-z0-9_-]+")
+_STEP = re.compile(
     r"""(?:^|\.)(?P<key>(?:\\\.|[^.\[\]\s])+)
       | \.?\[ (?: (?P<index>[0-9]{1,9}) | (?P<any>\*) | name=(?P<name>[^\]]+)
              | (?P<keyed>(?:mountPath|devicePath|containerPort|port)=[^\]]+)

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from kapplyx.core.errors import InputError, Problem, Source
-from kapplyx.core.regex import regex
 
 Files = Mapping[str, bytes]
 """By their paths inside the chart. A packed subchart is a folder like any other."""
@@ -18,9 +17,9 @@ MAX_BYTES = 256 * 2**20
 _FOLDERS = ("templates", "crds", "charts")
 _DEFINING = ("Chart.yaml", "requirements.yaml", "values.yaml", ".helmignore")
 _IN_A_CHART = "(?:charts/[^/]+/)*"
-_CRD_FILE = regex(rf"{_IN_A_CHART}crds/.*\.(?:ya?ml|json)", re.IGNORECASE)
-_DEFINING_FILE = regex(_IN_A_CHART + f"(?:{'|'.join(map(re.escape, _DEFINING))})")
-_REVISION = regex(rb"\.Revision\b")
+_CRD_FILE = re.compile(rf"{_IN_A_CHART}crds/.*\.(?:ya?ml|json)", re.IGNORECASE)
+_DEFINING_FILE = re.compile(_IN_A_CHART + f"(?:{'|'.join(map(re.escape, _DEFINING))})")
+_REVISION = re.compile(rb"\.Revision\b")
 
 
 def read(chart: Path | bytes, source: Source) -> Files:

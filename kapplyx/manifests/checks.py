@@ -7,7 +7,6 @@ from typing import Any
 from kapplyx.core.errors import InputError, Problem
 from kapplyx.core.model import Body, Manifest, Path, Ref, group_kind
 from kapplyx.core.paths import dig, format_path, with_value, without
-from kapplyx.core.regex import regex
 from kapplyx.core.values import same
 from kapplyx.rules import kinds
 from kapplyx.rules.annotations import Finding
@@ -17,15 +16,15 @@ from kapplyx.yamlio.documents import UNRENDERED
 
 NOT_AN_OBJECT = "this document is not a Kubernetes object: expected a mapping with apiVersion and kind"
 
-_API_VERSION = regex(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*", re.IGNORECASE)
-_NAMESPACE = regex(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
+_API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*", re.IGNORECASE)
+_NAMESPACE = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
 _DATA = (("data",), ("stringData",), ("binaryData",))
 _SELECTORS = (("spec", "selector"), ("spec", "selector", "matchLabels"), ("spec", "podSelector", "matchLabels"))
 
 
 ENCRYPTED = "this is encrypted with SOPS; decrypt it and pipe it in: sops --decrypt FILE | kapplyx apply -f -"
 
-_CIPHERTEXT = regex(r"ENC\[AES256_GCM,data:[^,]*,iv:[^,]*,tag:[^,]*,type:\w+\]")
+_CIPHERTEXT = re.compile(r"ENC\[AES256_GCM,data:[^,]*,iv:[^,]*,tag:[^,]*,type:\w+\]")
 
 
 def is_namespace(name: str) -> bool:

@@ -18,7 +18,6 @@ from kapplyx.core.errors import Cancelled, InputError, Problem, Source
 from kapplyx.core.model import Body
 from kapplyx.core.paths import dig
 from kapplyx.core.pool import Background
-from kapplyx.core.regex import regex
 from kapplyx.manifests import chart_files
 from kapplyx.manifests.chart import Chart
 from kapplyx.manifests.reading import read_whole, source_of
@@ -28,7 +27,7 @@ from kapplyx.rules.masking.redact import Masker
 from kapplyx.rules.unchecked import mapping, mappings, text
 
 _REDIRECTS = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DEBUG", "HELM_DRIVER", "KUBERNETES_SERVICE_")
-_CRD_FILE = regex(r"^# Source: (.+)\nkapplyx-crds: (\d+)$", re.MULTILINE)
+_CRD_FILE = re.compile(r"^# Source: (.+)\nkapplyx-crds: (\d+)$", re.MULTILINE)
 
 
 class Release(NamedTuple):

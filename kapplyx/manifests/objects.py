@@ -1,13 +1,13 @@
 """Convert the models of `kubernetes.client` that a program passes to the Python API into dicts."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from kapplyx.core.model import Body, Resource
-from kapplyx.core.regex import regex
 from kapplyx.rules import kinds
 
-_MODEL = regex(r"(?:[A-Z][a-z]+)?(V\d+(?:(?:alpha|beta)\d+)?)(\w+)")
+_MODEL = re.compile(r"(?:[A-Z][a-z]+)?(V\d+(?:(?:alpha|beta)\d+)?)(\w+)")
 
 
 def as_body(given: Any, served: Callable[[], Sequence[Resource]]) -> Any:

@@ -1,6 +1,7 @@
 """Where input comes from: files, folders, stdin and kustomize, and which of their files are left out."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,7 +11,6 @@ from typing import NamedTuple
 
 from kapplyx.core.errors import Problem, Source
 from kapplyx.core.model import Manifest
-from kapplyx.core.regex import regex
 from kapplyx.manifests.reading import read_at_most, source_of
 from kapplyx.selectors import Selector
 
@@ -20,7 +20,7 @@ PROJECT_FILE = "kapplyx.yaml"
 
 SOURCE_PREFIX = "<chart "
 """How the name of a source starts if it is the render of `--chart`."""
-_IN_CRDS = regex(r"[^/]+/(charts/[^/]+/)*crds/")
+_IN_CRDS = re.compile(r"[^/]+/(charts/[^/]+/)*crds/")
 
 _NEVER_MANIFESTS = (
     PROJECT_FILE,

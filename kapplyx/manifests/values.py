@@ -7,7 +7,6 @@ from functools import cache
 from typing import NamedTuple
 
 from kapplyx.core.errors import InputError, Problem
-from kapplyx.core.regex import regex
 from kapplyx.manifests.reading import read_whole, source_of, stream_of
 from kapplyx.rules.masking.redact import LASTING_MASK
 
@@ -15,11 +14,11 @@ FLAGS = ("--values", "--set", "--set-string", "--set-file", "--set-json", "--set
 MAX_FILE_BYTES = 16 * 2**20
 
 _MASKED = "it holds a masked value; get the real ones with show values --show-secrets"
-_URL = regex(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 # Helm's --set-file is KEY=FILE or KEY={FILE,FILE}, with commas between such pairs and a backslash to escape.
-_PAIR = regex(r"((?:\\.|[^\\=])*=)(?:\{((?:\\.|[^\\}])*)\}|((?:\\.|[^\\,])*))")
-_LIST_ITEM = regex(r"(?:^|(?<=,))(?:\\.|[^\\,])*")
-_ESCAPE = regex(r"\\(.)")
+_PAIR = re.compile(r"((?:\\.|[^\\=])*=)(?:\{((?:\\.|[^\\}])*)\}|((?:\\.|[^\\,])*))")
+_LIST_ITEM = re.compile(r"(?:^|(?<=,))(?:\\.|[^\\,])*")
+_ESCAPE = re.compile(r"\\(.)")
 
 
 class Value(NamedTuple):

@@ -8,7 +8,6 @@ from typing import Any
 from kapplyx.core.dataclass import dataclass
 from kapplyx.core.model import Body, Listing, Ref, Resource
 from kapplyx.core.paths import dig
-from kapplyx.core.regex import regex
 from kapplyx.output.terminal import Line, Terminal, printable
 from kapplyx.rules.columns import Column
 from kapplyx.yamlio.writer import dump
@@ -16,7 +15,7 @@ from kapplyx.yamlio.writer import dump
 _GAP = 3
 _NARROWEST = 6
 # What Go escapes in JSON. Whatever is not ASCII is escaped unless it is printable.
-_ESCAPED = regex(r"[<>&]|[^\x00-\x7e]")
+_ESCAPED = re.compile(r"[<>&]|[^\x00-\x7e]")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,6 @@ from weakref import WeakKeyDictionary
 from kapplyx.core.errors import Problem
 from kapplyx.core.events import Advanced, Error, Event, Finished, Note, Started, Warn, Written
 from kapplyx.core.model import Action, Ref
-from kapplyx.core.regex import regex
 from kapplyx.core.text import abridged
 
 if TYPE_CHECKING:
@@ -28,11 +27,11 @@ Line = tuple[Span, ...]
 _NAMES_SHOWN = 20
 
 # Control characters and the marks that reorder text: a cluster's or a file's text must not drive the terminal.
-_UNSAFE = regex(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 # CI runners obey ##[error], ##vso[...] and ##teamcity[...] anywhere in a line, and ::error:: at its start.
-_HASH_COMMAND = regex(r"##(?=\w*\[)")
-_COLON_COMMAND = regex(r"^([^\S\n]*):(?=:.*::)", re.MULTILINE)
+_HASH_COMMAND = re.compile(r"##(?=\w*\[)")
+_COLON_COMMAND = re.compile(r"^([^\S\n]*):(?=:.*::)", re.MULTILINE)
 
 # Write errors are kept by file, because a command and its error handler each have a Terminal on the same stdout.
 _write_errors: WeakKeyDictionary[TextIO, OSError] = WeakKeyDictionary()

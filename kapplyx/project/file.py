@@ -9,7 +9,6 @@ from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.model import Path
 from kapplyx.core.options import SET_NAME, Environment
 from kapplyx.core.paths import dig
-from kapplyx.core.regex import regex
 from kapplyx.manifests.reading import read_whole
 from kapplyx.project import variables
 from kapplyx.project.keys import OF_ENVIRONMENT, OF_SET, TOP, Key, Keys, nearest
@@ -21,7 +20,7 @@ MAX_BYTES = 2**20
 MOST_SETS = 1000
 NAMESPACE = "namespace"
 
-_LABEL_VALUE = regex(r"(?=.{1,63}$)[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
+_LABEL_VALUE = re.compile(r"(?=.{1,63}$)[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
 _TEXT = Key("string", False, "", str)
 _TEXTS = _TEXT._replace(repeats=True)
 # What people call these keys in Helm, in helmfile or on our own command line.

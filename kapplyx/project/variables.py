@@ -4,14 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 
 from kapplyx.core.errors import InputError
-from kapplyx.core.regex import regex
 from kapplyx.project.keys import nearest
 
 ENV = "env"
-NAME = regex(r"[A-Za-z_][\w.-]*", re.ASCII)
+NAME = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
 LONGEST = 2**16
 _DEEPEST = 20
-_REFERENCE = regex(rf"\$\$\{{|\$\{{(?:({NAME.pattern})\}})?", re.ASCII)
+_REFERENCE = re.compile(rf"\$\$\{{|\$\{{(?:({NAME.pattern})\}})?", re.ASCII)
 
 
 def names_in(text: str) -> set[str]:

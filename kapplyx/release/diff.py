@@ -1,5 +1,6 @@
 """`diff` and `--dry-run`: report a run's change set. Nothing is written, and the set is not locked."""
 
+import re
 from collections.abc import Callable
 
 from kapplyx.core.errors import Forbidden
@@ -8,7 +9,6 @@ from kapplyx.core.model import Action, Report
 from kapplyx.core.options import Mode
 from kapplyx.core.outcome import ChangeSet, Outcomes, State, Stop
 from kapplyx.core.plan import Plan
-from kapplyx.core.regex import regex
 from kapplyx.release.change_set import Review, change_set, refuse_if_failed
 from kapplyx.release.losses.judge import judge
 from kapplyx.release.run import Run
@@ -16,7 +16,7 @@ from kapplyx.release.sets.session import Session
 from kapplyx.release.steps import prune
 from kapplyx.release.steps.explain import explain, skip_the_rest
 
-_NO_RIGHT_TO_WRITE = regex(r"cannot (?:create|update|delete) resource")
+_NO_RIGHT_TO_WRITE = re.compile(r"cannot (?:create|update|delete) resource")
 
 Save = Callable[[Run, ChangeSet], None]
 

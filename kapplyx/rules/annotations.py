@@ -9,7 +9,6 @@ from typing import NamedTuple
 from kapplyx.core.errors import InputError
 from kapplyx.core.model import DIGEST, INCARNATION, PAUSED, Body, Path
 from kapplyx.core.paths import Pattern, dig, format_path, parse_pattern
-from kapplyx.core.regex import regex
 from kapplyx.rules import kinds
 from kapplyx.rules.unchecked import annotation_text, mapping, text
 
@@ -26,9 +25,9 @@ CONFIG_VERSION = "kapplyx/config-version"
 Finding = tuple[Path, str]
 
 _PREFIX = "kapplyx/"
-_CONDITION = regex(r"condition\s*=\s*(?P<type>[\w./-]+)(?:\s*=\s*(?P<status>(?i:true|false|unknown)))?")
+_CONDITION = re.compile(r"condition\s*=\s*(?P<type>[\w./-]+)(?:\s*=\s*(?P<status>(?i:true|false|unknown)))?")
 # The first `=` outside brackets ends the path. `!=`, `>=`, `==` and JSONPath's braces are refused, not misread.
-_FIELD = regex(r"(?P<path>(?:\[[^\]]*\]|[^\[=!<>~{}$\s])+)\s*=\s*(?P<value>[^=\s].*)")
+_FIELD = re.compile(r"(?P<path>(?:\[[^\]]*\]|[^\[=!<>~{}$\s])+)\s*=\s*(?P<value>[^=\s].*)")
 
 
 class ConditionIs(NamedTuple):

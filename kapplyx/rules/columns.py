@@ -8,10 +8,9 @@ from typing import Any, NamedTuple, Self
 
 from kapplyx.core.errors import InputError
 from kapplyx.core.model import Body
-from kapplyx.core.regex import regex
 from kapplyx.rules.fields.quantities import amount
 
-_STEP = regex(r"""\.(?P<key>(?:\\.|[^\s.,\[\]{}$@*?()'"\\])++)|\[(?P<index>-?[0-9]{1,9}|\*)\]""")
+_STEP = re.compile(r"""\.(?P<key>(?:\\.|[^\s.,\[\]{}$@*?()'"\\])++)|\[(?P<index>-?[0-9]{1,9}|\*)\]""")
 
 
 class FieldPath(NamedTuple):

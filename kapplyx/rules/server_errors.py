@@ -6,24 +6,23 @@ from collections.abc import Iterable
 from kapplyx.core.errors import ApiError, Conflict, Denied, Failure, Forbidden, Invalid, NotFound
 from kapplyx.core.model import Body, Ref, group_kind
 from kapplyx.core.paths import dig
-from kapplyx.core.regex import regex
 from kapplyx.core.values import is_subset
 from kapplyx.rules.kinds import CRD, is_custom
 
 LONGEST = 1000
 
 # Go's dump of a whole struct, which some messages give as the "invalid value".
-_DUMP = regex(r"(Invalid value: )(?:&?[\w.\[\]*]*\{.{80,}?\}|\[.{80,}?\])(?=: [a-zA-Z`])", re.DOTALL)
+_DUMP = re.compile(r"(Invalid value: )(?:&?[\w.\[\]*]*\{.{80,}?\}|\[.{80,}?\])(?=: [a-zA-Z`])", re.DOTALL)
 # Admission that waits for a controller to catch up with a namespace or quota made a moment ago.
-_CATCHING_UP = regex(r'serviceaccount "default" not found|status unknown for quota')
+_CATCHING_UP = re.compile(r'serviceaccount "default" not found|status unknown for quota')
 # How the server, and the authors of CRDs, say that a field can never change. "Can only grow" does not say that.
-_IMMUTABLE = regex(
+_IMMUTABLE = re.compile(
     r"immutable|updates to .* are forbidden|updates may not|self ?== ?oldSelf|oldSelf ?== ?self"
     r"|(?:can ?not|can't|may not|must not) (?:be )?(?:change|modif|update)",
     re.IGNORECASE,
 )
-_QUOTED = regex(r'"(?:[^"\\]|\\.)*"')
-_SUBJECT = regex(rf"^\S+ {_QUOTED.pattern} is (?:forbidden|invalid): ")
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
+_SUBJECT = re.compile(rf"^\S+ {_QUOTED.pattern} is (?:forbidden|invalid): ")
 _NO_PATH = "<nil>"  # the field of a CRD's rule about the whole object
 
 

@@ -1,6 +1,7 @@
 """The HTTP server of `--health-addr`."""
 
 import importlib.util
+import re
 import socket
 import threading
 from collections.abc import Iterator
@@ -12,10 +13,9 @@ from socketserver import ThreadingTCPServer
 from kapplyx.core.deadline import TICK
 from kapplyx.core.errors import InputError
 from kapplyx.core.events import Emit, Note
-from kapplyx.core.regex import regex
 from kapplyx.sync.state import SyncState
 
-_ADDRESS = regex(r"(?:\[([^\[\]\s]*:[^\[\]\s]*)\]|([\w.-]*)):([0-9]{1,5})")
+_ADDRESS = re.compile(r"(?:\[([^\[\]\s]*:[^\[\]\s]*)\]|([\w.-]*)):([0-9]{1,5})")
 _TEXT = "text/plain; charset=utf-8"
 
 

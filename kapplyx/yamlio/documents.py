@@ -14,7 +14,6 @@ from ruamel.yaml.reader import ReaderError
 
 from kapplyx.core.errors import Problem, Source
 from kapplyx.core.model import Path
-from kapplyx.core.regex import regex
 from kapplyx.yamlio import pure, scalars
 from kapplyx.yamlio.builder import TOO_DEEP, Budget, Builder, Malformed, PastLimit, Repeat, measure, second_object
 
@@ -26,13 +25,13 @@ except ImportError:  # the C parser is installed only where it has a wheel
 UNRENDERED = "this is an unrendered {{ }} template; render it first, with helm template for instance"
 
 _DOCUMENT_COST = 25  # in values, so that millions of empty documents are past the limit too
-_MARKER = regex(r"\n(?:---(?=\s|#|\Z)|\.\.\.(?=[ \t]*(?:#.*)?$))", re.MULTILINE)
-_PREAMBLE = regex(r"(?:[ \t]*+(?:#.*+)?\n|%.*+\n)*+")
-_HELM_SOURCE = regex(r"\s*+# Source: (\S{1,300}\.\w+)[ \t]*\n")
-_GAP = regex(r"\s*")
-_QUOTED = regex(r""" ?(?:'(?![,:\]}\-?]')[^']*'|"[^"]*")""")
+_MARKER = re.compile(r"\n(?:---(?=\s|#|\Z)|\.\.\.(?=[ \t]*(?:#.*)?$))", re.MULTILINE)
+_PREAMBLE = re.compile(r"(?:[ \t]*+(?:#.*+)?\n|%.*+\n)*+")
+_HELM_SOURCE = re.compile(r"\s*+# Source: (\S{1,300}\.\w+)[ \t]*\n")
+_GAP = re.compile(r"\s*")
+_QUOTED = re.compile(r""" ?(?:'(?![,:\]}\-?]')[^']*'|"[^"]*")""")
 # A template that starts a value, or one whose own quotes end the string around it.
-_TEMPLATE = regex(r"""(?:^|[:\-\[,] )\s*+(?:\{\{|"[^"{]*+\{\{[^}"\\]*+")""")
+_TEMPLATE = re.compile(r"""(?:^|[:\-\[,] )\s*+(?:\{\{|"[^"{]*+\{\{[^}"\\]*+")""")
 # Common typing and pasting mistakes: how such a line starts, and the message if the parser stops there.
 _SLIPS = (
     (r" *\t", "a tab is used for indentation; use spaces"),

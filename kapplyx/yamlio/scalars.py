@@ -7,8 +7,6 @@ import struct
 from decimal import Decimal
 from typing import Any
 
-from kapplyx.core.regex import regex
-
 
 def _spellings(*words: str) -> list[str]:
     return [spelling for word in words for spelling in (word, word.title(), word.upper())]
@@ -22,8 +20,8 @@ _WORDS: dict[str, Any] = {
     **dict.fromkeys(_spellings("-.inf"), -math.inf),
     **dict.fromkeys((".nan", ".NaN", ".NAN"), math.nan),
 }
-_INTEGER = regex(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(?P<octal>0[0-7]*)|[1-9][0-9]{0,19})")
-_FLOAT = regex(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(?P<octal>0[0-7]*)|[1-9][0-9]{0,19})")
+_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _TAGS: dict[str, tuple[type, ...]] = {
     "bool": (bool,),
     "int": (int,),

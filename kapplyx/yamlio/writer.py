@@ -7,12 +7,11 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.representer import SafeRepresenter
 
-from kapplyx.core.regex import regex
 from kapplyx.yamlio.scalars import resolve
 
-_BLOCK_SAFE = regex(r"[^\s][ -~\n]*")
+_BLOCK_SAFE = re.compile(r"[^\s][ -~\n]*")
 # Text that a CI runner could take for a command is escaped as it is printed, which only double quotes allow.
-_LIKE_A_COMMAND = regex(r"##\w*\[|^[^\S\n]*::", re.MULTILINE)
+_LIKE_A_COMMAND = re.compile(r"##\w*\[|^[^\S\n]*::", re.MULTILINE)
 
 
 class _Representer(SafeRepresenter):

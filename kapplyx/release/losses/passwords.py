@@ -1,6 +1,7 @@
 """Find the Secret values that a run would replace by ones that a chart has only just made up."""
 
 import base64
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -9,7 +10,6 @@ from dataclasses import replace
 from kapplyx.core.model import Body, Manifest, Ref
 from kapplyx.core.paths import covers, format_path, with_value, without
 from kapplyx.core.plan import Plan, Step
-from kapplyx.core.regex import regex
 from kapplyx.core.text import abridged
 from kapplyx.manifests.sources import SOURCE_PREFIX
 from kapplyx.release.run import Run
@@ -17,9 +17,9 @@ from kapplyx.rules import consent, kinds
 from kapplyx.rules.unchecked import mapping
 
 _CERTIFICATE = b"-----BEGIN CERTIFICATE-----"
-_PRIVATE_KEY = regex(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----")
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----")
 # A bcrypt hash, alone or in a line of htpasswd; or the time, which some charts store beside such a hash.
-_RENEWED = regex(rb"(?:(?:[^\s:]+:)?\$2[aby]\$\d\d\$\S{53}\s*)+|\d{4}-\d\d-\d\dT[\d:.+Z-]+")
+_RENEWED = re.compile(rb"(?:(?:[^\s:]+:)?\$2[aby]\$\d\d\$\S{53}\s*)+|\d{4}-\d\d-\d\dT[\d:.+Z-]+")
 
 
 def is_piped(run: Run, step: Step) -> bool:

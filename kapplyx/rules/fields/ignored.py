@@ -13,14 +13,13 @@ from kapplyx.core.items import identify, identifying_part, partners
 from kapplyx.core.model import PART_OF, Body, FieldChange, Ref, Resource
 from kapplyx.core.paths import Named, Pattern, children, dig, matches, parse_pattern, values_at, with_value
 from kapplyx.core.plan import Step
-from kapplyx.core.regex import regex
 from kapplyx.rules import kinds
 from kapplyx.rules.fields.normalize import without_server_fields
 from kapplyx.rules.protection import keep_marks
 from kapplyx.rules.unchecked import mapping
 
 # A name may hold a colon, as those of RBAC do. In a path a colon stands between brackets.
-_RULE = regex(r"(?:(?P<kind>[A-Za-z][\w.-]*)(?:/(?P<name>[^\[\]]+))?:)?(?P<path>.*)", re.DOTALL)
+_RULE = re.compile(r"(?:(?P<kind>[A-Za-z][\w.-]*)(?:/(?P<name>[^\[\]]+))?:)?(?P<path>.*)", re.DOTALL)
 _ABSENT: Any = object()
 
 

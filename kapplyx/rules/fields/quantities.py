@@ -1,20 +1,21 @@
 """Parse quantities, and spell them as the server stores them: `0.5` is `500m`, and `1.5Gi` is `1536Mi`."""
 
 import math
+import re
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from kapplyx.core.regex import regex
-
 _BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _SUFFIXES = dict(zip(range(-9, 19, 3), ("n", "u", "m", "", *"kMGTPE"), strict=True))
-_QUANTITY = regex(r"([-+]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40}))([KMGTPE]i|[numkMGTPE]?|[eE][-+]?[0-9]{1,2})")
+_QUANTITY = re.compile(
+    r"([-+]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40}))([KMGTPE]i|[numkMGTPE]?|[eE][-+]?[0-9]{1,2})"
+)
 _FACTORS = {
     **{suffix: Decimal(10) ** exponent for exponent, suffix in _SUFFIXES.items()},
     **{suffix: Decimal(1024) ** power for power, suffix in enumerate(_BINARY)},
 }
-_AMOUNT = regex(
+_AMOUNT = re.compile(
     rf"([-+]?(?:[0-9]{{1,99}}\.?[0-9]{{0,99}}|\.[0-9]{{1,99}})(?:[eE][-+]?[0-9]{{1,4}}\Z)?)({'|'.join(_FACTORS)})"
 )
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,11 +10,10 @@ from typing import Any
 from kapplyx.core.model import Body, FieldChange, Ref
 from kapplyx.core.paths import covers, dig, with_value
 from kapplyx.core.plan import Step
-from kapplyx.core.regex import regex
 from kapplyx.rules import annotations, kinds
 from kapplyx.rules.ordering import order
 
-_STAMP = regex("[0-9a-f]{16}")
+_STAMP = re.compile("[0-9a-f]{16}")
 _CONTENT = ("data", "binaryData")
 
 

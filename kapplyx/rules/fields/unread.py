@@ -7,15 +7,14 @@ from dataclasses import replace
 from kapplyx import compare
 from kapplyx.core.model import Body, Manifest, Path
 from kapplyx.core.paths import Pattern, covers, pattern_of
-from kapplyx.core.regex import regex
 from kapplyx.rules import kinds
 from kapplyx.rules.fields.authors import attributed
 from kapplyx.rules.fields.ignored import with_live_values
 from kapplyx.rules.unchecked import mapping
 
-_CHECKSUM_KEY = regex(r"checksum|sha\d*sum", re.IGNORECASE)
-_CHECKSUM = regex(r"[0-9a-f]{6,}")
-_SHA256 = regex(r"[0-9a-f]{63,64}")  # a label holds only 63 characters
+_CHECKSUM_KEY = re.compile(r"checksum|sha\d*sum", re.IGNORECASE)
+_CHECKSUM = re.compile(r"[0-9a-f]{6,}")
+_SHA256 = re.compile(r"[0-9a-f]{63,64}")  # a label holds only 63 characters
 
 
 def with_checksums_unknown(manifest: Manifest) -> Manifest:

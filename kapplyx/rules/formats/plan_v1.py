@@ -3,6 +3,7 @@
 That version knew list items only by their names, and held one change for each path.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -12,13 +13,12 @@ from kapplyx import compare
 from kapplyx.core.items import MERGE_KEYS, Item
 from kapplyx.core.model import Body, FieldChange, Path
 from kapplyx.core.paths import as_before, format_path, values_at
-from kapplyx.core.regex import regex
 from kapplyx.rules.fields.authors import attributed
 from kapplyx.rules.formats import typed
 
 T = TypeVar("T")
 
-_CONTENT_IN_A_NAME = regex(r"[0-9a-f]{10}(?=-\d+(?: \(|$))")
+_CONTENT_IN_A_NAME = re.compile(r"[0-9a-f]{10}(?=-\d+(?: \(|$))")
 
 
 def upgraded(document: Body) -> Body:

@@ -7,13 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 from kapplyx.core.errors import Problem
-from kapplyx.core.regex import regex
 from kapplyx.rules.masking import keys
 from kapplyx.rules.masking.redact import LASTING_MASK
 from kapplyx.yamlio.documents import Reader
 
-_COMMA = regex(r"(?<!\\),")
-_ENTRY = regex(r"""([\w.-]+)["']?[ \t]*[:=][ \t]*["']?([^\s"',]+)""")
+_COMMA = re.compile(r"(?<!\\),")
+_ENTRY = re.compile(r"""([\w.-]+)["']?[ \t]*[:=][ \t]*["']?([^\s"',]+)""")
 
 Read = Callable[[str], bytes]
 """Gives the content of a file that an argument names, or nothing."""

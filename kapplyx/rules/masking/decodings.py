@@ -12,7 +12,6 @@ from dataclasses import field
 from typing import NamedTuple
 
 from kapplyx.core.dataclass import dataclass
-from kapplyx.core.regex import regex
 
 Span = tuple[int, int]
 
@@ -89,14 +88,14 @@ def _text(data: bytes) -> bytes:
     return data.decode().encode()
 
 
-_BACKSLASH = regex(rb"(?i:\\ud[89ab]..\\ud[c-f]..)|\\(?:u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|x[0-9a-fA-F]{2}|[ -~])")
+_BACKSLASH = re.compile(rb"(?i:\\ud[89ab]..\\ud[c-f]..)|\\(?:u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|x[0-9a-fA-F]{2}|[ -~])")
 _ENCODINGS: list[tuple[re.Pattern[bytes], Callable[[bytes], bytes]]] = [
-    (regex(rb"%[0-9a-fA-F]{2}|\+"), lambda escape: bytes.fromhex(escape[1:].decode()) or b" "),
-    (regex(rb"%[0-9a-fA-F]{2}"), lambda escape: bytes.fromhex(escape[1:].decode())),  # in a path, + is itself
-    (regex(rb"&#?\w{1,10};"), _entity),
-    (regex(rb"[\w+/-]{12,}=*"), lambda run: _text(base64.b64decode(run + b"==", b"-_"))),
-    (regex(rb"\b[0-9a-fA-F]{12,}\b"), lambda run: _text(bytes.fromhex(run.decode()))),
+    (re.compile(rb"%[0-9a-fA-F]{2}|\+"), lambda escape: bytes.fromhex(escape[1:].decode()) or b" "),
+    (re.compile(rb"%[0-9a-fA-F]{2}"), lambda escape: bytes.fromhex(escape[1:].decode())),  # in a path, + is itself
+    (re.compile(rb"&#?\w{1,10};"), _entity),
+    (re.compile(rb"[\w+/-]{12,}=*"), lambda run: _text(base64.b64decode(run + b"==", b"-_"))),
+    (re.compile(rb"\b[0-9a-fA-F]{12,}\b"), lambda run: _text(bytes.fromhex(run.decode()))),
     # How Go prints a Secret's []byte: [97 98] with %v, and {0x61, 0x62} with %#v.
-    (regex(rb"(?<=\[)\d{1,3}(?: \d{1,3})++"), lambda run: bytes(map(int, run.split()))),
-    (regex(rb"0x\w\w?(?:, 0x\w\w?)++"), lambda run: bytes(int(each, 16) for each in run.split(b","))),
+    (re.compile(rb"(?<=\[)\d{1,3}(?: \d{1,3})++"), lambda run: bytes(map(int, run.split()))),
+    (re.compile(rb"0x\w\w?(?:, 0x\w\w?)++"), lambda run: bytes(int(each, 16) for each in run.split(b","))),
 ]

@@ -1,19 +1,19 @@
 """What the name of a key says of its value: that it is a password, or that it is none."""
 
-from kapplyx.core.regex import regex
+import re
 
-_WORD = regex(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_SENSITIVE = regex(
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SENSITIVE = re.compile(
     r"(?:pass(?:word|wd|phrase)|pwd|token|secret|credential|(?<![a-z])(?:pass|salt|dsn|keybase)|secret key base"
     r"|(?:api|secret|access|private|encryption|signing|license|master|auth|erlang) ?(?:key|cookie))s?$"
 )
-_REFERENCE = regex(r"^existing |pull secrets?$")
-_PUBLIC = regex(
+_REFERENCE = re.compile(r"^existing |pull secrets?$")
+_PUBLIC = re.compile(
     r"(?:^| )(?:(?:user|host|db|database)(?:name)?|name|namespace|port|server|address|endpoint|domain|region|bucket"
     r"|schema|scheme|protocol|driver|type|provider|environment|sslmode|mode|version)s?$"
 )
-_PLAIN = regex(rb"[\w.:/,@-]{1,253}")
-_IN_URL = regex(rb"://[^\s:/@]*:([^\s/]+)@")
+_PLAIN = re.compile(rb"[\w.:/,@-]{1,253}")
+_IN_URL = re.compile(rb"://[^\s:/@]*:([^\s/]+)@")
 
 
 def is_sensitive(key: str) -> bool:

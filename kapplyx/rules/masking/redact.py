@@ -11,7 +11,6 @@ from typing import Any, Self
 
 from kapplyx.core.model import CONTENT, LAST_APPLIED, Body, FieldChange, Manifest, Path
 from kapplyx.core.paths import dig
-from kapplyx.core.regex import regex
 from kapplyx.rules import kinds
 from kapplyx.rules.masking import keys
 from kapplyx.rules.masking.decodings import Span, decodings
@@ -31,10 +30,10 @@ _LONGEST_PASSWORD = 200  # a longer value is a file, which may hold any word of 
 _LONGEST_MESSAGE = 16_000  # characters; searching megabytes would take a minute, and nobody reads them
 _FEW = 300  # up to this many searches of a value are faster than one pass over it in Python
 
-_WORD = regex(rb"[\w\x80-\xff]{4,}")
-_UNLIKE_PROSE = regex(rb"""(?<=["'`])[^\s"'`]{4,}?(?=["'`]|\.\.\.)|\b(?=\w*\d)\w{4,}+""")
-_TOKEN = regex(rb"\b(?=[a-zA-Z]*\d)[a-zA-Z0-9]{16,}+")
-_KEY_LINE = regex(rb"^[\w+/=]{16,}", re.MULTILINE)
+_WORD = re.compile(rb"[\w\x80-\xff]{4,}")
+_UNLIKE_PROSE = re.compile(rb"""(?<=["'`])[^\s"'`]{4,}?(?=["'`]|\.\.\.)|\b(?=\w*\d)\w{4,}+""")
+_TOKEN = re.compile(rb"\b(?=[a-zA-Z]*\d)[a-zA-Z0-9]{16,}+")
+_KEY_LINE = re.compile(rb"^[\w+/=]{16,}", re.MULTILINE)
 
 
 class Masker:

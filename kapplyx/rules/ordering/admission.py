@@ -1,17 +1,17 @@
 """The admission webhooks that an input installs, and what they mean for its other objects."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from kapplyx.core.errors import ApiError, Failure
 from kapplyx.core.model import Body, Target
 from kapplyx.core.paths import dig
 from kapplyx.core.plan import Step
-from kapplyx.core.regex import regex
 from kapplyx.rules import kinds
 from kapplyx.rules.kinds import Stage
 from kapplyx.rules.unchecked import mappings
 
-_CALL_FAILED = regex(r'failed calling webhook "([^"]+)"')
+_CALL_FAILED = re.compile(r'failed calling webhook "([^"]+)"')
 _FILTERS = ("namespaceSelector", "objectSelector", "matchConditions")
 
 

@@ -6,17 +6,16 @@ from decimal import Decimal
 
 from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import ApiError, Denied, Forbidden, Invalid
-from kapplyx.core.regex import regex
 from kapplyx.rules import server_errors
 from kapplyx.rules.fields import quantities
 from kapplyx.rules.preflight.pod_policies import quota_name
 from kapplyx.rules.server_errors import without_subject
 
-_NO_RIGHT = regex(r'User ".*" cannot create resource ')
-_NO_ACCOUNT = regex(r"error looking up service account ")
-_QUOTA = regex(r"(?:failed|exceeded) quota: ([^:,]+)")
-_EXCEEDED = regex(r"exceeded quota: .*, requested: (\S+), used: \S+, limited: (\S+)")
-_LIMIT_RANGE = regex(r"(?:usage|ratio) per \w+ is |must be less than or equal to \S+ limit")
+_NO_RIGHT = re.compile(r'User ".*" cannot create resource ')
+_NO_ACCOUNT = re.compile(r"error looking up service account ")
+_QUOTA = re.compile(r"(?:failed|exceeded) quota: ([^:,]+)")
+_EXCEEDED = re.compile(r"exceeded quota: .*, requested: (\S+), used: \S+, limited: (\S+)")
+_LIMIT_RANGE = re.compile(r"(?:usage|ratio) per \w+ is |must be less than or equal to \S+ limit")
 
 
 @dataclass(frozen=True, kw_only=True)

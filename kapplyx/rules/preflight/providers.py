@@ -8,13 +8,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from kapplyx.core.model import Body, Ref
-from kapplyx.core.regex import regex
 from kapplyx.rules import kinds
 from kapplyx.rules.preflight.pod_template import claim_prefixes, containers, requirements, template
 from kapplyx.rules.unchecked import mapping, mappings
 
 # These hold the names of applications, which many an object shares.
-_LABELS = regex("labels|selector", re.IGNORECASE)
+_LABELS = re.compile("labels|selector", re.IGNORECASE)
 
 
 def may_create(provider: Body, wanted: Ref) -> bool:

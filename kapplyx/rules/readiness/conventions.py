@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 
 from kapplyx.core.model import Body
 from kapplyx.core.paths import dig
-from kapplyx.core.regex import regex
 from kapplyx.rules.readiness import signs, status
 from kapplyx.rules.readiness.conditions import by_type, describe, holds, is_current, is_false, is_stale, is_true
 from kapplyx.rules.readiness.status import READY, UNSEEN, Readiness, waiting
@@ -23,11 +22,11 @@ _MUST_NOT_HOLD = word_set(
 )
 _NEEDS_PODS = word_set("ready available healthy")
 _ROLLOUT = word_set("updating upgrading rollingout scalingup scalingdown updateinprogress upgradeinprogress")
-_OF_PODS = regex(r"(Pods?|Replicas|Deployments?|StatefulSets?|DaemonSets?|Workers|Instances)(Ready|Available)$")
+_OF_PODS = re.compile(r"(Pods?|Replicas|Deployments?|StatefulSets?|DaemonSets?|Workers|Instances)(Ready|Available)$")
 _FINISHED = word_set("succeeded complete completed finished done")
 # Words in the type of a condition about something that an object can do without, and reasons that say so.
 _OPTIONAL = word_set("not no last update updates upgrade upgrades new backup backups")
-_NOT_WANTED = regex(r"Disabled|Skipped|AsExpected|Not(Enabled|Required|Requested|Needed|Applicable|Configured)")
+_NOT_WANTED = re.compile(r"Disabled|Skipped|AsExpected|Not(Enabled|Required|Requested|Needed|Applicable|Configured)")
 
 # Fields of a status.
 _PARTS = ("parents", "ancestors", "listeners", "ingress", "bindings")

@@ -12,18 +12,18 @@
 case does not matter. A `?` after the type or path says that it may be missing.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from kapplyx.core.model import Body
 from kapplyx.core.paths import dig
-from kapplyx.core.regex import regex
 from kapplyx.rules.readiness.conditions import by_type, describe, is_stale
 from kapplyx.rules.readiness.status import UNSEEN, Readiness, waiting
 from kapplyx.rules.unchecked import number, text
 
-_SIGN = regex(r"(?P<subject>[\w.*/-]+)(?P<optional>\?)?(?P<test>[!>]?=)?(?P<value>[^:]*):?(?P<reason>.*)")
+_SIGN = re.compile(r"(?P<subject>[\w.*/-]+)(?P<optional>\?)?(?P<test>[!>]?=)?(?P<value>[^:]*):?(?P<reason>.*)")
 # The fields that may explain the state that is beside them.
 _WHY = ("message", "phaseReason", "reason", "error", "lastMessage", "healthMessage", "appliedMessage", "statusMessage")
 

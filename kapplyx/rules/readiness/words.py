@@ -1,8 +1,7 @@
 """The words that operators use in a phase, a condition's type or a reason, and what they say about readiness."""
 
+import re
 from itertools import pairwise
-
-from kapplyx.core.regex import regex
 
 
 def word_set(words: str) -> frozenset[str]:
@@ -39,9 +38,9 @@ _BUSY = word_set(
     booting establishing transitioning uninstalling aborting canceling cancelling invalidating detaching"""
 )
 # What is unsettled only as a whole, or as the end of a longer value.
-_PHRASES = regex(r"new|initial|(.* )?(back off|out of sync)")
+_PHRASES = re.compile(r"new|initial|(.* )?(back off|out of sync)")
 _NEGATIONS = ("no", "not", "non", "without")
-_WORD = regex(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 def words_of(name: str) -> list[str]:
