@@ -1,6 +1,7 @@
 """Answer a query: list the objects of one kind, several or all, or watch those of one."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -8,7 +9,6 @@ from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, TABLE, Cluster
 from kapplyx.cluster.request import JSON, Request, object_path
 from kapplyx.cluster.watch import follow
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import ApiError, Failure, InputError
 from kapplyx.core.events import Emit, Note, Warn
 from kapplyx.core.model import PART_OF, Body, Collection, GroupKind, Listing, Resource, Target, WatchEvent
@@ -35,7 +35,7 @@ class Query:
     """If this is empty, every kind that can be listed is read, except events."""
     namespace: str = ""
     """If this is empty, all namespaces are read."""
-    selector: Selector = Selector()
+    selector: Selector = Selector()  # noqa: RUF009 (it is immutable)
     fields: tuple[str, ...] = ()
     named: tuple[tuple[str, str], ...] = ()
     """The kind and name of each single object to get, in place of listing `kinds`."""

@@ -10,7 +10,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from kapplyx import compare
@@ -18,7 +18,6 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.conflicts import retry_on_conflict
 from kapplyx.cluster.deletion import delete_and_create, wait_until_deleted
 from kapplyx.cluster.preview import Preview, ServerPreview
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import (
     ApiError,
     Cancelled,

@@ -5,10 +5,10 @@ Every term that is given ends up in the selector or raises, because a dropped te
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal, NamedTuple, Self
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import InputError
 from kapplyx.core.text import texts
 

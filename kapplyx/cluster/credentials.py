@@ -4,11 +4,11 @@ import base64
 import re
 import threading
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from kapplyx.cluster.kubeconfig import Access, read_material
 from kapplyx.cluster.tls import Tls
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.deadline import TICK, Deadline
 from kapplyx.core.errors import ClusterError
 from kapplyx.core.paths import dig

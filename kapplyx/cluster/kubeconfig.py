@@ -6,12 +6,11 @@ impersonation, quotes credentials in its errors and falls back to localhost.
 
 import base64
 import os
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import ClusterError, Problem
 from kapplyx.core.model import Body
 from kapplyx.yamlio.documents import Reader

@@ -1,11 +1,11 @@
 """A request to the API server, and the URLs of its resources."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Protocol
 from urllib.parse import quote, urlencode
 
 from kapplyx.cluster.answers import is_typed
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.deadline import Deadline
 from kapplyx.core.model import Body, Resource, Target
 
@@ -22,7 +22,7 @@ class Guard(Protocol):
         """Whether the lock still holds. It is asked just before the body is sent, as a process may have frozen."""
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
 class Request:
     method: str
     path: str

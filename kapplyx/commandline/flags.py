@@ -6,6 +6,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, cast
@@ -16,7 +17,6 @@ from typer.core import TyperCommand
 
 from kapplyx.cluster.client import CONCURRENCY, Cluster, connect
 from kapplyx.commandline import signals
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import InputError
 from kapplyx.core.options import HISTORY, Logs, Mode, Options, Preflight, ReadAhead, Validation
 from kapplyx.core.paths import patterns

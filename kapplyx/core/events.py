@@ -1,14 +1,14 @@
 """What a run says while it works. The layers that do the work emit these, and only `output/` prints them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import InputError, KapplyxError, Source
 from kapplyx.core.model import Action, Ref, Report, SetReport
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Message:
     text: str
 
@@ -21,7 +21,7 @@ class Warn(Message):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Error(Message):
     """Something that went wrong in a command that goes on, as `sync` does."""
 

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import ApiError, Source
 
 Body = dict[str, Any]
@@ -122,7 +121,7 @@ class Target(NamedTuple):
         return {"apiVersion": self.resource.api_version, "kind": self.resource.kind, "metadata": metadata}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Manifest:
     """One object of the input, and where it was written."""
 
@@ -164,7 +163,7 @@ def summary_of(actions: Iterable[Action]) -> dict[str, int]:
     return {str(action): found[action] for action in Action if found[action]}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class FieldChange:
     """One difference between a live object and what it will be. In a `Result`, Secret values are masked."""
 
@@ -191,7 +190,7 @@ class KeptField(NamedTuple):
     manager: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Result:
     """What happened, or would happen, to one object."""
 
@@ -224,7 +223,7 @@ class UndoSummary(NamedTuple):
     not_ready_again: tuple[Ref, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Report:
     """The results of a run, one for each object."""
 
@@ -288,7 +287,7 @@ class ProjectReport(Report):
         return all(each.status == "succeeded" or each.known_at_apply for each in self.sets)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class WatchEvent:
     """A change to one object. With `delete_state_unknown`, the delete itself was missed."""
 

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import InputError, Source
 from kapplyx.core.model import Ref
 from kapplyx.core.paths import Pattern
@@ -116,7 +115,7 @@ class Options:
     prune: bool = False
     max_prune: int | None = None
     allow_loss: tuple[str, ...] = ()
-    incomplete: IncompleteInput = IncompleteInput()
+    incomplete: IncompleteInput = IncompleteInput()  # noqa: RUF009 (it is immutable)
     adopt: bool = False
     wait: bool = False
     fail_fast: bool = False

@@ -4,12 +4,11 @@ Both hold Secret values unmasked. Printers see only the `Result` that `release/r
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import Failure, Source
 from kapplyx.core.model import WRITES, Action, Body, FieldChange, KeptField, Ref, Target
 from kapplyx.core.paths import dig
@@ -25,7 +24,7 @@ class CheckedBy(Enum):
     NOBODY = auto()
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
 class Change:
     """A decision that has not been carried out yet."""
 
@@ -61,7 +60,7 @@ class State(Enum):
 Subject = Step | DeleteTarget | Unplanned | Target
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
 class Outcome:
     target: Target
     source: Source | None

@@ -1,11 +1,10 @@
 """What a run intends: a plan of phases of steps. `release/plan.py` builds one, and `release/apply.py` follows it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import Failure, Source
 from kapplyx.core.model import PART_OF, Body, Manifest, Path, Ref, Resource, Target
 from kapplyx.core.options import Hooks, Options, Preflight, Validation
@@ -65,7 +64,7 @@ class Hook(NamedTuple):
         return any(event.startswith("pre-") for event in self.events)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
 class Step:
     """One object to write: its address, and its manifest as it is sent."""
 

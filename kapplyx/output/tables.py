@@ -3,9 +3,9 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.model import Body, Listing, Ref, Resource
 from kapplyx.core.paths import dig
 from kapplyx.output.terminal import Line, Terminal, printable

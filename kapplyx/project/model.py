@@ -1,12 +1,11 @@
 """A project as one environment has it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import NamedTuple, Self
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.options import Environment, Options
 from kapplyx.project.keys import nearest

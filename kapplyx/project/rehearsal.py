@@ -5,12 +5,11 @@ All sets are planned first, since a set can tell what it prunes or takes over on
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import Cluster
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import Failure, InputError, NoSuchKind, NotFound, Problem
 from kapplyx.core.events import Advanced, Emit, Event, Finished, Note, Started
 from kapplyx.core.model import PART_OF, Action, Ref, Resource

@@ -1,10 +1,9 @@
 """What a run knows of the other sets that are deployed along with it. A run on its own has no siblings."""
 
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.model import Ref, Resource
 from kapplyx.core.outcome import Outcome
 from kapplyx.core.plan import DeleteTarget, Plan, Step

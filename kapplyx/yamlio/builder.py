@@ -5,6 +5,7 @@ nesting depth where the C loader would crash.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ruamel.yaml.events import (
@@ -17,7 +18,6 @@ from ruamel.yaml.events import (
     StreamEndEvent,
 )
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.paths import dig
 from kapplyx.yamlio import scalars
 
@@ -42,7 +42,7 @@ class PastLimit(Malformed):
     """The input as a whole is past a size limit, so nothing more of it is read."""
 
 
-@dataclass()
+@dataclass
 class Budget:
     """The number of values and bytes that may still be read, over all files of a run."""
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cache
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import Failure, Forbidden, NotFound
 from kapplyx.core.model import DIGEST, PART_OF, WHOLE_KIND, Body, Collection, Ref, Resource, Target
 from kapplyx.core.options import Mode
@@ -17,7 +16,7 @@ from kapplyx.release.sets.applyset import ApplySet, Scope
 from kapplyx.rules.fields import managed_fields
 
 
-@dataclass()
+@dataclass
 class Members:
     """What a search for members found."""
 

@@ -7,9 +7,8 @@ import json
 import re
 from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.model import Body, Ref, Target
 from kapplyx.core.paths import dig, with_value, without
 from kapplyx.rules import kinds

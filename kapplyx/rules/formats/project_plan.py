@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.paths import dig
 from kapplyx.rules.formats import saved_plan, typed

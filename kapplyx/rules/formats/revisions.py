@@ -4,12 +4,11 @@ import hashlib
 import json
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import Failure, InputError
 from kapplyx.core.model import Body, Ref
 from kapplyx.core.paths import dig, with_value

@@ -6,12 +6,11 @@ import secrets
 import threading
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import asdict, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from itertools import count
 from typing import Any
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.model import WRITES, Action, Manifest, Ref, Result
 from kapplyx.core.paths import Named, Pattern, dig, format_path

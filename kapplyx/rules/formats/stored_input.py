@@ -5,11 +5,10 @@ import hashlib
 import json
 import zlib
 from collections.abc import Container, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import Failure, InputError, Source
 from kapplyx.core.model import Body, Manifest, Ref
 from kapplyx.core.options import Options, Validation

@@ -8,10 +8,8 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import NamedTuple
-
-from kapplyx.core.dataclass import dataclass
 
 Span = tuple[int, int]
 

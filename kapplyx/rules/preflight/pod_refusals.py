@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Set
+from dataclasses import dataclass
 from decimal import Decimal
 
-from kapplyx.core.dataclass import dataclass
 from kapplyx.core.errors import ApiError, Denied, Forbidden, Invalid
 from kapplyx.rules import server_errors
 from kapplyx.rules.fields import quantities
