@@ -60,7 +60,7 @@ class State(Enum):
 Subject = Step | DeleteTarget | Unplanned | Target
 
 
-@dataclass(frozen=True, slots=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Outcome:
     target: Target
     source: Source | None
