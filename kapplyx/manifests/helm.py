@@ -118,8 +118,7 @@ class Helm:
         """
         before = {"name": release.name, "namespace": release.namespace, "version": release.revision - 1}
         before |= {"info": {"status": "deployed"}, "chart": {"metadata": {}}}
-        # Only a render waits for a core. While it has one it may wait for `crds`, which must therefore need none.
-        with programs.free_core(deadline), tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder:
             Path(folder, "releases").write_text(json.dumps([before] * release.is_upgrade), encoding="utf-8")
             Path(folder, "kubeconfig").write_text(json.dumps(kubeconfig), encoding="utf-8")
             if isinstance(chart := fetched.chart, bytes):
@@ -176,7 +175,7 @@ class Helm:
         folder: str | None = None,
     ) -> bytes:
         kept = {name: value for name, value in os.environ.items() if not name.startswith(_REDIRECTS)}
-        with _StandIns() as files:
+        with programs.free_core(deadline), _StandIns() as files:
             command = ["helm", arguments[0], *(each.argument(files.add) for each in values), *arguments[1:]]
             ran = _run(command, kept | dict(variables or {}), deadline, pass_fds=files.pipes, folder=folder)
         if not ran.returncode:

@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import threading
 
 import pytest
 
+from kapplyx.core import programs
 from tests.support import objects as o
 from tests.support.charts import chart, telling
 from tests.support.kube import eventually
@@ -110,3 +112,17 @@ def test_a_chart_is_rendered_again_only_if_what_it_looks_up_has_changed(kube, kx
         kx.apply(*PROD)
         assert kube.get(o.config_map("told"))["data"] == {"a": value}
         assert len((kx.folder / "renders").read_text()) == renders
+
+
+@pytest.mark.usefixtures("helm")
+def test_no_more_helm_processes_run_at_once_than_there_are_cores(kx, project, unique, monkeypatch):
+    counted, log = kx.folder / "bin/helm", kx.folder / "log"
+    counted.parent.mkdir()
+    counted.write_text(f'#!/bin/sh\nprintf + >> {log}\n{shutil.which("helm")} "$@" && printf - >> {log}')
+    counted.chmod(0o755)
+    monkeypatch.setenv("PATH", str(counted.parent), prepend=os.pathsep)
+    monkeypatch.setattr(programs, "_free_cores", threading.Semaphore(1))
+    chart(kx.folder / "chart", telling("'{{ .Release.Name }}'", a="1"), crds=[o.crd(unique)])
+    project(None, {"chart": "./chart"}, one={}, two={})
+    kx.apply(*PROD, "--dry-run", "--timeout", "30s")
+    assert log.read_text() == "+-" * 4

@@ -8,7 +8,6 @@ from functools import cache
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.lookups import Lookups
-from kapplyx.core.deadline import Deadline
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.events import Emit, Event, Warn, ignore
 from kapplyx.core.model import Manifest, Ref, Resource
@@ -58,7 +57,11 @@ class Renderer:
             lambda until: session.known_kinds or discovery.catalog(cluster.within(until)).resources
         )
         earlier = earlier if earlier and earlier._helm.chart == helm.chart and earlier._made else None
-        self._crds: Background[list[Manifest]] = earlier._crds if earlier else session.background.start(self._load_crds)
+        # Helm lists them before any render starts. A render that has the last free core may wait for them.
+        files = [] if earlier else helm.crds(fetched, cluster.deadline)
+        self._crds: Background[list[Manifest]] = (
+            earlier._crds if earlier else Background(lambda: self._load_crds(files))
+        )
         # Without its lookups a chart replaces its passwords, so only a run that cannot write may do without them.
         self.lookups = Lookups(cluster, self._kinds, forbidden_is_absent=options.mode == Mode.LOCAL_PREVIEW)
         self._made: dict[tuple[Release, int], Render] = {}
@@ -153,10 +156,10 @@ class Renderer:
         )
         return [*served, *(each for each in defined if (each.api_version, each.kind) not in known)]
 
-    def _load_crds(self, deadline: Deadline) -> list[Manifest]:
+    def _load_crds(self, files: Sequence[tuple[str, bytes]]) -> list[Manifest]:
         """Of two copies the first counts."""
         found: dict[Ref, Manifest] = {}
-        for name, content in self._helm.crds(self._fetched, deadline):
+        for name, content in files:
             for each in load_sources(self._given, lambda _: None, [(f"{SOURCE_PREFIX}{name}>", content)]).manifests:
                 found.setdefault(each.ref, replace(each, template=name))
         return list(found.values())
