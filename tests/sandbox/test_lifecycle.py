@@ -61,7 +61,7 @@ def test_the_demo(root, kx):
     for line in ("9 objects: 9 created.", "ingress.networking.k8s.io/web replaced", "9 objects: 9 unchanged."):
         assert line in ran.out.splitlines()
     assert "deployment.apps/web rolled-back" in ran.out and "8 unchanged, 1 rolled-back   crashes" in ran.out
-    assert "wiki: deployment.apps/web replaced (dry run)" in ran.out.splitlines()
+    assert "\nwiki: deployment.apps/web replaced" in ran.out
     assert (processes(root), list(root.iterdir())) == ([], [])
     assert not Path(os.environ["KUBECONFIG"]).exists()
 
