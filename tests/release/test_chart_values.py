@@ -136,7 +136,8 @@ def test_a_plan_covers_what_ends_up_inside_a_random_value(kx, tmp_path, edit):
 
 
 @pytest.mark.parametrize("status", [429, 503])
-def test_a_lookup_is_retried_and_then_no_fault_of_the_input(proxy, kx, tmp_path, status):
+def test_a_lookup_is_retried_and_then_no_fault_of_the_input(proxy, kx, tmp_path, monkeypatch, status):
+    monkeypatch.setattr("kapplyx.cluster.transport.THROTTLED_FOR", 2)
     given = "--chart", chart(tmp_path / "shop", telling(a="len (lookup `v1` `Secret` .Release.Namespace `x`)")), *SET
     proxy.once(lambda each: each.path.endswith("/secrets/x"), status)
     kx.apply(*given)
