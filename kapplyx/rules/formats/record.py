@@ -7,10 +7,13 @@ from kapplyx.rules.formats.revisions import Status, readable_in
 
 LAST_RUN = ("data", "last-run")
 UNFINISHED_HOOKS = ("data", "unfinished-hooks")
+"""`install` or `upgrade`, from the start of a first run, or of one with hooks to run, until a run succeeds."""
 RAN_JOBS = ("data", "ran-jobs")
+"""JSON that maps the key of each Job that has run and removes itself to a hash of its content."""
 NOT_INSTALLED = ("data", "not-installed")
 """On a new record, and on one that a `delete` left for the sake of spared members: its latest revision, or 0."""
 UNSTORED_VALUES = ("data", "unstored-values")
+"""After a chart's run with `--history 0`: the latest revision, or 0, and `:given` or `:none` for its values."""
 PROJECT = "kapplyx/project"
 ENVIRONMENT = "kapplyx/environment"
 

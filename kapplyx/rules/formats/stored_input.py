@@ -1,4 +1,7 @@
-"""The input of one revision, as its Secrets hold it."""
+"""The input of one revision, as its Secrets hold it: one gzipped JSON document, cut into parts. `pack` has its keys.
+
+Format 3 added `ignore`, and format 4 `chart`. In format 2, `others` lists only the members that were meant to stay.
+"""
 
 import gzip
 import hashlib

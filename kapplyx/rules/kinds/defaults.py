@@ -307,11 +307,13 @@ def stateful_set(body: Body, live: Body) -> None:
         template.update(apiVersion=CLAIMS.api_version, kind=CLAIMS.kind)
     rolling, before = (dig(each, "spec", "updateStrategy", "rollingUpdate") for each in (body, live))
     if rolling is not None and before is not None:
+        # The gate `MaxUnavailableStatefulSet` is on in 1.35.0 to 1.35.3, and again from 1.37.
         _gated(rolling, before, "maxUnavailable", 1)
 
 
 def csi_driver(body: Body, live: Body) -> None:
     if live:
+        # The gate `VolumeLimitScaling` is on from 1.37.
         _gated(body["spec"], live["spec"], "preventPodSchedulingIfMissing", False)
 
 
