@@ -201,7 +201,9 @@ def test_the_context_is_the_one_that_the_environment_pins(read, pinned, asked, c
         assert expected in str(raised.value)
 
 
-@pytest.mark.parametrize(("page", "block"), [("reference/project.md", 0), ("guides/move-from-helmfile.md", 1)])
+@pytest.mark.parametrize(
+    ("page", "block"), [("../README.md", 0), ("reference/project.md", 0), ("guides/move-from-helmfile.md", 1)]
+)
 def test_the_manuals_examples_are_valid(tmp_path, page, block):
     (file := tmp_path / "kapplyx.yaml").write_text(blocks(f"docs/{page}", "yaml")[block])
     assert ProjectFile(str(file), set_keys.keys(tmp_path)).project("prod", ()).needs == {"db": [], "web": ["db"]}
