@@ -65,7 +65,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: sync
-          image: registry.example.com/kapplyx:0.3.0
+          image: registry.example.com/kapplyx:0.4.0
           command: [kapplyx]
           args: [sync, -f, /manifests, --set, shop, --prune, -o, json, --health-addr, ":8080"]
           ports:
