@@ -1,8 +1,9 @@
 """What `-e` does to a command: read the project file, pin the cluster, and cover the sets that are picked."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from copy import copy
+from functools import partial
 from pathlib import Path
 
 from kapplyx.cluster import kubeconfig
@@ -77,7 +78,8 @@ def apply(
         from kapplyx.project.apply import apply  # imported here, while the connections open
 
         emit = stack.enter_context(printing.shown(view, project.picked))
-        return code_of(apply(cluster, project, inputs, emit, review=review))
+        unpicked = partial(_load_unpicked, common, project, given)
+        return code_of(apply(cluster, project, inputs, unpicked, emit, review=review))
 
 
 def diff(
@@ -90,7 +92,8 @@ def diff(
     with _connected(common, concurrency) as cluster, printing.shown(view, project.picked) as emit:
         from kapplyx.project.apply import apply  # imported here, while the connections open
 
-        return code_of_diff(apply(cluster, project, inputs, emit, save_plan=plan))
+        unpicked = partial(_load_unpicked, common, project, given)
+        return code_of_diff(apply(cluster, project, inputs, unpicked, emit, save_plan=plan))
 
 
 def delete(common: Common, flags: ProjectFlags, options: Options, view: View, *, every: bool, orphan: bool) -> Exit:
@@ -121,14 +124,9 @@ def _load(
     limits = []
 
     def load_one(name: str) -> SetInput | list[Problem]:
-        entry, of_set = project.sets[name], copy(common)
-        of_set.namespace, of_set.terminal = None, common.terminal.of_set(name)
+        entry = project.sets[name]
         try:
-            named, waits = common.invocation.obj.named, bool(project.needed_by[name])
-            own = set_keys.flags_of(entry.settings, given, named, waits=waits)
-            if not own.has_input:
-                raise InputError("it has no filename, kustomize or chart")
-            own.writing.set_name, own.files.default_namespace = name, entry.namespace
+            own, of_set = _flags_of(common, project, given, name, common.invocation.obj.named)
             limits.append(own.writing.concurrency)
             loaded = load(own, of_set)
         except InputError as error:
@@ -139,6 +137,25 @@ def _load(
     if problems := [problem for each in found.values() if isinstance(each, list) for problem in each]:
         raise InputError(problems)
     return {name: each for name, each in found.items() if isinstance(each, SetInput)}, min(limits)
+
+
+def _load_unpicked(common: Common, project: Project, given: SetFlags, name: str) -> SetInput:
+    """As the file alone has it, since the flags on the command line are meant for the picked sets."""
+    own, of_set = _flags_of(common, project, given, name, {})
+    loaded = own.for_apply(of_set, details=False, plan=None, in_sandbox=False)
+    return loaded._replace(options=project.located(name, loaded.options))
+
+
+def _flags_of(
+    common: Common, project: Project, given: SetFlags, name: str, named: Mapping[str, object]
+) -> tuple[SetFlags, Common]:
+    entry, of_set = project.sets[name], copy(common)
+    of_set.namespace, of_set.terminal = None, common.terminal.of_set(name)
+    own = set_keys.flags_of(entry.settings, given, named, waits=bool(project.needed_by.get(name)))
+    if not own.has_input:
+        raise InputError("it has no filename, kustomize or chart")
+    own.writing.set_name, own.files.default_namespace = name, entry.namespace
+    return own, of_set
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """`apply -e` and `diff -e`: rehearse all sets, and then run each as soon as those that it needs are ready."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -27,6 +27,7 @@ def apply(
     cluster: Cluster,
     project: Project,
     given: Mapping[str, SetInput],
+    load_unpicked: Callable[[str], SetInput],
     emit: Emit,
     *,
     review: "ProjectPlanFile | None" = None,
@@ -39,7 +40,7 @@ def apply(
     records.check_needs_are_deployed(cluster, project)
     unlisted = Background(partial(records.unlisted, cluster, project))
     results = ProjectResults(cluster, project, emit)
-    rehearsal = Rehearsal(cluster, project, given, results)
+    rehearsal = Rehearsal(cluster, project, given, load_unpicked, results)
     writes = all(each.options.mode == Mode.WRITE for each in given.values())
     with results.reported():
         with rehearsal.held(review.reviews if review else {}):

@@ -3,7 +3,7 @@
 All sets are planned first, since a set can tell what it prunes or takes over only once it knows what the others want.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -17,6 +17,7 @@ from kapplyx.core.options import Mode, Options, Preflight
 from kapplyx.core.outcome import ChangeSet, CheckedBy, Outcome, State
 from kapplyx.core.paths import without
 from kapplyx.core.plan import Plan, Step
+from kapplyx.project.beyond import Beyond
 from kapplyx.project.model import Project
 from kapplyx.project.order import side_by_side
 from kapplyx.project.results import ProjectResults
@@ -67,12 +68,18 @@ class Rehearsed:
 
 class Rehearsal:
     def __init__(
-        self, cluster: Cluster, project: Project, given: Mapping[str, SetInput], results: ProjectResults
+        self,
+        cluster: Cluster,
+        project: Project,
+        given: Mapping[str, SetInput],
+        load_unpicked: Callable[[str], SetInput],
+        results: ProjectResults,
     ) -> None:
         self._cluster = cluster
         self._project = project
         self._given = given
         self._results = results
+        self._beyond = Beyond(cluster, project, load_unpicked, results.emitter)
         self._reviews: Mapping[str, PlanFile] = {}
         self._served: Sequence[Resource] = ()
         self.sets = {name: Rehearsed(Siblings(name, later=set(project.needed_by[name]))) for name in given}
@@ -126,7 +133,7 @@ class Rehearsal:
         creators: dict[Ref, Step] = {}
         for name in sorted(self.sets, key=lambda name: len(self._project.needs[name])):
             each = self.sets[name]
-            each.siblings.inputs = inputs
+            each.siblings.inputs, each.siblings.beyond = inputs, self._beyond
             if each.plan:
                 each.plan = _without_namespaces_of_others(each.siblings.fitted(each.plan), each.siblings, creators)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Protocol
 
 from kapplyx.core.model import Ref, Resource
 from kapplyx.core.outcome import Outcome
@@ -41,6 +42,14 @@ def _needs(plan: Plan) -> Iterator[Ref]:
         yield from order.required_by_pods(step.target, step.body)
 
 
+class Beyond(Protocol):
+    """What is known of the siblings apart from the inputs of this run. An answer may take requests and renders."""
+
+    def unpicked(self, asker: str) -> Inputs: ...
+
+    def deployed_users(self, ref: Ref) -> Sequence[str]: ...
+
+
 @dataclass(repr=False, eq=False)
 class Siblings:
     name: str = ""
@@ -54,6 +63,7 @@ class Siblings:
     later: Set[str] = frozenset()
     """The sets that start only if this one succeeds."""
     inputs: Inputs = field(default_factory=lambda: Inputs({}, {}))
+    beyond: Beyond | None = None
 
     def fitted(self, plan: Plan) -> Plan:
         """The plan, with the right to take an object that a sibling has dropped, and to share what they both have."""
@@ -71,12 +81,19 @@ class Siblings:
         """Why a member that has left this set's input is not to be pruned."""
         if holders := self._holders(member.ref):
             return f"it moves to the set {holders[0]}"
+        if self.beyond and (holder := next(iter(self.beyond.unpicked(self.name).holders.get(member.ref, ())), None)):
+            return f"it moves to the set {holder}, once one run has both sets"
         unknown = (name for name in self.inputs.unknown if name != self.name)
         return next((f"it may move to the set {name}, which is not yet known" for name in unknown), None)
 
     def why_needed(self, member: DeleteTarget) -> str | None:
-        users = (name for name in self.inputs.users.get(member.ref, ()) if name != self.name)
-        return next((f"the set {name} needs it" for name in users), None)
+        """A deployed workload counts too, since its own update may come later, fail, or be undone."""
+        unpicked = self.beyond.unpicked(self.name).users if self.beyond else {}
+        for name in (*self.inputs.users.get(member.ref, ()), *unpicked.get(member.ref, ())):
+            if name != self.name:
+                return f"the set {name} needs it"
+        users = (name for name in (self.beyond.deployed_users(member.ref) if self.beyond else ()) if name != self.name)
+        return next((f"the set {name} still runs with it, and a later run may prune it" for name in users), None)
 
     def why_in_use(self, created: DeleteTarget) -> str | None:
         """Why an undo has to leave an object: a set that runs beside this one may rely on it by now."""

@@ -126,3 +126,26 @@ def test_no_more_helm_processes_run_at_once_than_there_are_cores(kx, project, un
     project(None, {"chart": "./chart"}, one={}, two={})
     kx.apply(*PROD, "--dry-run", "--timeout", "30s")
     assert log.read_text() == "+-" * 4
+
+
+def test_a_picked_set_prunes_nothing_that_an_unpicked_one_wants(kube, kx, project):
+    stale = o.config_map("stale")
+    project(base=[ONE, MOVES, o.secret(), stale], app=[TWO])
+    kx.apply(*PROD)
+    project(base=[ONE], app=[TWO, MOVES, READER], broken={"filename": "missing.yaml"})
+    kx.diff(*PROD, "--set", "base", "--read-only", "--save-plan", "p")
+    said = kx.apply(*PROD, "--set", "base", "--plan", "p").err
+    assert "it moves to the set app" in said and "the set app needs it" in said
+    assert said.count("cannot tell whether the set broken wants") == 1
+    assert kube.get(MOVES) and kube.get(o.secret()) and not kube.get(stale)
+
+
+def test_what_a_sibling_still_runs_with_outlasts_its_failed_update(kube, kx, project):
+    project(base=[ONE, o.secret()], app={"objects": [READER], "needs": "base"})
+    kx.apply(*PROD)
+    app = {"objects": [o.deployment(spec={"replicas": 0})], "needs": "base"}
+    project(base=[ONE], app={**app, "objects": [*app["objects"], gate()], "atomic": True, "timeout": "1s"})
+    assert "the set app still runs with it" in kx.apply(*PROD, code=3).err and kube.get(o.secret())
+    project(base=[ONE], app=app)
+    kx.apply(*PROD)
+    assert actions(kx.apply(*PROD), "base")["Secret/login"] == "pruned"
