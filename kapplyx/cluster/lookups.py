@@ -17,7 +17,9 @@ from kapplyx.cluster.request import JSON, Request, group_path, object_path, reso
 from kapplyx.core.errors import ApiError, ClusterError, Forbidden, KapplyxError, NotFound
 from kapplyx.core.model import Body, Resource, Target
 from kapplyx.core.pool import Background
+from kapplyx.core.regex import regex
 
+_SECRETS = regex(r"/api/v1(/namespaces/[^/]+)?/secrets(/[^/]+)?")
 _AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 
@@ -43,6 +45,13 @@ class Lookups:
     def has_asked_for(self, target: Target) -> bool:
         paths = (object_path(target), resource_path(*target.collection), resource_path(target.resource, ""))
         return any(path in self._answers for path in paths)
+
+    @property
+    def secrets(self) -> list[Body]:
+        """The Secrets that the lookups have found."""
+        paths = [path for path in list(self._answers) if _SECRETS.fullmatch(path)]
+        found = (each for answer in self._found(paths) for each in (answer if isinstance(answer, list) else [answer]))
+        return [{**each, "apiVersion": "v1", "kind": "Secret"} for each in found if isinstance(each, dict)]
 
     def agrees_with(self, earlier: "Lookups") -> bool:
         """Make the lookups of an earlier render again, and say whether each finds the same."""

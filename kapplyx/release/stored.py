@@ -46,7 +46,7 @@ def show_chart(cluster: Cluster, options: Options, number: int | None, emit: Emi
         )
     if options.show_secrets:
         return chart
-    masker = Masker.of(stored.placed, passwords_in(chart.values))
+    masker = Masker.of(stored.placed, (*passwords_in(chart.values), *stored.passwords))
     values = masker.in_fields(masked_values(chart.values), mask=LASTING_MASK)
     return chart._replace(values=values, notes=masker.long_values(chart.notes))
 

@@ -149,3 +149,17 @@ def test_what_a_sibling_still_runs_with_outlasts_its_failed_update(kube, kx, pro
     project(base=[ONE], app=app)
     kx.apply(*PROD)
     assert actions(kx.apply(*PROD), "base")["Secret/login"] == "pruned"
+
+
+@pytest.mark.usefixtures("helm")
+def test_a_password_that_a_chart_looks_up_is_masked_without_its_owner_too(kube, kx, project):
+    kube.create(o.secret(value="hunter2-hunter2"))
+    kube.create(o.secret("other", value="hunter3-hunter3"))
+    one = '(lookup "v1" "Secret" .Release.Namespace "login").data | values | first | b64dec'
+    listed = '{{ range (lookup "v1" "Secret" .Release.Namespace "").items }}{{ if eq .metadata.name "other" }}'
+    notes = listed + "{{ .data | values | first | b64dec }}{{ end }}{{ end }} is the password"
+    chart(kx.folder / "chart", telling(a=one), notes=notes)
+    project(app={"chart": "./chart"})
+    commands = (["apply", "--diff"], ["show"], ["show", "notes"])
+    for ran in (kx(*command, *PROD, "--set", "app") for command in commands):
+        assert "***" in ran.out and "hunter" not in ran.out + ran.err

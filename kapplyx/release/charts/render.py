@@ -24,6 +24,7 @@ from kapplyx.release.plan import build_plan, look_up_kinds
 from kapplyx.release.sets.session import SetSession
 from kapplyx.rules import kinds
 from kapplyx.rules.fields import known_at_apply, unread
+from kapplyx.rules.masking.redact import Masker
 from kapplyx.rules.ordering import hooks
 from kapplyx.rules.unchecked import mappings, text
 
@@ -107,7 +108,7 @@ class Renderer:
         options = replace(
             options,
             note=note and note[:LONGEST_NOTE],
-            passwords=self._helm.passwords,
+            passwords=(*self._helm.passwords, *self._looked_up_passwords(manifests, render.notes)),
             chart_values=self._given_values() if self._is_review else (),
             chart_content=self._content(render) if self._is_review else (),
         )
@@ -119,6 +120,15 @@ class Renderer:
             rendered_twice=None if lacks_lookups else twice,
             lacks_lookups=lacks_lookups,
         )
+
+    def _looked_up_passwords(self, manifests: Sequence[Manifest], notes: str) -> list[str]:
+        """The values of other owners' Secrets that the chart has copied into its notes, or into what is no Secret."""
+        own = {each.ref.name for each in manifests if kinds.of(each.body).secret}
+        secrets = (each for each in self.lookups.secrets if each["metadata"]["name"] not in own)
+        others = [each for each in manifests if not kinds.of(each.body).secret]
+        masker = Masker.of(others, (), secrets)
+        bodies = [*(each.body for each in others), {"notes": notes}]
+        return list(dict.fromkeys(quoted for body in bodies for quoted in masker.quoted_in(body)))
 
     def _renders(self, release: Release, numbers: Sequence[int]) -> list[Render]:
         """The first or the second render of a release, or both. They differ if the chart makes random values."""

@@ -49,6 +49,7 @@ class StoredInput:
         options = plan.options
         masker = Masker(passwords=options.passwords)  # one that no object holds, such as a registry's, is not stored
         others = [each.body for each in plan.manifests if not kinds.of(each.body).secret]
+        others += [{"notes": plan.chart.notes}] if plan.chart else []
         return cls(
             manifests=plan.manifests,
             namespace=plan.namespace,
