@@ -1,4 +1,4 @@
-"""Shorten a diff for a person: a label that changes everywhere is said once, and a CRD's schema is only counted."""
+"""Shorten a diff for a person: metadata that changes everywhere is said once, and a CRD's schema is only counted."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,10 +12,11 @@ from kapplyx.output.terminal import Line
 from kapplyx.rules import kinds
 
 MANY = 5
-"""So many objects have to share a label's change for it to be said once."""
+"""So many objects have to share the change of a label or annotation for it to be said once."""
 
 _VERSIONS = ("spec", "versions")
 _SCHEMA = (*_VERSIONS, "*", "schema")
+_MARKS = (("metadata", "labels"), ("metadata", "annotations"))
 _UNSHOWN = "(-v shows it)"
 
 
@@ -25,8 +26,8 @@ class Diffs:
     def __init__(self, results: Sequence[Result], *, whole: bool, two_sided: bool = False) -> None:
         self._whole = whole
         self._two_sided = two_sided
-        labels = [each for result in results if not whole for each in result.changes if _is_label(result, each)]
-        counts, examples = Counter(map(_identity, labels)), {_identity(each): each for each in labels}
+        marks = [each for result in results if not whole for each in result.changes if _is_mark(result, each)]
+        counts, examples = Counter(map(_identity, marks)), {_identity(each): each for each in marks}
         self._shared = {key: (examples[key], count) for key, count in counts.items() if count >= MANY}
 
     def shared(self) -> Iterator[Line]:
@@ -40,7 +41,7 @@ class Diffs:
         return [
             each
             for each in result.changes
-            if each.path != noise and not (_is_label(result, each) and _identity(each) in self._shared)
+            if each.path != noise and not (_is_mark(result, each) and _identity(each) in self._shared)
         ]
 
     def lines(self, result: Result, changes: Sequence[FieldChange]) -> Iterator[Line]:
@@ -100,8 +101,8 @@ def _without_schemas(value: Any, path: Path) -> Any:
     return edited_at(value, _SCHEMA[len(path) :], lambda _: _UNSHOWN) if is_above else value
 
 
-def _is_label(result: Result, change: FieldChange) -> bool:
-    return result.action == Action.REPLACED and change.path[:2] == ("metadata", "labels") and len(change.path) == 3
+def _is_mark(result: Result, change: FieldChange) -> bool:
+    return result.action == Action.REPLACED and change.path[:-1] in _MARKS
 
 
 def _identity(change: FieldChange) -> tuple[object, ...]:

@@ -139,7 +139,7 @@ def text_lines(
     namesakes = Counter(str(result.ref) for result in results)
     diffs = Diffs(results if changes else (), whole=verbose)
     if shared := list(diffs.shared()):
-        yield from [("Labels that change in many objects:",), *shared]
+        yield from [("Labels and annotations that change in many objects:",), *shared]
     for result in results:
         if result.action == Action.UNCHANGED and not unchanged:
             continue

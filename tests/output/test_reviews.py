@@ -76,6 +76,12 @@ def test_a_label_that_changes_everywhere_is_said_once():
     assert markdown(Report(tuple(results)), True).count("labels.chart") == 4
 
 
+def test_so_is_an_annotation_such_as_helms_in_a_takeover():
+    marks = {"meta.helm.sh/release-name": "db"}
+    results = [replaced(o.config_map(f"c{n}", annotations=marks), o.config_map(f"c{n}")) for n in range(6)]
+    assert text(*results).count("release-name") == 1 and "(in 6 objects)" in text(*results)
+
+
 def fields(**properties):
     return {"type": "object", "properties": properties} if properties else {"type": "object"}
 
