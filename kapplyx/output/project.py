@@ -122,4 +122,5 @@ def _document(environment: Environment, head: Body, rows: list[Body], unlisted: 
 def _warn_of_unlisted(terminal: Terminal, unlisted: Unlisted, context: str | None) -> None:
     for name, namespace in unlisted:
         command = shlex.join(["kapplyx", "delete", "--set", name, "-n", namespace, "--context", context or ""])
-        terminal.warn(f"the set {name} (namespace {namespace}) has left the file, and stays; to delete it: {command}")
+        advice = f"If another set is to have its objects, apply that with --adopt first. To delete it: {command}"
+        terminal.warn(f"the set {name} (namespace {namespace}) has left the file, and stays. {advice}")

@@ -86,7 +86,8 @@ class ProjectFile:
         if not sets:
             self._fail(here, f"the environment {environment} has no set")
         self._check()
-        return Project(Environment(name or "", environment), self._source(here), context, server, sets, present)
+        identity = Environment(name or "", environment)
+        return Project(identity, self._source(here), context, server, sets, present, bool(namespace))
 
     def sets_in(self, environment: str | None) -> list[str]:
         """The names of an environment's sets, or of all. Unlike `project`, it needs no `--var`."""

@@ -39,6 +39,8 @@ class Project:
     """All that the environment has, in the file's order."""
     picked: Sequence[str]
     """Those that the command is about."""
+    has_other_namespace: bool = False
+    """Whether `-n` has replaced those of the file."""
 
     def only(self, names: Sequence[str]) -> Self:
         """The same project with these sets picked, if any are named."""

@@ -18,6 +18,7 @@ from kapplyx.release.run import Run
 from kapplyx.release.sets import chart_crds
 from kapplyx.release.sets.members import list_members
 from kapplyx.release.sets.session import Session, Sessions, SetSession
+from kapplyx.release.siblings import Siblings
 from kapplyx.release.steps.delete import MemberChecks, delete_in_order
 from kapplyx.release.steps.explain import warn_of_members
 from kapplyx.release.steps.hooks import run_hooks
@@ -63,9 +64,11 @@ def delete_manifests(cluster: Cluster, manifests: Sequence[Manifest], options: O
     return run.results.report
 
 
-def delete_set(cluster: Cluster, options: Options, emit: Emit, *, orphan: bool = False) -> Report:
+def delete_set(
+    cluster: Cluster, options: Options, emit: Emit, *, orphan: bool = False, siblings: Siblings | None = None
+) -> Report:
     options = replace(options, command="delete")
-    sessions = Sessions(cluster, options, emit)
+    sessions = Sessions(cluster, options, emit, siblings)
     while True:
         with sessions.next() as session:
             assert isinstance(session, SetSession)

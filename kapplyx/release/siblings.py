@@ -62,6 +62,8 @@ class Siblings:
     """For a dry run: what those sets would have written by then."""
     later: Set[str] = frozenset()
     """The sets that start only if this one succeeds."""
+    gone: Set[str] = frozenset()
+    """The uids of what the sets before this one have deleted. A dry run still sees those objects."""
     inputs: Inputs = field(default_factory=lambda: Inputs({}, {}))
     beyond: Beyond | None = None
 

@@ -120,6 +120,8 @@ def test_a_set_that_has_left_the_file_is_reported_even_with_narrow_rights(kube, 
     for rights in ((), ("--as", "narrow")):
         ran = kx.apply(*PROD, *rights)
         assert ran.json["unlisted"] == [{"set": "two", "namespace": unique}] and "kapplyx delete --set two" in ran.err
+    elsewhere = kx("status", *PROD, "-n", "default", "-o", "json", code=3)
+    assert [each["set"] for each in elsewhere.json["unlisted"]] == ["two"]
     assert kube.get(TWO)
 
 
@@ -143,8 +145,22 @@ def test_delete_goes_against_the_order_of_needs(kube, kx, project):
     project(db=[ONE], app={"objects": [held], "needs": "db"})
     kx.apply(*PROD)
     assert "either --all" in kx("delete", *PROD, code=2).err
+    assert "the set app is deployed, and needs db" in kx("delete", *PROD, "--set", "db", code=2).err
     running = kx.start("delete", *PROD, "--all")
     running.says("app: Deleted configmap/two")
     assert kube.alive(ONE)
     kube.release(held)
     assert running.finish().code == 0 and not kube.get(ONE)
+
+
+def test_a_dry_run_of_delete_shows_the_crd_that_an_earlier_set_empties(kx, project, unique):
+    project(base=[o.crd(unique)], app={"objects": [o.widget(unique)], "needs": "base"})
+    kx.apply(*PROD)
+    for flags in (["--dry-run"], []):
+        assert kx("delete", *PROD, "--all", "-o", "json", *flags).json["summary"] == {"deleted": 2}
+
+
+def test_a_need_that_may_not_be_read_is_taken_for_deployed(kube, kx, project):
+    project(platform={"objects": [ONE], "namespace": "default"}, app={"objects": [TWO], "needs": "platform"})
+    kube.grant("team", ["*"])
+    assert statuses(kx.apply(*PROD, "--set", "app", "--as", "team")) == {"app": "succeeded"}

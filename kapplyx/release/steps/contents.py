@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence, Set
 from contextlib import suppress
+from typing import NamedTuple, Self
 
 from kapplyx.cluster import discovery
 from kapplyx.cluster.client import METADATA, Cluster
@@ -19,10 +20,21 @@ _DISCOVERY_LAG = 3  # seconds for which discovery may go on offering a kind that
 _OPENSHIFT_MARK = "openshift.io/sa.scc.uid-range"  # OpenShift annotates each of its namespaces with this
 
 
+class Leaving(NamedTuple):
+    """What is deleted before the container, or along with it."""
+
+    uids: Set[str]
+    refs: Set[Ref]
+
+    @classmethod
+    def of(cls, targets: Sequence[DeleteTarget], uids: Set[str] = frozenset()) -> Self:
+        return cls({*uids, *(each.uid for each in targets)}, {each.ref for each in targets})
+
+
 def why_occupied(
     cluster: Cluster,
     target: DeleteTarget,
-    targets: Sequence[DeleteTarget],
+    targets: Leaving,
     wanted: Set[Ref],
     mode: Mode = Mode.WRITE,
 ) -> str | None:
@@ -41,9 +53,7 @@ def why_occupied(
     return f"it still holds {abridged(held, 1)}"
 
 
-def _held(
-    cluster: Cluster, container: DeleteTarget, targets: Sequence[DeleteTarget], wanted: Set[Ref], mode: Mode
-) -> list[Ref]:
+def _held(cluster: Cluster, container: DeleteTarget, targets: Leaving, wanted: Set[Ref], mode: Mode) -> list[Ref]:
     """A 404 means that a kind has just gone, or only one version of it has. Discovery will soon tell which."""
     for _ in cluster.deadline.attempts(_DISCOVERY_LAG):
         with suppress(NotFound):
@@ -51,9 +61,7 @@ def _held(
     raise Failure("a kind that the server offers cannot be listed")
 
 
-def _search(
-    cluster: Cluster, container: DeleteTarget, targets: Sequence[DeleteTarget], wanted: Set[Ref], mode: Mode
-) -> list[Ref]:
+def _search(cluster: Cluster, container: DeleteTarget, targets: Leaving, wanted: Set[Ref], mode: Mode) -> list[Ref]:
     kind, name = container.ref.group_kind, container.ref.name
     on_openshift = kind == NAMESPACE and annotation(container.live, _OPENSHIFT_MARK) is not None
     collections = _collections(discovery.catalog(cluster), kind, name)
@@ -83,7 +91,7 @@ def _collections(catalog: discovery.Catalog, kind: tuple[str, str], name: str) -
 
 
 def _other_objects(
-    cluster: Cluster, collections: list[Collection], targets: Sequence[DeleteTarget], mode: Mode, on_openshift: bool
+    cluster: Cluster, collections: list[Collection], targets: Leaving, mode: Mode, on_openshift: bool
 ) -> list[Body]:
     def read(collection: Collection) -> list[Body]:
         try:
@@ -94,8 +102,7 @@ def _other_objects(
             raise
 
     lists = cluster.gather(read, collections)
-    going = {target.uid for target in targets}
-    refs = {target.ref for target in targets}
+    going, refs = set(targets.uids), targets.refs
     remaining = [item for items in lists for item in items]
     if on_openshift:
         # This goes by uid, since OpenShift serves each role binding in an API group of its own too.

@@ -16,7 +16,7 @@ from kapplyx.core.paths import label
 from kapplyx.core.plan import Check, DeleteTarget
 from kapplyx.core.pool import as_finished
 from kapplyx.release.run import Run
-from kapplyx.release.steps.contents import why_occupied
+from kapplyx.release.steps.contents import Leaving, why_occupied
 from kapplyx.rules import annotations, kinds
 from kapplyx.rules.fields.managed_fields import owns_membership
 from kapplyx.rules.kinds import Stage
@@ -65,7 +65,9 @@ class MemberChecks:
     def _why_occupied(self, container: DeleteTarget, going: Sequence[DeleteTarget]) -> str | None:
         if kinds.of(container.ref).stage != Stage.DEFINITIONS:
             return None
-        return why_occupied(self._run.cluster, container, [*going, *self._going], self._wanted, self._run.options.mode)
+        run = self._run
+        leaving = Leaving.of([*going, *self._going], run.session.siblings.gone)
+        return why_occupied(run.cluster, container, leaving, self._wanted, run.options.mode)
 
 
 def delete_in_order(

@@ -22,7 +22,7 @@ from kapplyx.core.pool import as_finished
 from kapplyx.release.losses.claims import Claims
 from kapplyx.release.run import Run
 from kapplyx.release.steps import restore
-from kapplyx.release.steps.contents import why_occupied
+from kapplyx.release.steps.contents import Leaving, why_occupied
 from kapplyx.release.waiting.tracker import Tracker
 from kapplyx.release.waiting.wait import is_awaitable, wait_for
 from kapplyx.rules import annotations, consent, kinds
@@ -276,7 +276,7 @@ class _Undo:
             restore.check_untouched(outcome, created.live, now.live)
             if reason := self._why_a_password(now) or self._why_an_heir(now):
                 return reason
-            if reason := why_occupied(self._cluster, now, self._deleted, self._staying):
+            if reason := why_occupied(self._cluster, now, Leaving.of(self._deleted), self._staying):
                 raise Failure(reason)
             return None
 
