@@ -32,6 +32,10 @@ _OTHER_NAMES = {
     "helmDefaults": "defaults",
     "default-namespace": NAMESPACE,
     "path": "filename",
+    "installed": "environments",
+    "condition": "environments",
+    "setString": "helm-arg",
+    "secrets": "values",
 }
 
 
@@ -100,7 +104,7 @@ class ProjectFile:
 
     def _is_in(self, name: str, environment: str, values: Variables) -> bool:
         path = ("sets", name, "environments")
-        if "environments" not in self._at(path[:2]):
+        if "environments" not in (self._at(path[:2]) or {}):
             return True
         if self._at(path) is None:
             self._fail(path, "environments has no value; write [] for none, or leave it out for all")

@@ -64,7 +64,7 @@ def schema(keys: Keys) -> Body:
         "name": text,
         "environments": named(environment),
         "defaults": mapping(helps, flags) | {"type": ["object", "null"]},
-        "sets": named(mapping(helps | OF_SET, flags | own)),
+        "sets": named(mapping(helps | OF_SET, flags | own) | {"type": ["object", "null"]}),
     }
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",

@@ -128,7 +128,7 @@ class Rehearsal:
         if shown := [plan for plan in plans.values() if not plan.options.show_secrets]:
             passwords = [password for plan in shown for password in plan.options.passwords]
             self._results.masker = Masker.of([each for plan in shown for each in plan.manifests], passwords)
-        if problems := list(_in_two_sets(inputs)):
+        if problems := [*_in_two_sets(inputs), *_clashing_hooks(plans, inputs, self._project.needs)]:
             raise InputError(problems)
         creators: dict[Ref, Step] = {}
         for name in sorted(self.sets, key=lambda name: len(self._project.needs[name])):
@@ -253,6 +253,23 @@ def _in_two_sets(inputs: Inputs) -> Iterator[Problem]:
             if not may_be_shared or ours != others:
                 rule = "they have to have it alike" if may_be_shared else "it can be in only one"
                 yield Problem(f"{ref} is in the sets {name} and {first} ({theirs.source}), and {rule}", step.source)
+
+
+def _clashing_hooks(plans: Mapping[str, Plan], inputs: Inputs, needs: Mapping[str, Sequence[str]]) -> Iterator[Problem]:
+    """A hook replaces whatever has its name. Two sets may have the same one only if they never run side by side."""
+    runners: dict[Ref, dict[str, Step]] = {}
+    for name, plan in plans.items():
+        for step in plan.runnable_hooks:
+            if step.prefix or kinds.of(step.ref).stage == kinds.Stage.DEFINITIONS:
+                continue
+            earlier = runners.setdefault(step.ref, {})
+            beside = {other: each for other, each in earlier.items() if name not in needs[other]}
+            beside = {other: each for other, each in beside.items() if other not in needs[name]}
+            for other, theirs in (beside | inputs.holders.get(step.ref, {})).items():
+                if other != name:
+                    clash = f"the hook {step.ref} of the set {name} would replace that of {other} ({theirs.source})"
+                    yield Problem(f"{clash}; give it another name", step.source)
+            earlier[name] = step
 
 
 def _assumed_namespaces(plan: Plan) -> list[Step]:

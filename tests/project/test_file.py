@@ -102,6 +102,7 @@ def test_a_file_as_people_save_it(read, saved):
     [
         ("prune: false", "prun: false", 15, "there is no key prun; did you mean prune?"),
         ("prune: false", "version: '1'", 15, "did you mean chart-version?"),
+        ("prune: false", "installed: false", 15, "did you mean environments?"),
         ("prune: false", "dry-run: true", 15, "there is no key dry-run"),
         ("prune: false", "prune: maybe", 15, "true or false"),
         ("prune: false", "prune:", 15, "prune has no value"),

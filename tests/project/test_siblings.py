@@ -1,5 +1,6 @@
 """What the sets of one run know of each other."""
 
+import json
 import os
 import shutil
 import threading
@@ -163,3 +164,17 @@ def test_a_password_that_a_chart_looks_up_is_masked_without_its_owner_too(kube, 
     commands = (["apply", "--diff"], ["show"], ["show", "notes"])
     for ran in (kx(*command, *PROD, "--set", "app") for command in commands):
         assert "***" in ran.out and "hunter" not in ran.out + ran.err
+
+
+def test_two_sets_share_a_hook_only_if_one_needs_the_other(kx, project):
+    hook = o.config_map("moves", annotations={"helm.sh/hook": "pre-install"})
+    for two, code in (([hook], 2), ({"objects": [MOVES], "needs": "one"}, 2), ({"objects": [hook], "needs": "one"}, 1)):
+        project(one=[ONE, hook], two=two)
+        assert ("the hook configmap/moves of the set" in kx("diff", *PROD, code=code).err) == (code == 2)
+
+
+def test_a_set_may_have_nothing_but_the_defaults(kx, project):
+    project(None, {"filename": "one.yaml"}, one=[ONE])
+    file = kx.folder / "kapplyx.yaml"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"sets": {"one": None}}))
+    assert actions(kx.diff(*PROD), "one") == {"ConfigMap/one": "created"}
