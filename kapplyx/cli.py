@@ -41,6 +41,7 @@ from kapplyx.output.view import Observer, View
 from kapplyx.release.set_input import SetInput
 
 if TYPE_CHECKING:
+    from kapplyx.project.model import Project
     from kapplyx.release.review import PlanFile
 
 # Plain help, because rich's puts colour into pipes under GitHub Actions and is slow to import.
@@ -360,10 +361,16 @@ def rollback(
         details=view.needs_details,
         **rollout.values(),
     )
-    options = _of_one_set(common, project, options)
+    options, its_project = _one_set(common, project, options)
     with common.interruptible_cluster() as cluster:
+        siblings = None
+        if its_project:
+            from kapplyx.project.beyond import deployed_siblings
+
+            siblings = deployed_siblings(cluster, its_project)
+        keep = rollout.history is None
         return code_of(
-            roll_back(cluster, to, options, view.emit, keep_as_many=rollout.history is None, only=only or ())
+            roll_back(cluster, to, options, view.emit, keep_as_many=keep, only=only or (), siblings=siblings)
         )
 
 
@@ -510,13 +517,17 @@ def sync(
 
 def _of_one_set(common: Common, project: ProjectFlags, options: Options) -> Options:
     """The options of a command that is about one set. With `-e`, the project says where that set is."""
+    return _one_set(common, project, options)[0]
+
+
+def _one_set(common: Common, project: ProjectFlags, options: Options) -> "tuple[Options, Project | None]":
     if project.is_meant(has_other_subject=bool(options.set_name)):
         from kapplyx import cli_project
 
         return cli_project.one_set(common, project, options)
     if not options.set_name:
         raise InputError("name the set with --set NAME")
-    return options
+    return options, None
 
 
 def _first_reads(manifests: Sequence[Manifest]) -> int:

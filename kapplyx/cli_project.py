@@ -42,12 +42,12 @@ def read(common: Common, flags: ProjectFlags, *, is_pinned: bool = True) -> Proj
     return project
 
 
-def one_set(common: Common, flags: ProjectFlags, options: Options) -> Options:
+def one_set(common: Common, flags: ProjectFlags, options: Options) -> tuple[Options, Project]:
     """The options of a command that is about one set, with where the project has that set."""
     project, named = read(common, flags), common.invocation.obj.named
     if len(set(named.get("set_name", ()))) != 1:
         raise InputError(f"pick one set with --set: {', '.join(project.sets)}")
-    return project.located(project.picked[0], options)
+    return project.located(project.picked[0], options), project
 
 
 def apply(

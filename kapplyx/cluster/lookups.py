@@ -5,6 +5,7 @@ is answered from what the run has read anyway, and includes the chart's own CRDs
 """
 
 import json
+import re
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -17,9 +18,8 @@ from kapplyx.cluster.request import JSON, Request, group_path, object_path, reso
 from kapplyx.core.errors import ApiError, ClusterError, Forbidden, KapplyxError, NotFound
 from kapplyx.core.model import Body, Resource, Target
 from kapplyx.core.pool import Background
-from kapplyx.core.regex import regex
 
-_SECRETS = regex(r"/api/v1(/namespaces/[^/]+)?/secrets(/[^/]+)?")
+_SECRETS = re.compile(r"/api/v1(/namespaces/[^/]+)?/secrets(/[^/]+)?")
 _AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 

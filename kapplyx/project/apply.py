@@ -1,6 +1,6 @@
 """`apply -e` and `diff -e`: rehearse all sets, and then run each as soon as those that it needs are ready."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ from kapplyx.core.options import Mode
 from kapplyx.core.pool import Background
 from kapplyx.core.text import abridged
 from kapplyx.project import records
+from kapplyx.project.beyond import Load
 from kapplyx.project.model import Project
 from kapplyx.project.order import side_by_side
 from kapplyx.project.rehearsal import Rehearsal
@@ -27,7 +28,7 @@ def apply(
     cluster: Cluster,
     project: Project,
     given: Mapping[str, SetInput],
-    load_unpicked: Callable[[str], SetInput],
+    load_unpicked: Load,
     emit: Emit,
     *,
     review: "ProjectPlanFile | None" = None,

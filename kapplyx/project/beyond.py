@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from kapplyx.cluster.client import Cluster
 from kapplyx.core.errors import Failure, Forbidden, InputError
@@ -22,9 +23,12 @@ from kapplyx.release.apply import open_and_plan
 from kapplyx.release.set_input import SetInput
 from kapplyx.release.sets.applyset import ApplySet
 from kapplyx.release.sets.session import Sessions
-from kapplyx.release.siblings import Inputs
+from kapplyx.release.siblings import Inputs, Siblings
 from kapplyx.rules import kinds
 from kapplyx.rules.ordering import order
+
+Load = Callable[[str], SetInput]
+"""Reads the files of a set that is not picked."""
 
 _WORKLOADS = (
     Resource("apps", "v1", "Deployment", "deployments", True),
@@ -35,10 +39,8 @@ _WORKLOADS = (
 
 
 class Beyond:
-    def __init__(
-        self, cluster: Cluster, project: Project, load: Callable[[str], SetInput], emitter: Callable[[str], Emit]
-    ) -> None:
-        """`load` reads the files of a set that is not picked."""
+    def __init__(self, cluster: Cluster, project: Project, load: Load | None, emitter: Callable[[str], Emit]) -> None:
+        """Without `load`, as in a rollback, which reads no files, only what is deployed counts."""
         self._cluster = cluster
         self._project = project
         self._load = load
@@ -51,19 +53,25 @@ class Beyond:
     def unpicked(self, asker: str) -> Inputs:
         """The inputs of the sets that `--set` has left out. The first to ask warns of any that cannot be read."""
         with self._reading:
-            if self._unpicked is None:
+            if self._unpicked is None and self._load:
                 names = [name for name in self._project.sets if name not in self._project.picked]
-                found = dict(zip(names, gather(self._plan, names, CORES, self._cluster.deadline), strict=True))
+                found = dict(
+                    zip(
+                        names,
+                        gather(partial(self._plan, self._load), names, CORES, self._cluster.deadline),
+                        strict=True,
+                    )
+                )
                 self._cluster.deadline.check()
                 for name, cause in ((name, each) for name, each in found.items() if isinstance(each, str)):
                     self._emitter(asker)(Warn(f"cannot tell whether the set {name} wants what is pruned: {cause}"))
                 plans = {name: each for name, each in found.items() if isinstance(each, Plan)}
                 self._unpicked = Inputs(plans, {name: self._ids[name] for name in plans})
-            return self._unpicked
+            return self._unpicked or Inputs({}, {})
 
-    def _plan(self, name: str) -> Plan | str:
+    def _plan(self, load: Load, name: str) -> Plan | str:
         try:
-            manifests, options, chart = self._load(name)
+            manifests, options, chart = load(name)
             options = replace(options, mode=Mode.LOCAL_PREVIEW, timeout=None)
             with Sessions(self._cluster, options, ignore).next() as session:
                 return open_and_plan(session, manifests, options, ignore, chart) or str(session.error)
@@ -94,3 +102,8 @@ class Beyond:
                     for need in order.required_by_pods(Target.of(kind, live), live):
                         found.setdefault(need, []).append(name)
         return found
+
+
+def deployed_siblings(cluster: Cluster, project: Project) -> Siblings:
+    """The other sets as they run, for a command that is about one set and reads no set's files."""
+    return Siblings(project.picked[0], beyond=Beyond(cluster, project, None, lambda _: ignore))

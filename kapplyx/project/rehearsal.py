@@ -3,7 +3,7 @@
 All sets are planned first, since a set can tell what it prunes or takes over only once it knows what the others want.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -17,7 +17,7 @@ from kapplyx.core.options import Mode, Options, Preflight
 from kapplyx.core.outcome import ChangeSet, CheckedBy, Outcome, State
 from kapplyx.core.paths import without
 from kapplyx.core.plan import Plan, Step
-from kapplyx.project.beyond import Beyond
+from kapplyx.project.beyond import Beyond, Load
 from kapplyx.project.model import Project
 from kapplyx.project.order import side_by_side
 from kapplyx.project.results import ProjectResults
@@ -72,7 +72,7 @@ class Rehearsal:
         cluster: Cluster,
         project: Project,
         given: Mapping[str, SetInput],
-        load_unpicked: Callable[[str], SetInput],
+        load_unpicked: Load,
         results: ProjectResults,
     ) -> None:
         self._cluster = cluster

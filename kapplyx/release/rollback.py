@@ -19,6 +19,7 @@ from kapplyx.release.plan import build_plan, flagged_rules
 from kapplyx.release.results import not_opened
 from kapplyx.release.rollback_exceptions import with_exceptions
 from kapplyx.release.sets.session import Sessions, SetSession
+from kapplyx.release.siblings import Siblings
 from kapplyx.rules import kinds
 from kapplyx.rules.annotations import ignored_paths
 from kapplyx.rules.fields.ignored import rule_for
@@ -30,7 +31,14 @@ from kapplyx.rules.ordering import hooks
 
 
 def roll_back(
-    cluster: Cluster, number: int | None, options: Options, emit: Emit, *, keep_as_many: bool, only: Sequence[str] = ()
+    cluster: Cluster,
+    number: int | None,
+    options: Options,
+    emit: Emit,
+    *,
+    keep_as_many: bool,
+    only: Sequence[str] = (),
+    siblings: Siblings | None = None,
 ) -> Report:
     """Go back to revision `number`, or take back `only` those objects.
 
@@ -39,7 +47,7 @@ def roll_back(
     if malformed := [word for word in only if not all(word.partition("/"))]:
         raise InputError(f"{malformed[0]!r} is not KIND/NAME, such as deployment/web; a revision is given with --to")
     options = replace(options, command="rollback")
-    sessions = Sessions(cluster, options, emit)
+    sessions = Sessions(cluster, options, emit, siblings)
     while True:
         with sessions.next() as session:
             assert isinstance(session, SetSession)

@@ -178,3 +178,11 @@ def test_a_set_may_have_nothing_but_the_defaults(kx, project):
     file = kx.folder / "kapplyx.yaml"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"sets": {"one": None}}))
     assert actions(kx.diff(*PROD), "one") == {"ConfigMap/one": "created"}
+
+
+def test_a_rollback_leaves_what_a_sibling_runs_with(kube, kx, project):
+    for base, app in (([ONE], [TWO]), ([ONE, MOVES, o.secret()], [READER])):
+        project(base=base, app=app)
+        kx.apply(*PROD)
+    assert "the set app still runs with it" in kx("rollback", *PROD, "--set", "base").err
+    assert kube.get(o.secret()) and not kube.get(MOVES)
