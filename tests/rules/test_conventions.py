@@ -20,6 +20,7 @@ FLAGS = [
     (widget(applied="false", message="no role"), "waiting: no role"),
     (widget(ready="False"), "waiting: ready is false"),
     (widget(errors=[]), "ready"),
+    (widget(problems=["no secret"]), "waiting: no secret"),
     (widget(errors=["no disk"]), "waiting: no disk"),
     (widget(validationErrors=[{"message": "no host"}]), "waiting: no host"),
 ]
@@ -43,8 +44,11 @@ CONDITIONS = [
     (widget("PodsReady=False", phase="Succeeded"), "ready"),
     (widget("PodsReady=False Complete"), "ready"),
     (widget("Complete:JobFailed"), "waiting: JobFailed"),
+    (widget("Ready Completed:Failed"), "waiting: Completed is True: Failed"),
+    (widget("Completed:Failed Ready"), "ready"),
     (widget("Complete:JobComplete"), "ready"),
     (widget("Complete=False"), "waiting: Complete is False"),
+    (widget("Started Done=False"), "waiting: Done is False"),
     (widget("ClusterJoined=False"), "waiting: ClusterJoined"),
     (widget("TlsConfigured=False:NotRequired"), "ready"),
 ]
@@ -52,6 +56,8 @@ WORDS = [
     (widget(currentState="Initialized"), "ready"),
     *((widget(phase=word), f"waiting: {word}") for word in ("New", "ImagePullBackOff", "ConfigOutOfSync", "Canceled")),
     (widget(phase="NewVersionAvailable"), "ready"),
+    (widget(state="requested"), "waiting: requested"),
+    (body("DiskBackup.example.com", state="running"), "waiting: running"),
     (body("DiskBackup.example.com", phase="Running"), "waiting: Running"),
     (body("DiskBackup.example.com", phase="Completed"), "ready"),
     (body("DiskBackup.example.com", spec={"full": {"schedule": "@daily"}}, phase="Running"), "ready"),

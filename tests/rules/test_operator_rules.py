@@ -76,6 +76,8 @@ NUMAFLOW = [
     (pipeline("Deployed", PAUSE, phase="Running"), "waiting: Running"),
     (pipeline("Deployed", phase="Paused"), "waiting: Paused"),
     (body("MonoVertex.numaflow.numaproj.io", phase="Running", desiredReplicas=2, updatedReadyReplicas=1), "waiting"),
+    (body("Vertex.numaflow.numaproj.io", "PodsHealthy", phase="Running", desiredReplicas=1), "waiting: 0 of 1"),
+    (body("Vertex.numaflow.numaproj.io", phase="Running", desiredReplicas=1, readyReplicas=1), "ready"),
     (plane("ChildResourcesHealthy@2 ProgressiveUpgradeSucceeded=False@1", phase="Deployed"), "ready"),
     (plane("ChildResourcesHealthy@2 ProgressiveUpgradeSucceeded=False@2", phase="Deployed"), "waiting: Progressive"),
     (plane("ChildResourcesHealthy", phase="Deployed", upgradeInProgress="Progressive"), "waiting: upgradeInProgress"),
@@ -217,6 +219,15 @@ CLOUDS = [
     (pool("NodeRegistrationHealthy=False Ready"), "waiting: NodeRegistrationHealthy"),
     (body("NodeClaim.karpenter.sh", "Launched Registered=Unknown"), "waiting: no Ready"),
     (body("EC2NodeClass.karpenter.k8s.aws", "Ready=False:SubnetsNotFound"), "waiting: SubnetsNotFound"),
+    (pool(), "waiting: no status"),
+    ({**pool(), "apiVersion": "karpenter.sh/v1beta1"}, "ready"),
+    ({**pool("Ready=False"), "apiVersion": "karpenter.sh/v1beta1"}, "waiting"),
+    ({**body("EC2NodeClass.a", subnets=[{"id": "a"}]), "apiVersion": "karpenter.k8s.aws/v1beta1"}, "ready"),
+    ({**body("AKSNodeClass.a"), "apiVersion": "karpenter.azure.com/v1alpha2"}, "ready"),
+    (body("Bucket.s3.services.k8s.aws", "ACK.ResourceSynced"), "ready"),
+    (body("Bucket.s3.services.k8s.aws", "ACK.Recoverable ACK.ResourceSynced=Unknown"), "waiting: Recoverable"),
+    (body("Bucket.s3.services.k8s.aws"), "waiting: no status"),
+    (body("FieldExport.services.k8s.aws"), "ready"),
     (sql("Ready:UpToDate", state="PENDING_ACCEPT"), "ready"),
     (sql(), "waiting: no status"),
     (sql("Ready=False:UpdateFailed"), "waiting: UpdateFailed"),
@@ -277,8 +288,47 @@ FLINK = [
     (flink("suspended", "FAILED", "MISSING"), "waiting: FAILED"),
 ]
 
+crunchy = kind("PostgresCluster.postgres-operator.crunchydata.com")
+cassandra, PAIR = kind("CassandraDatacenter.cassandra.datastax.com"), {"instances": [{"replicas": 2}]}
+DATABASES = [
+    (crunchy(spec=PAIR, instances=[{"name": "00", "readyReplicas": 2, "updatedReplicas": 2}]), "ready"),
+    (crunchy(spec=PAIR, instances=[{"name": "00", "replicas": 2, "updatedReplicas": 2}]), "waiting: 0 of 2 ready"),
+    (crunchy(spec=PAIR, instances=[{"name": "00", "readyReplicas": 2, "updatedReplicas": 1}]), "waiting: 1 of 2 upd"),
+    (crunchy(spec={**PAIR, "shutdown": True}, instances=[{"name": "00"}]), "held: spec.shutdown"),
+    (body("InnoDBCluster.mysql.oracle.com", cluster={"status": "ONLINE"}), "ready"),
+    (body("InnoDBCluster.mysql.oracle.com", cluster={"status": "ONLINE_PARTIAL"}), "waiting: ONLINE_PARTIAL"),
+    (cassandra("Ready Updating=False", cassandraOperatorProgress="Ready"), "ready"),
+    (cassandra("Ready Updating", cassandraOperatorProgress="Updating"), "waiting: Updating"),
+    (cassandra("Ready=False Stopped", {"stopped": True}), "held: spec.stopped"),
+]
+
+workflow, training = kind("Workflow.argoproj.io"), kind("PyTorchJob.kubeflow.org")
+keycloak, constraint = kind("Keycloak.k8s.keycloak.org"), kind("ConstraintTemplate.templates.gatekeeper.sh")
+OTHERS = [
+    (workflow(phase="Succeeded"), "ready"),
+    (workflow(phase="Running"), "waiting: Running"),
+    (workflow(phase="Running", nodes={"a": {"type": "Suspend"}}), "held: suspend step"),
+    (workflow(phase="Error", nodes={"a": {"type": "Suspend"}}), "failed: Error"),
+    (training("Created"), "waiting: no Running"),
+    (training("Created Running"), "ready"),
+    (training("Created Running=False Succeeded"), "ready"),
+    (training("Created Running=False Failed"), "failed: Failed"),
+    (training("Suspended", {"runPolicy": {"suspend": True}}), "held: runPolicy.suspend"),
+    (keycloak("Ready HasErrors=False RollingUpdate=False"), "ready"),
+    (keycloak("Ready RollingUpdate"), "waiting: RollingUpdate"),
+    (keycloak("Ready=False", {"instances": 0}), "held: spec.instances"),
+    (body("ClusterQueue.kueue.x-k8s.io", "Active"), "ready"),
+    (body("ClusterQueue.kueue.x-k8s.io", "Active=False:FlavorNotFound"), "waiting: FlavorNotFound"),
+    (body("LocalQueue.kueue.x-k8s.io", "Active=False:Stopped", {"stopPolicy": "Hold"}), "held: stopPolicy"),
+    (body("ReplicationDestination.volsync.backube", "Synchronizing:SyncInProgress"), "ready"),
+    (body("ReplicationSource.volsync.backube", "Synchronizing=False:Error"), "waiting: Error"),
+    (constraint(created=True, byPod=[{"id": "a"}]), "ready"),
+    (constraint(byPod=[{"id": "a"}]), "waiting: no created"),
+    (constraint(created=True, byPod=[{"errors": [{"message": "bad rego"}]}]), "waiting: bad rego"),
+]
+
 OPERATORS = [*POSTGRES, *GLOO, *THREESCALE, *KARMADA, *NUMAFLOW, *MINIO, *KRUISE, *CLUSTER_MANAGEMENT, *GRAFANA]
-OPERATORS += [*MARIADB, *OPENTELEMETRY, *VICTORIAMETRICS, *CLOUDS, *STORAGE, *OLM, *FLINK]
+OPERATORS += [*MARIADB, *OPENTELEMETRY, *VICTORIAMETRICS, *CLOUDS, *STORAGE, *OLM, *FLINK, *DATABASES, *OTHERS]
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ _CURRENT = "status.observedGeneration?>=metadata.generation"
 _CROSSPLANE_PAUSE = paused_by("crossplane.io/paused=true")
 _CROSSPLANE_RESOURCE = Row("Synced?", "LastAsyncOperation?", "Ready", held=_CROSSPLANE_PAUSE)
 _CROSSPLANE_FIELDS = ("forProvider", "compositionRef", "compositionSelector", "compositionUpdatePolicy", "crossplane")
+_ACK_RESOURCE = Row("*ResourceSynced", waits=["*Terminal", "*Recoverable"])
 _STRIMZI_PAUSE = paused_by("strimzi.io/pause-reconciliation=true")
 _ELASTIC_PAUSE = paused_by("eck.k8s.elastic.co/managed=false")
 _ELASTIC = Row(
@@ -55,6 +56,11 @@ def _gloo(*, needs_status: bool) -> Row:
         then=Row(waits=["status.statuses= & status.state="]) if needs_status else None,
         needs_status=needs_status,
     )
+
+
+def _after(version: str, rule: Rule) -> Rule:
+    """Under that early version of its API, a kind may get no conditions, and goes by the conventions."""
+    return lambda body: (by_conventions if str(body.get("apiVersion")).endswith(f"/{version}") else rule)(body)
 
 
 def _flink(*ready: str) -> Row:
@@ -100,10 +106,15 @@ READINESS: dict[str, dict[str, Rule]] = {
         "Receiver": _READY,
         "Alert Provider": Row("Ready", passes=["status.conditions="]),
     },
-    # Argo Rollouts
+    # Argo Rollouts and Workflows
     "argoproj.io": {
         "Rollout": Row(then=read.rollout),
         "AnalysisRun Experiment": Row("status.phase=Successful", fails=["status.phase=Failed|Error|Inconclusive"]),
+        "Workflow": Row(
+            "status.phase=Succeeded",
+            held={"status.phase=Running & status.nodes.*.type=Suspend": "it has reached a suspend step"},
+            fails=["status.phase=Failed|Error"],
+        ),
     },
     # External Secrets
     "external-secrets.io": {
@@ -253,6 +264,7 @@ READINESS: dict[str, dict[str, Rule]] = {
         "InterStepBufferService MonoVertex Pipeline ServingPipeline Vertex": Row(
             "status.phase=Running",
             "*?",
+            "status.readyReplicas>=status.desiredReplicas",
             "status.updatedReadyReplicas?>=status.desiredReplicas",
             held=paused_by("spec.lifecycle.desiredPhase=Paused & status.phase=Paused"),
             waits=["spec.lifecycle.desiredPhase=Paused & status.phase=Running"],
@@ -349,9 +361,12 @@ READINESS: dict[str, dict[str, Rule]] = {
         )
     },
     # Karpenter. `NodeRegistrationHealthy` is unknown until the pool has launched a node.
-    "karpenter.sh": {"NodeClaim NodePool": Row("Ready", waits=["NodeRegistrationHealthy=False"])},
-    "karpenter.k8s.aws": {"EC2NodeClass": _READY},
-    "karpenter.azure.com": {"AKSNodeClass": _READY},
+    "karpenter.sh": {
+        "NodeClaim": _READY,
+        "NodePool": _after("v1beta1", Row("Ready", waits=["NodeRegistrationHealthy=False"])),
+    },
+    "karpenter.k8s.aws": {"EC2NodeClass": _after("v1beta1", _READY)},
+    "karpenter.azure.com": {"AKSNodeClass": _after("v1alpha2", _READY)},
     # Config Connector. For its cloud resources, see `of_family`.
     "core.cnrm.cloud.google.com": {
         "ConfigConnector ConfigConnectorContext": Row("status.healthy=true", waits=["status.errors"])
@@ -394,12 +409,44 @@ READINESS: dict[str, dict[str, Rule]] = {
         "FlinkDeployment": _flink("status.jobManagerDeploymentStatus=READY"),
         "FlinkSessionJob": _flink(),
     },
+    # Databases
+    "postgres-operator.crunchydata.com": {
+        "PostgresCluster": Row(held=paused_by("spec.shutdown=true"), then=read.postgres_instances)
+    },
+    "mysql.oracle.com": {"InnoDBCluster": Row("status.cluster.status=ONLINE")},
+    "cassandra.datastax.com": {
+        "CassandraDatacenter": Row(
+            "Ready", "status.cassandraOperatorProgress?=Ready", held=paused_by("spec.stopped=true"), then=by_conventions
+        )
+    },
+    # Keycloak
+    "k8s.keycloak.org": {
+        "Keycloak": Row(
+            "Ready", held={"spec.instances=0": "scaled to zero by spec.instances"}, waits=["HasErrors", "RollingUpdate"]
+        )
+    },
+    # Kubeflow. Training may take days, so it is enough that it runs.
+    "kubeflow.org": {
+        "JAXJob MPIJob PaddleJob PyTorchJob TFJob XGBoostJob": Row(
+            "Running", held=paused_by("spec.runPolicy.suspend=true"), fails=["Failed"], passes=["Succeeded"]
+        )
+    },
+    # Kueue
+    "kueue.x-k8s.io": {"ClusterQueue LocalQueue": Row("Active", held=paused_by("spec.stopPolicy=Hold*"))},
+    # VolSync. `Synchronizing` is true during each run, and for as long as a destination awaits its source.
+    "volsync.backube": {"ReplicationDestination ReplicationSource": Row(waits=["Synchronizing=False:Error"])},
+    # Gatekeeper
+    "templates.gatekeeper.sh": {
+        "ConstraintTemplate": Row("status.created=true", waits=["status.byPod.*.errors.*.message"])
+    },
 }
 
 
 def of_family(body: Body) -> Rule | None:
-    """Return the rule for a resource of Crossplane or Config Connector. Their kinds are too many to list."""
+    """Return the rule for a resource of Crossplane, Config Connector or ACK. Their kinds are too many to list."""
     group = group_kind(body)[0]
+    if group.endswith(".services.k8s.aws"):
+        return _ACK_RESOURCE
     if group.endswith(".cnrm.cloud.google.com") and not group.endswith("core.cnrm.cloud.google.com"):
         return _READY
     return _CROSSPLANE_RESOURCE if any(dig(body, "spec", field) is not None for field in _CROSSPLANE_FIELDS) else None

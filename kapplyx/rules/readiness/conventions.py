@@ -34,7 +34,7 @@ _SUMMARIES = ("phase", "state", "status", "health")
 _OF_THE_WHOLE = word_set("current overall health")
 _NOT_THE_PRESENT = word_set("last previous desired target backup")
 _FLAGS = ("readyToUse", "healthy", "applied")
-_ERRORS = ("error", "errors", "errorMessage", "failureMessage", "failureReason", "validationErrors")
+_ERRORS = ("error", "errors", "errorMessage", "failureMessage", "failureReason", "validationErrors", "problems")
 
 # The signs of a spec that stops an object on purpose, with the note for each.
 PAUSED = {
@@ -153,8 +153,9 @@ def _objections(body: Body, state: Body, cells: Mapping[str, str]) -> Iterator[R
         yield waiting("status.ready is false")
     current = {name: each for name, each in by_type(state).items() if not is_stale(each, body)}
     yield from (waiting(describe(each)) for name, each in current.items() if _is_trouble(name, each, state))
-    if _runs_once(body) and (running := signs.shown("status.phase=running|started|accepted", body)):
-        yield waiting(running)
+    if _runs_once(body):
+        under_way = (signs.shown(f"status.{field}=running|started|accepted", body) for field in ("phase", "state"))
+        yield from map(waiting, filter(None, under_way))
     if not vouched and not any(says(value, GOOD) for _, value, _ in summaries):
         yield from _weak_signs(body, state, current)
 
@@ -170,6 +171,7 @@ def of_conditions(body: Body, part: Body, where: str = "") -> Iterator[Readiness
             wrong = is_false(each) and not _is_optional(each)
         else:
             is_bad = name in _MUST_NOT_HOLD or name.startswith("failed")
+            is_bad |= name in _FINISHED and says(text(each, "reason"), FAILING)
             wrong = is_bad and is_true(each) and (name == "degraded" or not _is_over(each, part))
         if not is_stale(each, body):
             if wrong and each.get("severity") != "Info":
@@ -221,17 +223,14 @@ def _weak_signs(body: Body, state: Body, current: Mapping[str, Body]) -> Iterato
 
 def _is_trouble(name: str, found: Body, state: Body) -> bool:
     """Whether a condition outweighs a good phase, as `ReconcileError`, `Updating` and `PodsReady=False` do."""
-    reason = text(found, "reason")
     if is_false(found) and _OF_PODS.search(name) and not _is_optional(found):
         ends = [value for _, value, is_whole in _summaries(state) if is_whole]
         ends += [other for other, each in by_type(state).items() if is_true(each) and other.lower() in _FINISHED]
         return not any(says(each, _FINISHED) for each in ends)
     if not is_true(found) or _is_over(found, state):
         return False
-    if name.lower() in _FINISHED:
-        return says(reason, FAILING)
     is_bad = name.lower() in _ROLLOUT or (says(name, FAILING | {"degraded"}) and not _is_optional(found))
-    return is_bad and not says(reason, GOOD)
+    return is_bad and not says(text(found, "reason"), GOOD)
 
 
 def _runs_once(body: Body) -> bool:

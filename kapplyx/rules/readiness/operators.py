@@ -16,8 +16,7 @@ from kapplyx.rules.readiness.conditions import (
     is_stale,
     is_true,
 )
-from kapplyx.rules.readiness.rows import UNREPORTED as UNREPORTED
-from kapplyx.rules.readiness.rows import Row
+from kapplyx.rules.readiness.rows import UNREPORTED, Row
 from kapplyx.rules.readiness.signs import report, shown
 from kapplyx.rules.readiness.status import READY, UNSEEN, Readiness, failed, on_hold, too_few, waiting
 from kapplyx.rules.unchecked import annotation_text, mappings, number, text
@@ -162,6 +161,20 @@ def prometheus(body: Body) -> Readiness:
         return READY
     wanted = status.wanted_replicas(body) * max(number(body, "spec", "shards") or 1, 1)
     return too_few(body, "updatedReplicas", wanted, "updated", absent=None) or READY
+
+
+# Crunchy Postgres
+
+
+def postgres_instances(body: Body) -> Readiness:
+    """Count the Pods of each instance set. One with no name goes by its place in the list."""
+    reported = {text(each, "name"): each for each in mappings(body, "status", "instances")}
+    for place, each in enumerate(mappings(body, "spec", "instances")):
+        name, wanted = text(each, "name") or f"{place:02}", status.wanted_replicas({"spec": each})
+        for field, word in (("readyReplicas", "ready"), ("updatedReplicas", "updated")):
+            if short := too_few({"status": reported.get(name)}, field, wanted, f"{word} in {name}"):
+                return short
+    return conventions.by_conventions(body)
 
 
 # OpenTelemetry

@@ -9,7 +9,7 @@ from kapplyx.core.model import Body
 from kapplyx.core.outcome import Outcome
 from kapplyx.rules import kinds
 from kapplyx.rules.readiness import pods, status
-from kapplyx.rules.readiness.operators import UNREPORTED
+from kapplyx.rules.readiness.rows import UNREPORTED
 from kapplyx.rules.readiness.stability import Trial, is_brought, is_only_scaled
 from kapplyx.rules.readiness.status import NO_STATUS, READY, UNSEEN, Readiness
 

@@ -17,7 +17,7 @@ GOOD = word_set(
 ACHIEVED = word_set(
     """ready available healthy synced synchronized accepted programmed reconciled established admitted succeeded
     successful success valid validated verified installed deployed applied provisioned initialized created configured
-    satisfied bound connected joined registered launched resolved compliant complete completed"""
+    satisfied bound connected joined registered launched resolved compliant complete completed done"""
 )
 # Trouble that stopping an object on purpose does not explain.
 FAILING = word_set("fail failed failure fatal err error errors errored exception invalid denied rejected stalled")
@@ -38,7 +38,7 @@ _BUSY = word_set(
     booting establishing transitioning uninstalling aborting canceling cancelling invalidating detaching"""
 )
 # What is unsettled only as a whole, or as the end of a longer value.
-_PHRASES = re.compile(r"new|initial|(.* )?(back off|out of sync)")
+_PHRASES = re.compile(r"new|initial|requested|(.* )?(back off|out of sync)")
 _NEGATIONS = ("no", "not", "non", "without")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
