@@ -8,8 +8,8 @@
 6. Replace it. On a conflict, read it again and go back to 3.              `commit`
 """
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -84,7 +84,8 @@ def decide(step: Step, live: Body | None, preview: Preview) -> Change:
     wanted = fitted(rewrites.as_ignored(step, live), live)
     if marks.is_create_only(step, live):
         return replace(_left_as_it_is(wanted, live, preview), step=step)
-    return replace(_plainly_unchanged(wanted, live) or _replacement(wanted, live, preview), step=step)
+    change = _plainly_unchanged(wanted, live) or _with_lagging_claims(_replacement(wanted, live, preview), preview)
+    return replace(change, step=step)
 
 
 def _replacement(step: Step, live: Body, preview: Preview) -> Change:
@@ -108,8 +109,9 @@ def commit(cluster: Cluster, change: Change, warnings: list[str]) -> Body | None
     step, body = change.step, change.body
     if body is None or change.action == Action.UNCHANGED:
         return change.live
-    for claim in change.claims:  # first, since only the old StatefulSet shows a later run that they have to grow
-        cluster.update(Target.of(kinds.CLAIMS, claim), claim, warnings=warnings)
+    for done, claim in enumerate(change.claims):  # first, so that a kill leaves none behind its template
+        with _growing(claim, after=change.claims[:done]) as target:
+            cluster.update(target, claim, warnings=warnings)
     if change.action == Action.RECREATED:
         stored = delete_and_create(cluster, change, warnings, recreate.is_successor)
     else:
@@ -149,6 +151,7 @@ def _plainly_unchanged(step: Step, live: Body) -> Change | None:
     """
     settled = (
         not step.policy.exact
+        and not _may_grow_claims(step)
         and annotation(live, DIGEST) == annotation(step.body, DIGEST)
         and not is_terminating(live)
         and is_subset(step.body, live)
@@ -344,12 +347,46 @@ def _grown_claims(step: Step, live: Body, preview: Preview) -> tuple[Body, ...]:
     found = _needed(preview, Collection(kinds.CLAIMS, step.target.namespace), "to resize its claims")
     grown = tuple(storage.grown_claims(step.body, live, found))
     for claim in grown:
-        target = Target.of(kinds.CLAIMS, claim)
-        try:
+        with _growing(claim) as target:
             preview.update(replace(step, target=target), claim, claim)
-        except (Denied, Forbidden, Invalid) as refusal:
-            raise storage.CannotResize(f"{target.ref} cannot grow: {server_errors.without_subject(refusal)}") from None
     return grown
+
+
+def _may_grow_claims(step: Step) -> bool:
+    return step.policy.recreate and bool(storage.templates(step.body))
+
+
+def _with_lagging_claims(change: Change, preview: Preview) -> Change:
+    """Also grow the claims that are smaller than a template which has grown before, without them.
+
+    That may have been on purpose, as where the class cannot expand. So a refusal is only a warning.
+    """
+    if change.claims or not _may_grow_claims(step := change.step):
+        return change
+    grown, refusals = [], []
+    for claim in storage.lagging_claims(step.body, preview.neighbours(Collection(kinds.CLAIMS, step.target.namespace))):
+        try:
+            with _growing(claim) as target:
+                preview.update(replace(step, target=target), claim, claim)
+            grown.append(claim)
+        except storage.CannotResize as refusal:
+            refusals.append(f"a claim stays smaller than its template, because {refusal}")
+    action = Action.REPLACED if grown and change.action == Action.UNCHANGED else change.action
+    warnings = (*change.warnings, *storage.summary(grown, keeps_pods=False), *refusals)
+    return replace(change, action=action, claims=tuple(grown), warnings=warnings)
+
+
+@contextmanager
+def _growing(claim: Body, after: Sequence[Body] = ()) -> Iterator[Target]:
+    """Explain a refusal to grow a claim. `after` has those that have grown already, which nothing takes back."""
+    target = Target.of(kinds.CLAIMS, claim)
+    try:
+        yield target
+    except (Denied, Forbidden, Invalid) as refusal:
+        done = f". These have grown, and stay so: {storage.sizes(after)}" if after else ""
+        raise storage.CannotResize(
+            f"{target.ref} cannot grow: {server_errors.without_subject(refusal)}{done}"
+        ) from None
 
 
 def _needed(preview: Preview, collection: Collection, purpose: str, *, metadata_only: bool = False) -> list[Body]:

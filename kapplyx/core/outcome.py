@@ -41,7 +41,7 @@ class Change:
     is_unused: bool = False
     """Whether the manifest's content is left out of the live object, as that of a create-only object is."""
     claims: tuple[Body, ...] = ()
-    """The claims that grow before a StatefulSet is recreated, as they are to be sent."""
+    """The claims that grow before a StatefulSet is written, as they are to be sent."""
     keeps_pods: bool = False
     """Whether the new object takes over the Pods of an old one, which are left running when that is deleted."""
 

@@ -112,6 +112,29 @@ def test_the_claims_grow_too_if_another_immutable_field_costs_the_pods(kube, kx)
     assert db.sizes() == ["2Gi"] * 2
 
 
+@pytest.mark.parametrize("expands", [True, False])
+def test_claims_that_were_left_smaller_than_their_template_catch_up(kube, kx, expands):
+    db = Database(kube, kx, expands=expands)
+    kube.must("DELETE", kube.path(db("1Gi")), propagationPolicy="Orphan")
+    eventually(lambda: not kube.get(db("1Gi")))
+    kube.create(o.claim(kube.namespace, "data-db-7"))  # made by hand, in the size that somebody chose
+    kx.apply(db("2Gi"))
+    foretold = kx.diff(db("2Gi"), "--recreate", code=int(expands)).result
+    result = kx.apply(db("2Gi"), "--recreate").result
+    assert result["warnings"] == foretold["warnings"] and "data-db-7" not in str(result["warnings"])
+    assert ("data-db-0 to 2Gi" if expands else "data-db-0 cannot grow") in result["warnings"][0]
+    assert db.sizes() == ["2Gi" if expands else "1Gi"] * 2 + ["1Gi"]
+    assert kx.apply(db("2Gi"), "--recreate").result["action"] == "unchanged"
+
+
+def test_the_error_names_the_claims_that_grew_before_a_quota_was_full(kube, kx):
+    db, quota = Database(kube, kx), o.make("v1", "ResourceQuota", "q", spec={"hard": {"requests.storage": "3Gi"}})
+    kube.create(quota)
+    eventually(lambda: kube.get(quota)["status"].get("used"))
+    error = kx.apply(db("2Gi"), "--recreate", code=3).result["error"]
+    assert "data-db-1 cannot grow" in error and "data-db-0 to 2Gi" in error and db.sizes() == ["2Gi", "1Gi"]
+
+
 def test_the_undo_and_a_rollback_put_back_all_but_the_size(kube, kx):
     def stored():
         spec = kube.get(db("1Gi"))["spec"]

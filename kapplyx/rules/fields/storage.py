@@ -9,6 +9,7 @@ from kapplyx.core.model import Body, Ref
 from kapplyx.core.paths import annotation, dig, is_terminating, owner_uids, with_value
 from kapplyx.core.text import abridged
 from kapplyx.rules import kinds
+from kapplyx.rules.fields import managed_fields
 from kapplyx.rules.fields.quantities import amount
 from kapplyx.rules.unchecked import mappings, number, text
 
@@ -69,10 +70,25 @@ def grown_claims(body: Body, live: Body, claims: Sequence[Body]) -> Iterator[Bod
                 )
 
 
+def lagging_claims(body: Body, claims: Sequence[Body]) -> Iterator[Body]:
+    """Each claim that was made from an earlier, smaller template, as it is to be written.
+
+    One that somebody made in the controller's place has the size that they chose.
+    """
+    for name, template in templates(body).items():
+        for claim, _ in _numbered(claims, f"{name}-{body['metadata']['name']}"):
+            makers = managed_fields.writers(claim, ("spec", "accessModes"))
+            if _size(claim) < _size(template) and makers == {managed_fields.CONTROL_PLANE}:
+                yield with_value(claim, _SIZE, dig(template, *_SIZE))
+
+
+def sizes(claims: Sequence[Body]) -> str:
+    return abridged([f"{each['metadata']['name']} to {dig(each, *_SIZE)}" for each in claims], 3)
+
+
 def summary(claims: Sequence[Body], *, keeps_pods: bool) -> tuple[str, ...]:
-    """What a recreate does besides replacing the StatefulSet."""
-    sizes = abridged([f"{each['metadata']['name']} to {dig(each, *_SIZE)}" for each in claims], 3)
-    said = [f"its claims grow: {sizes}"] * bool(claims) + ["its Pods are not deleted with it"] * keeps_pods
+    """What a run does besides writing the StatefulSet."""
+    said = [f"its claims grow: {sizes(claims)}"] * bool(claims) + ["its Pods are not deleted with it"] * keeps_pods
     return ("; ".join(said),) if said else ()
 
 
