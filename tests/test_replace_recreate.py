@@ -216,8 +216,8 @@ def test_a_service_stops_being_headless(kube, kx):
 
 
 def test_a_pod_that_was_resized_in_place_can_still_be_applied(kube, kx):
-    def pod(memory="64Mi", **container):
-        return o.pod(container={"resources": {"requests": {"cpu": 0.1, "memory": memory}}, **container})
+    def pod(memory="64Mi", cpu=0.1):
+        return o.pod(container={"resources": {"requests": {"cpu": cpu, "memory": memory}}})
 
     def cpu():
         return kube.get(pod())["spec"]["containers"][0]["resources"]["requests"]["cpu"]
@@ -233,5 +233,11 @@ def test_a_pod_that_was_resized_in_place_can_still_be_applied(kube, kx):
         result = kx.apply(given, "--recreate").result
         assert (result["action"], result["uid"], cpu()) == (action, uid, "300m")
         assert "keeps its spec.containers[name=app].resources.requests.cpu" in result["warnings"][0]
-    assert "--recreate" in kx.apply(pod("128Mi"), code=3).result["error"]
-    assert (kx.apply(pod(), "--exact", "--recreate").result["action"], cpu()) == ("recreated", "100m")
+    for changed in (pod("128Mi"), pod(cpu="200m")):
+        assert "--recreate" in kx.apply(changed, code=3).result["error"]
+    kx.diff(pod(cpu="200m"), "--read-only", code=3)
+    for same in ("100m", "300m"):
+        assert kx.apply(pod(cpu=same)).result["action"] == "unchanged"
+    assert (kx.apply(pod(cpu="200m"), "--recreate").result["action"], cpu()) == ("recreated", "200m")
+    kube.patch(pod(), resize, by="kubectl-patch", sub="resize", strategic=True)
+    assert (kx.apply(pod(cpu="200m"), "--exact", "--recreate").result["action"], cpu()) == ("recreated", "200m")

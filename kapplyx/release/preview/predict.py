@@ -9,12 +9,12 @@ from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.preview import Preview
 from kapplyx.core.errors import Failure
 from kapplyx.core.items import Item
-from kapplyx.core.model import DIGEST, Action, Body, Collection
+from kapplyx.core.model import Action, Body, Collection
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
-from kapplyx.core.paths import annotation
 from kapplyx.core.plan import Step
 from kapplyx.replace import creation, decide
 from kapplyx.rules.fields import managed_fields
+from kapplyx.rules.fields.normalize import digest_of
 from kapplyx.rules.kinds import CRD, NAMESPACE
 
 
@@ -41,7 +41,7 @@ def predict(step: Step, live: Body | None) -> Change:
     if live is None:
         return creation(step, CheckedBy.NOBODY)
     change = decide(step, {**live, "apiVersion": step.body["apiVersion"]}, _Unchecked())
-    if change.changes and not change.is_unused and annotation(live, DIGEST) == annotation(step.body, DIGEST):
+    if change.changes and not change.is_unused and digest_of(live) == digest_of(step.body):
         # The manifest dropped no field, so what seems to go is a default, unless somebody added it.
         changes = tuple(each for each in change.changes if compare.is_stated(each) or each.undoes_an_edit)
         is_written = changes or managed_fields.joins_set(step.body, live)

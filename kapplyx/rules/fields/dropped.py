@@ -9,7 +9,7 @@ from functools import reduce
 from itertools import chain, combinations, islice
 
 from kapplyx.core.model import DIGEST, Body, KeptField
-from kapplyx.core.paths import annotation, without
+from kapplyx.core.paths import without
 from kapplyx.core.plan import Step
 from kapplyx.rules.fields import clashes, managed_fields, merge, normalize
 
@@ -52,7 +52,7 @@ def warning(step: Step, fields: Sequence[KeptField]) -> str:
 
 
 def _has_other_paths(step: Step, live: Body) -> bool:
-    return annotation(live, DIGEST) not in (None, "", annotation(step.body, DIGEST))
+    return normalize.digest_of(live) not in (None, "", normalize.digest_of(step.body))
 
 
 def _last_manifest(step: Step, live: Body) -> Body | None:
@@ -66,6 +66,6 @@ def _last_manifest(step: Step, live: Body) -> Body | None:
     for guess in islice(guesses, _MOST_GUESSES):
         manifest, _ = merge.with_fields(step.body, live, claims, guess)
         digested = reduce(without, _ADDED_AFTER_DIGEST, manifest)
-        if normalize.digest(digested, step.policy.keep) == annotation(live, DIGEST):
+        if normalize.digest(digested, step.policy.keep) == normalize.digest_of(live):
             return manifest
     return None

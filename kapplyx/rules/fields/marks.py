@@ -7,10 +7,11 @@ here whether we wrote a mark, because joining a set makes a person's create-only
 from functools import reduce
 
 from kapplyx.core.model import DIGEST, PART_OF, Body
-from kapplyx.core.paths import annotation, dig, with_value, without
+from kapplyx.core.paths import dig, with_value, without
 from kapplyx.core.plan import Step
 from kapplyx.core.values import is_subset
 from kapplyx.rules.annotations import CREATE_ONLY, is_on
+from kapplyx.rules.fields.normalize import digest_of
 from kapplyx.rules.protection import keep_marks
 
 _DIGEST = ("metadata", "annotations", DIGEST)
@@ -46,7 +47,7 @@ def with_keep_marks(step: Step, live: Body) -> Body:
 def unused_content_warnings(step: Step, live: Body) -> tuple[str, ...]:
     """A warning if the manifest differs and is ignored, unless the manifest itself asks for that."""
     stated = reduce(without, (_DIGEST, ("metadata", "labels", PART_OF), *keep_marks(step.body)), step.body)
-    is_same = is_subset(stated, live) and annotation(live, DIGEST) in (None, "", annotation(step.body, DIGEST))
+    is_same = is_subset(stated, live) and digest_of(live) in (None, "", digest_of(step.body))
     if is_same or is_on(step.body, CREATE_ONLY):
         return ()
     if step.policy.left_alone:

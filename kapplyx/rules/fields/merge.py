@@ -8,12 +8,12 @@ from functools import reduce
 from typing import Any, NamedTuple, Self
 
 from kapplyx.core.items import Item, identify, partners, partners_by
-from kapplyx.core.model import DIGEST, MANAGER, PART_OF, Body, KeptField, Path
-from kapplyx.core.paths import Pattern, annotation, dig, label, matches, patterns, without
+from kapplyx.core.model import MANAGER, PART_OF, Body, KeptField, Path
+from kapplyx.core.paths import Pattern, dig, label, matches, patterns, without
 from kapplyx.rules import kinds
 from kapplyx.rules.fields import managed_fields
 from kapplyx.rules.fields.managed_fields import Claim
-from kapplyx.rules.fields.normalize import without_server_fields
+from kapplyx.rules.fields.normalize import digest_of, without_server_fields
 from kapplyx.rules.kinds import Enforcer, Kind
 
 # These fields are kept whoever owns them.
@@ -67,7 +67,7 @@ def with_fields(
 def _merged(
     manifest: Body, live: Body, root: "_Place", enforcer: Enforcer | None = None
 ) -> tuple[Body, list[KeptField]]:
-    merger = _Merger(kinds.of(live), enforcer, same_fields=annotation(manifest, DIGEST) == annotation(live, DIGEST))
+    merger = _Merger(kinds.of(live), enforcer, same_fields=digest_of(manifest) == digest_of(live))
     return merger.mapping(manifest, without_server_fields(live), root), merger.kept
 
 

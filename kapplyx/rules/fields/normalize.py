@@ -7,8 +7,9 @@ import operator
 from typing import Any
 
 from kapplyx.core.model import DIGEST, LAST_APPLIED, PART_OF, Body, group_kind
-from kapplyx.core.paths import Pattern, dig, patterns, with_value, without
+from kapplyx.core.paths import Pattern, annotation, dig, patterns, with_value, without
 from kapplyx.rules import kinds
+from kapplyx.rules.fields import resized
 
 SERVER_METADATA = frozenset(
     {
@@ -52,13 +53,20 @@ def prepare(manifest: Body, keep: tuple[Pattern, ...] = ()) -> tuple[Body, tuple
     if kind.secret:
         body = fold_string_data(body)
     keep = (*keep, *residue)
-    return with_value(body, ("metadata", "annotations", DIGEST), digest(body, keep)), keep
+    return with_value(body, ("metadata", "annotations", DIGEST), digest(body, keep) + resized.fingerprints(body)), keep
 
 
 def with_new_digest(body: Body, keep: tuple[Pattern, ...]) -> Body:
     """For a body that has gained or lost fields since `prepare`."""
     path = ("metadata", "annotations", DIGEST)
-    return with_value(body, path, digest(without(without(body, path), ("metadata", "labels", PART_OF)), keep))
+    stated = without(without(body, path), ("metadata", "labels", PART_OF))
+    return with_value(body, path, digest(stated, keep) + resized.fingerprints(body))
+
+
+def digest_of(body: Body) -> str | None:
+    """The digest of field paths with which an object is annotated, less the fingerprints that follow it in a Pod."""
+    found = annotation(body, DIGEST)
+    return found and found.partition(resized.MARK)[0]
 
 
 def without_nulls(manifest: Body) -> Body:

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 from kapplyx import compare
 from kapplyx.core.items import aligned
-from kapplyx.core.model import DIGEST, Body, Path, group_kind
-from kapplyx.core.paths import annotation, format_path, matches
+from kapplyx.core.model import Body, Path, group_kind
+from kapplyx.core.paths import format_path, matches
 from kapplyx.rules import kinds
 from kapplyx.rules.fields import quantities
+from kapplyx.rules.fields.normalize import digest_of
 from kapplyx.rules.kinds.defaults import STRUCTS, Struct
 
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
@@ -49,7 +50,7 @@ def frozen_fields(live: Body, stored: Body, schema: Schema) -> list[str]:
     """The immutable fields in which the two differ."""
     immutable = kinds.of(live).immutable.of(live)
     # With the same field paths as last time, what seems to go is something that admission adds.
-    dropped_nothing = annotation(live, DIGEST) == annotation(stored, DIGEST)
+    dropped_nothing = digest_of(live) == digest_of(stored)
     found = []
     for change in compare.differences(live, stored):
         path, op = change.path, change.op
