@@ -235,7 +235,7 @@ def test_a_pod_that_was_resized_in_place_can_still_be_applied(kube, kx):
         assert "keeps its spec.containers[name=app].resources.requests.cpu" in result["warnings"][0]
     for changed in (pod("128Mi"), pod(cpu="200m")):
         assert "--recreate" in kx.apply(changed, code=3).result["error"]
-    kx.diff(pod(cpu="200m"), "--read-only", code=3)
+    kx.diff(pod(cpu="200m"), "--read-only", code=1)
     for same in ("100m", "300m"):
         assert kx.apply(pod(cpu=same)).result["action"] == "unchanged"
     assert (kx.apply(pod(cpu="200m"), "--recreate").result["action"], cpu()) == ("recreated", "200m")
