@@ -1,7 +1,12 @@
 """Healthy, unfinished and failed states of each operator that has rows. They are model-labelled, from its API types."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from kapplyx.core.model import Ref
+from kapplyx.rules.readiness.status import NO_STATUS, READY
+from kapplyx.rules.readiness.verdict import judge
 from tests.support.custom import body, check
 
 
@@ -336,3 +341,11 @@ OPERATORS += [*MARIADB, *OPENTELEMETRY, *VICTORIAMETRICS, *CLOUDS, *STORAGE, *OL
 )
 def test_a_well_known_kind_goes_by_its_row(state, expected):
     check(state, expected)
+
+
+@pytest.mark.parametrize(("statuses", "expected"), [({}, NO_STATUS), ({"gloo": {"state": 1}}, READY)])
+def test_a_wait_does_not_take_the_default_of_a_crd_for_a_status(statuses, expected):
+    live = upstream(statuses=statuses)
+    live["metadata"]["uid"] = "a"
+    target = SimpleNamespace(resource=SimpleNamespace(has_status=True))
+    assert judge(SimpleNamespace(uid="a", change=None, target=target, ref=Ref.of(live)), live) == expected

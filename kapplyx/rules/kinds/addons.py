@@ -9,6 +9,7 @@ from kapplyx.core.paths import dig
 from kapplyx.rules.kinds.row import Kind
 from kapplyx.rules.kinds.table import TABLE
 from kapplyx.rules.readiness import operators as read
+from kapplyx.rules.readiness.conditions import has_status
 from kapplyx.rules.readiness.conventions import by_conventions
 from kapplyx.rules.readiness.rows import Row, Rule, paused_by
 from kapplyx.rules.readiness.status import Readiness
@@ -474,4 +475,4 @@ def has_row(body: Body) -> bool:
     row = TABLE.get(key := group_kind(body)) or ROWS.get(key)
     if row is None:
         return of_family(body) is not None
-    return not isinstance(row.readiness, Row) or row.readiness.needs_status or bool(body.get("status"))
+    return not isinstance(row.readiness, Row) or row.readiness.needs_status or has_status(body)

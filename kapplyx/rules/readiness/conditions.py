@@ -3,13 +3,18 @@
 from typing import Any
 
 from kapplyx.core.model import Body
-from kapplyx.rules.unchecked import mappings, number, text
+from kapplyx.rules.unchecked import mapping, mappings, number, text
 
 
 def by_type(status: Any) -> dict[str, Body]:
     """The conditions in a status, or in a part of one. Where a controller keeps a log, the newest of each type."""
     found = sorted(mappings(status, "conditions"), key=lambda each: text(each, "lastTransitionTime"))
     return {text(each, "type"): each for each in found}
+
+
+def has_status(body: Body) -> bool:
+    """Whether a controller has written one. A CRD may fill in an empty mapping by default, as Gloo's do."""
+    return any(value != {} for value in mapping(body, "status").values())
 
 
 def condition(body: Body, name: str) -> Body:

@@ -9,6 +9,7 @@ from kapplyx.rules.fields import managed_fields
 from kapplyx.rules.fields.revert import edits_since
 from kapplyx.rules.kinds import addons
 from kapplyx.rules.readiness import status
+from kapplyx.rules.readiness.conditions import has_status
 from kapplyx.rules.readiness.dispatch import readiness_of
 from kapplyx.rules.readiness.status import Readiness
 
@@ -74,4 +75,4 @@ def _predates_write(applied: Outcome, live: Body) -> bool:
 def _lacks_status(applied: Outcome, live: Body) -> bool:
     decided_by_user = annotations.ready_when(live) or not annotations.is_awaited(live)
     expects_one = applied.target.resource.has_status and kinds.is_custom(applied.ref.group) and not addons.has_row(live)
-    return expects_one and not live.get("status") and not decided_by_user
+    return expects_one and not has_status(live) and not decided_by_user
