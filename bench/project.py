@@ -61,16 +61,20 @@ def deploy(on, tool, charts, homes, tag):
         (folder := on.folder / name).mkdir(exist_ok=True)
         (folder / "all.yaml").write_bytes(on.manifests(8, tag=1 if folders else tag).read_bytes())
         folders[name] = folder
+    (values := on.folder / "values.yaml").write_text("preUpgradeJob: {enabled: false}")  # etcd's; no node could run it
     if tool == "helmfile":
         releases = [
-            {"name": name, "namespace": homes[name], "chart": str(path)} for name, path in (charts | folders).items()
+            {"name": name, "namespace": homes[name], "chart": str(path), "values": [str(values)] * (name in charts)}
+            for name, path in (charts | folders).items()
         ]
-        (file := on.folder / "helmfile.yaml").write_text(json.dumps({"releases": releases}))
+        (file := on.folder / "helmfile.yaml").write_text(f"releases: {json.dumps(releases)}")
         return on.measure(tool, ["sync", "--skip-deps", "-f", file], ("^STATUS: deployed", len(homes)))
     sets = {name: {"chart": str(path), "namespace": homes[name]} for name, path in charts.items()}
     sets |= {name: {"filename": str(path), "namespace": homes[name]} for name, path in folders.items()}
     whole = {"name": homes["app-0"], "environments": {"bench": {"context": "kapplyx-sandbox"}}, "sets": sets}
-    (file := on.folder / "kapplyx.yaml").write_text(json.dumps(whole | {"defaults": {"prune": True}}))
+    (file := on.folder / "kapplyx.yaml").write_text(
+        json.dumps(whole | {"defaults": {"prune": True, "values": str(values)}})
+    )
     return on.measure(tool, ["apply", "-e", "bench", "--project", file], (r"^\S+ +bench-\d+ +succeeded", len(homes)))
 
 
