@@ -43,14 +43,12 @@ def test_one_that_the_set_did_not_create_is_left_unless_adopted(kube, kx, unique
     assert fields(kube, unique) == ["a"] and is_member(kube, unique)
 
 
-@pytest.mark.parametrize("end", ["prune", "--skip-crds", "delete", "delete after release 0.3"])
+@pytest.mark.parametrize("end", ["prune", "--skip-crds", "delete"])
 def test_its_own_is_updated_and_leaves_the_set_in_place_of_a_delete(kube, kx, unique, tmp_path, end):
     for names in ("a", "ab"):
         kx.apply("--chart", folder := chart(tmp_path / "shop", o.config_map(), crds=[crd(unique, *names)]), *PRUNE)
     assert fields(kube, unique) == ["a", "b"]
-    if end == "delete after release 0.3":
-        kube.patch(o.config_map("kapplyx.set.shop"), {"data": {"chart-crds": None}})
-    if end.startswith("delete"):
+    if end == "delete":
         kx.delete(*SET)
         assert not kube.get(o.config_map("kapplyx.set.shop"))
     else:
@@ -58,6 +56,19 @@ def test_its_own_is_updated_and_leaves_the_set_in_place_of_a_delete(kube, kx, un
         given += ("--skip-crds",) * (end != "prune")
         assert kx.diff(*given).actions == kx.apply(*given).actions
         kx.diff(*given, code=0)
+    assert kube.alive(crd(unique)) and not is_member(kube, unique)
+
+
+@pytest.mark.parametrize("end", ["delete", "prune a revision later"])
+def test_one_that_release_0_3_applied_is_known_from_the_history(kube, kx, unique, tmp_path, end):
+    where = *SET, "-n", kube.namespace  # -n gives even a CRD's stored manifest a namespace
+    kx.apply("--chart", folder := chart(tmp_path / "shop", o.config_map(), crds=[crd(unique)]), *where)
+    kube.patch(o.config_map("kapplyx.set.shop"), {"data": {"chart-crds": None}})
+    if end == "delete":
+        kx.delete(*where)
+    else:
+        kx.apply("--chart", folder, *where, "--skip-crds")
+        kx.apply("--chart", folder, *where, "--skip-crds", "--prune")
     assert kube.alive(crd(unique)) and not is_member(kube, unique)
 
 

@@ -18,11 +18,15 @@ LEAVES = "it is from a chart's crds/, so it leaves the set and is not deleted"
 
 
 def is_one(history: History, ref: Ref) -> bool:
-    """Before format 4, only the latest input tells."""
+    """Whether a member came from `crds/`. Before format 4, only the newest input that has it tells."""
     if key(ref) in _listed_in(history.record):
         return True
-    stored = history.input_if_readable(history.latest) if ref.group_kind == kinds.CRD else None
-    return bool(stored and any(each.ref == ref and is_from_crds(each) for each in stored.manifests))
+    if ref.group_kind != kinds.CRD:
+        return False
+    inputs = (stored for each in reversed(history.lasting) if (stored := history.input_if_readable(each)))
+    # A stored manifest has the namespace of `-n`, even if its kind has none.
+    found = (each for stored in inputs for each in stored.manifests if each.ref._replace(namespace="") == ref)
+    return next(map(is_from_crds, found), False)
 
 
 def with_those_of(record: Body, plan: Plan) -> Body:
