@@ -29,17 +29,19 @@ def everyday(repeats):
         for count, round_trip, share, ceiling in FILES:
             with on.round_trip(round_trip):
                 title = f"{count} objects, {round_trip * 1000:g} ms"
-                row(on, title, "kubectl", ceiling, max(1, repeats * share // 5), files(on, count))
+                row({"kapplyx": on, "kubectl": on}, title, ceiling, max(1, repeats * share // 5), files(count))
         with on.round_trip(0.020):
-            row(on, "A chart of 3 objects with a lookup, 20 ms", "helm", 0.7, repeats, chart(on, CHART, "image=app:"))
+            title = "A chart of 3 objects with a lookup, 20 ms"
+            row({"kapplyx": on, "helm": on}, title, 0.7, repeats, chart(CHART, "image=app:"))
     for name, key, values, ceiling in PUBLIC if os.environ.get("KAPPLYX_CHARTS") else ():
-        with rig() as on, on.round_trip(0.020):
-            deploy = chart(on, Path(os.environ["KAPPLYX_CHARTS"], name), f"{values}{key}=v")
-            row(on, f"{name}, 20 ms", "helm", ceiling, repeats, deploy)
+        # A cluster for each tool, since these charts have CRDs.
+        with rig() as ours, ours.round_trip(0.020), rig() as helms, helms.round_trip(0.020):
+            deploy = chart(Path(os.environ["KAPPLYX_CHARTS"], name), f"{values}{key}=v")
+            row({"kapplyx": ours, "helm": helms}, f"{name}, 20 ms", ceiling, repeats, deploy)
 
 
-def files(on, count):
-    def deploy(tool, home, tag):
+def files(count):
+    def deploy(on, tool, home, tag):
         given = ["-f", on.manifests(count, tag=tag), "-n", home]
         if tool == "kubectl":
             return on.measure(tool, ["apply", "--server-side", *given], (" serverside-applied$", count))
@@ -48,8 +50,8 @@ def files(on, count):
     return deploy
 
 
-def chart(on, folder, key):
-    def deploy(tool, home, tag):
+def chart(folder, key):
+    def deploy(on, tool, home, tag):
         if tool == "helm":
             given = ["upgrade", "--install", "shop", folder, "-n", home, f"--set={key}{tag}"]
             return on.measure(tool, given, (f"^REVISION: {tag}$", 1))
@@ -59,14 +61,14 @@ def chart(on, folder, key):
     return deploy
 
 
-def row(on, title, peer, ceiling, repeats, deploy):
+def row(rigs, title, ceiling, repeats, deploy):
     """The first release is not measured. The tools take turns at going first."""
-    homes = {tool: on.namespace() for tool in ("kapplyx", peer)}
+    homes = {tool: on.namespace() for tool, on in rigs.items()}
     samples = {tool: [] for tool in homes}
     for tag in range(1, repeats + 2):
         for tool in list(homes)[:: 1 if tag % 2 else -1]:
-            samples[tool].append(deploy(tool, homes[tool], tag))
+            samples[tool].append(deploy(rigs[tool], tool, homes[tool], tag))
     sides = [each[1:] for each in samples.values()]
     walls = (f"{median(each.wall for each in side):.2f}" for side in sides)
     requests = " / ".join(f"{median(each.requests for each in side):.0f}" for side in sides)
-    print("|", " | ".join([title, peer, *ratio_cells(*sides, ceiling), *walls, requests]), "|", flush=True)
+    print("|", " | ".join([title, list(rigs)[1], *ratio_cells(*sides, ceiling), *walls, requests]), "|", flush=True)
