@@ -4,13 +4,14 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.model import Manifest, Path, Ref
 from kapplyx.core.paths import with_value
 from kapplyx.manifests import checks
-from kapplyx.manifests.sources import EXTENSIONS, Input, contents
+from kapplyx.manifests.sources import EXTENSIONS, PROJECT_FILE, Input, contents
 from kapplyx.rules import annotations, kinds
 from kapplyx.rules.ordering.hooks import HELM
 from kapplyx.rules.unchecked import mapping
@@ -50,7 +51,9 @@ def load_sources(given: Input, warn: Callable[[Problem], None], rendered: Sequen
     for name, data in chain(contents(given, lambda: reader.budget.bytes, fail), rendered):
         blank |= set() if data.strip(_BLANK) else {name}
         for document in reader.read(data, name):
-            if not _is_helm_preamble(document.value) and (objects := list(_objects(document.value, ()))):
+            if not (_is_helm_preamble(document.value) or _is_project(document, given)) and (
+                objects := list(_objects(document.value, ()))
+            ):
                 occupied.add(name)
                 manifests += _manifests(document, objects, given, fail, warn)
         if reader.exhausted:
@@ -111,6 +114,12 @@ def _is_local_config(document: Any) -> bool:
 def _is_helm_preamble(value: Any) -> bool:
     """Some releases of Helm say on stdout which OCI chart they have pulled."""
     return isinstance(value, dict) and "Pulled" in value and value.keys() <= {"Pulled", "Digest"}
+
+
+def _is_project(document: Document, given: Input) -> bool:
+    """A folder may hold the project file. A manifest that only has its name is read, or a prune would delete it."""
+    is_named_so = PurePath(document.source.file).name == PROJECT_FILE and _is_from_a_folder(document, given)
+    return is_named_so and isinstance(document.value, dict) and not document.value.keys() & {"apiVersion", "kind"}
 
 
 def _why_empty(given: Input, manifests: list[Manifest], occupied: set[str]) -> str:

@@ -23,7 +23,6 @@ SOURCE_PREFIX = "<chart "
 _IN_CRDS = re.compile(r"[^/]+/(charts/[^/]+/)*crds/")
 
 _NEVER_MANIFESTS = (
-    PROJECT_FILE,
     "..*",  # a ConfigMap volume keeps second copies of its files under "..data" and "..TIMESTAMP"
     ".sops.yaml",
     ".sops.yml",

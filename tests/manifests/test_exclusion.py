@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 import kapplyx
+from kapplyx import load_manifests
 from kapplyx.core.events import ignore
 from kapplyx.manifests.sources import Input
 from kapplyx.sync.files import FollowedInput
@@ -76,3 +77,10 @@ def test_sync_ignores_an_excluded_file_and_lets_go_of_what_becomes_local(tree, k
     assert [followed.edited(), followed.edited()] == [False, True]
     followed.reload()
     assert ([each.ref.name for each in followed.manifests], followed.broken) == (["a"], False)
+
+
+def test_a_folders_project_file_is_skipped_and_a_manifest_of_that_name_is_not(tmp_path):
+    (tmp_path / "ours").mkdir()
+    (tmp_path / "kapplyx.yaml").write_text("{name: shop, environments: {}, sets: {}}")
+    (tmp_path / "ours/kapplyx.yaml").write_text("{apiVersion: v1, kind: ServiceAccount, metadata: {name: kapplyx}}")
+    assert [each.ref.name for each in load_manifests(tmp_path, recursive=True)] == ["kapplyx"]
