@@ -142,7 +142,7 @@ def creation(step: Step, checked_by: CheckedBy) -> Change:
 def plainly_unchanged(step: Step, live: Body) -> Change | None:
     """Tell without a dry run that `live` needs no write. None means only that the server has to be asked."""
     change = _plainly_unchanged(fitted(step, live), live)
-    return change and replace(change, step=step)
+    return replace(change, step=step) if change and change.step is not step else change
 
 
 def _plainly_unchanged(step: Step, live: Body) -> Change | None:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
 from kapplyx.core.errors import ApiError, Source
@@ -121,7 +122,7 @@ class Target(NamedTuple):
         return {"apiVersion": self.resource.api_version, "kind": self.resource.kind, "metadata": metadata}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Manifest:
     """One object of the input, and where it was written."""
 
@@ -132,7 +133,7 @@ class Manifest:
     known_at_apply: tuple[tuple[Any, ...], ...] = field(default=(), kw_only=True, repr=False)
     """The fields that its chart renders anew each time, as patterns."""
 
-    @property
+    @cached_property
     def ref(self) -> Ref:
         return Ref.of(self.body)
 

@@ -17,3 +17,8 @@ def is_subset(wanted: Any, live: Any) -> bool:
 def same(old: Any, new: Any) -> bool:
     """Whether two values are equal and of the same types."""
     return bool(old == new) and is_subset(old, new)
+
+
+def may_hold_null(value: Any) -> bool:
+    """False only if no null stands at any depth. Few manifests have one, and this is far quicker than a walk."""
+    return "None" in repr(value)

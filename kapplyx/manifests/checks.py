@@ -7,7 +7,7 @@ from typing import Any
 from kapplyx.core.errors import InputError, Problem
 from kapplyx.core.model import Body, Manifest, Path, Ref, group_kind
 from kapplyx.core.paths import dig, format_path, with_value, without
-from kapplyx.core.values import same
+from kapplyx.core.values import may_hold_null, same
 from kapplyx.rules import kinds
 from kapplyx.rules.annotations import Finding
 from kapplyx.rules.ordering.hooks import hook_of
@@ -69,6 +69,8 @@ def encrypted_at(document: Any) -> Path | None:
 def with_blanks_filled(body: Body) -> tuple[Body, list[Finding]]:
     """Return a checked object with "" for each null label or annotation, and warnings about suspect nulls."""
     warnings: list[Finding] = []
+    if not may_hold_null(body):
+        return body, warnings
     for path in _blank_entries(body, _labels_and_annotations(kinds.of(body))):
         body = with_value(body, path, "")
         warnings.append((path, f'{format_path(path)} has no value, and is read as ""'))

@@ -151,12 +151,16 @@ class Builder:
         merged: set[str] = set()
         repeats: list[Repeat] = []
         while type(event := self._next()) is not MappingEndEvent:
-            if type(event) is ScalarEvent and event.value == "<<" and not event.style:
+            is_plain = type(event) is ScalarEvent and not event.style
+            if is_plain and event.value == "<<":
                 inherited = self._merged(event, depth)
                 merged |= inherited.keys() - mapping.keys()
                 mapping.update(inherited)
                 continue
-            key = self._key(event, depth)
+            if is_plain and not (event.tag or event.anchor) and scalars.resolve(key := event.value) is key:
+                self._budget.values -= 1  # nearly every key is such a word, and needs nothing more
+            else:
+                key = self._key(event, depth)
             value = self._value(self._next(), depth)
             if key in merged:
                 merged.remove(key)

@@ -8,6 +8,7 @@ from typing import Any
 
 from kapplyx.core.model import DIGEST, LAST_APPLIED, PART_OF, Body, group_kind
 from kapplyx.core.paths import Pattern, annotation, dig, patterns, with_value, without
+from kapplyx.core.values import may_hold_null
 from kapplyx.rules import kinds
 from kapplyx.rules.fields import resized
 
@@ -75,7 +76,7 @@ def without_nulls(manifest: Body) -> Body:
     A custom resource keeps its nulls. The server drops them by its schema, except where they mean something: in a
     nullable field, or in free-form values such as a Helm release's.
     """
-    if kinds.is_custom(group_kind(manifest)[0]):
+    if kinds.is_custom(group_kind(manifest)[0]) or not may_hold_null(manifest):
         return manifest
     body: Body = _drop_nulls(manifest)
     return body

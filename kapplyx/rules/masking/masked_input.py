@@ -25,7 +25,7 @@ def _masks(body: Body) -> Iterator[Path]:
     for section in _MASKED_IN_A_SECRET if kinds.is_meant_as_secret(body) else ():
         entries = mapping(body, *section).items()
         yield from ((*section, key) for key, value in entries if value == MASK and key != LAST_APPLIED)
-    if path := _lasting_mask(body):
+    if LASTING_MASK in repr(body) and (path := _lasting_mask(body)):  # the search of the text is far quicker
         yield path
 
 
