@@ -30,13 +30,6 @@ from kapplyx.rules.ordering import order
 Load = Callable[[str], SetInput]
 """Reads the files of a set that is not picked."""
 
-_WORKLOADS = (
-    Resource("apps", "v1", "Deployment", "deployments", True),
-    Resource("apps", "v1", "DaemonSet", "daemonsets", True),
-    Resource("batch", "v1", "CronJob", "cronjobs", True),
-    kinds.STATEFUL_SETS,
-)
-
 
 class Beyond:
     def __init__(self, cluster: Cluster, project: Project, load: Load | None, emitter: Callable[[str], Emit]) -> None:
@@ -96,7 +89,9 @@ class Beyond:
 
         names: dict[str | None, str] = {each: name for name, each in self._ids.items()}
         found: dict[Ref, list[str]] = {}
-        for kind, workloads in zip(_WORKLOADS, self._cluster.gather(read, _WORKLOADS), strict=True):
+        for kind, workloads in zip(
+            kinds.LASTING_WORKLOADS, self._cluster.gather(read, kinds.LASTING_WORKLOADS), strict=True
+        ):
             for live in workloads:
                 if name := names.get(label(live, PART_OF)):
                     for need in order.required_by_pods(Target.of(kind, live), live):

@@ -60,3 +60,12 @@ _HELMS_ORDER = (
 def place_in_helms_order(kind: str) -> int:
     """Kinds that Helm does not know come last."""
     return _HELMS_ORDER.index(kind) if kind in _HELMS_ORDER else len(_HELMS_ORDER)
+
+
+LASTING_WORKLOADS = (
+    Resource("apps", "v1", "Deployment", "deployments", True),
+    Resource("apps", "v1", "DaemonSet", "daemonsets", True),
+    Resource("batch", "v1", "CronJob", "cronjobs", True),
+    STATEFUL_SETS,
+)
+"""The usual kinds that go on starting Pods."""
