@@ -19,7 +19,6 @@ from kapplyx.core.errors import ApiError, ClusterError, Forbidden, KapplyxError,
 from kapplyx.core.model import Body, Resource, Target
 from kapplyx.core.pool import Background
 
-_SECRETS = re.compile(r"/api/v1(/namespaces/[^/]+)?/secrets(/[^/]+)?")
 _AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 
@@ -46,12 +45,13 @@ class Lookups:
         paths = (object_path(target), resource_path(*target.collection), resource_path(target.resource, ""))
         return any(path in self._answers for path in paths)
 
-    @property
-    def secrets(self) -> list[Body]:
-        """The Secrets that the lookups have found."""
-        paths = [path for path in list(self._answers) if _SECRETS.fullmatch(path)]
+    def found_of(self, resource: Resource) -> list[Body]:
+        """The objects of one kind that the lookups have found."""
+        pattern = rf"{re.escape(group_path(resource.api_version))}(/namespaces/[^/]+)?/{resource.plural}(/[^/]+)?"
+        paths = [path for path in list(self._answers) if re.fullmatch(pattern, path)]
         found = (each for answer in self._found(paths) for each in (answer if isinstance(answer, list) else [answer]))
-        return [{**each, "apiVersion": "v1", "kind": "Secret"} for each in found if isinstance(each, dict)]
+        head = {"apiVersion": resource.api_version, "kind": resource.kind}
+        return [each | head for each in found if isinstance(each, dict)]
 
     def agrees_with(self, earlier: "Lookups") -> bool:
         """Make the lookups of an earlier render again, and say whether each finds the same."""

@@ -124,7 +124,7 @@ class Renderer:
     def _looked_up_passwords(self, manifests: Sequence[Manifest], notes: str) -> list[str]:
         """The values of other owners' Secrets that the chart has copied into its notes, or into what is no Secret."""
         own = {each.ref.name for each in manifests if kinds.of(each.body).secret}
-        secrets = (each for each in self.lookups.secrets if each["metadata"]["name"] not in own)
+        secrets = (each for each in self.lookups.found_of(kinds.SECRETS) if each["metadata"]["name"] not in own)
         others = [each for each in manifests if not kinds.of(each.body).secret]
         masker = Masker.of(others, (), secrets)
         bodies = [*(each.body for each in others), {"notes": notes}]
