@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
-from kapplyx.core.errors import InputError, Problem, Source
 from kapplyx.core.paths import dig
 from kapplyx.rules.formats import saved_plan, typed
 from kapplyx.rules.formats.saved_plan import PROJECT_KIND, SavedPlan
@@ -28,17 +27,12 @@ def dumps(plan: ProjectPlan) -> str:
 
 
 def loads(data: bytes, name: str) -> ProjectPlan:
-    try:
+    with saved_plan.refusing_damage(name, "a project", "diff -e NAME --save-plan"):
         document = json.loads(data)
         if dig(document, "kind") != PROJECT_KIND or dig(document, "version") != VERSION:
             raise ValueError
         plan = typed.read(ProjectPlan, document)
         if any(each.version != saved_plan.VERSION for each in plan.sets.values()):
             raise typed.Damaged("a set's plan is of another version")
-        if not (plan.salt + "".join(each.salt for each in plan.sets.values())).isascii():
-            raise typed.Damaged('"salt" is not hex')
-    except (ValueError, RecursionError) as error:
-        what = f" ({error})" if isinstance(error, typed.Damaged) else ""
-        message = f"this is not a whole plan of a project{what}; make one with kapplyx diff -e NAME --save-plan"
-        raise InputError([Problem(message, Source(name))]) from None
+        saved_plan.check_salts(plan.salt, *(each.salt for each in plan.sets.values()))
     return plan

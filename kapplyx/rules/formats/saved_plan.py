@@ -5,7 +5,8 @@ import json
 import secrets
 import threading
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from itertools import count
@@ -216,17 +217,28 @@ def dumps(plan: SavedPlan) -> str:
 
 
 def loads(data: bytes, name: str) -> SavedPlan:
-    try:
+    with refusing_damage(name, f"version 1 or {VERSION}", "diff --save-plan"):
         document = json.loads(data)
         if dig(document, "kind") == PROJECT_KIND:
             raise InputError([Problem("this is the plan of a project; apply it with -e", Source(name))])
         if dig(document, "kind") != KIND or dig(document, "version") not in (1, VERSION):
             raise ValueError
         plan = typed.read(SavedPlan, plan_v1.upgraded(document) if document["version"] == 1 else document)
-        if not plan.salt.isascii():
-            raise typed.Damaged('"salt" is not hex')
+        check_salts(plan.salt)
+    return plan
+
+
+def check_salts(*salts: str) -> None:
+    if not all(each.isascii() for each in salts):
+        raise typed.Damaged('"salt" is not hex')
+
+
+@contextmanager
+def refusing_damage(name: str, kind: str, command: str) -> Iterator[None]:
+    """Turn whatever is wrong with the plan file `name` into an error that says which `command` makes a new one."""
+    try:
+        yield
     except (ValueError, RecursionError) as error:
         what = f" ({error})" if isinstance(error, typed.Damaged) else ""
-        message = f"this is not a whole plan of version 1 or {VERSION}{what}; make one with kapplyx diff --save-plan"
+        message = f"this is not a whole plan of {kind}{what}; make one with kapplyx {command}"
         raise InputError([Problem(message, Source(name))]) from None
-    return plan
