@@ -1,6 +1,6 @@
 """Ask a server for its kinds, its version and the user's name. Nothing is cached between runs, so nothing is stale."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from typing import NamedTuple
@@ -164,3 +164,11 @@ def defined_by(crd: Body) -> Iterator[Resource]:
             group, kind, plural = names
             namespaced, has_status = crd["spec"].get("scope") == "Namespaced", dig(version, "subresources", "status")
             yield Resource(group, version["name"], kind, plural, namespaced, has_status=has_status is not None)
+
+
+def with_defined(served: Sequence[Resource], crds: Iterable[Body]) -> Sequence[Resource]:
+    """The kinds that the server would have once these CustomResourceDefinitions are applied."""
+    if not (defined := [kind for crd in crds for kind in defined_by(crd)]):
+        return served
+    known = {(each.api_version, each.kind) for each in served}
+    return [*served, *dict.fromkeys(kind for kind in defined if (kind.api_version, kind.kind) not in known)]

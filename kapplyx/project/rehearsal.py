@@ -235,11 +235,7 @@ def _as_dry_run(options: Options) -> Options:
 
 
 def _with_kinds_of(served: Sequence[Resource], steps: Sequence[Step]) -> Sequence[Resource]:
-    defined = [kind for step in steps if step.ref.group_kind == kinds.CRD for kind in discovery.defined_by(step.body)]
-    if not defined:
-        return served
-    known = {(each.api_version, each.kind) for each in served}
-    return [*served, *{kind: None for kind in defined if (kind.api_version, kind.kind) not in known}]
+    return discovery.with_defined(served, (step.body for step in steps if step.ref.group_kind == kinds.CRD))
 
 
 def _in_two_sets(inputs: Inputs) -> Iterator[Problem]:

@@ -155,16 +155,11 @@ class Renderer:
     def _capabilities(self) -> set[tuple[str, str]]:
         return {(each.api_version, each.kind) for each in self._kinds()}
 
-    def _kinds(self) -> list[Resource]:
+    def _kinds(self) -> Sequence[Resource]:
         served = self._served.result()
-        known = {(each.api_version, each.kind) for each in served}
-        defined = (
-            kind
-            for crd in self._crds.result()
-            if crd.ref.group_kind == kinds.CRD
-            for kind in discovery.defined_by(crd.body)
+        return discovery.with_defined(
+            served, (each.body for each in self._crds.result() if each.ref.group_kind == kinds.CRD)
         )
-        return [*served, *(each for each in defined if (each.api_version, each.kind) not in known)]
 
     def _load_crds(self, files: Sequence[tuple[str, bytes]]) -> list[Manifest]:
         """Of two copies the first counts."""
