@@ -8,12 +8,12 @@
 6. Replace it. On a conflict, read it again and go back to 3.              `commit`
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from kapplyx import compare
+from kapplyx import compare, growth
 from kapplyx.cluster.client import Cluster
 from kapplyx.cluster.conflicts import retry_on_conflict
 from kapplyx.cluster.deletion import delete_and_create, wait_until_deleted
@@ -22,16 +22,14 @@ from kapplyx.core.errors import (
     ApiError,
     Cancelled,
     Conflict,
-    Denied,
     Failure,
-    Forbidden,
     Invalid,
     NotFound,
     OtherSet,
     Unanswered,
     Unsettled,
 )
-from kapplyx.core.model import DIGEST, PART_OF, PAUSED, Action, Body, Collection, FieldChange, KeptField, Target
+from kapplyx.core.model import DIGEST, PART_OF, PAUSED, Action, Body, Collection, FieldChange, KeptField
 from kapplyx.core.outcome import Change, CheckedBy, Outcome
 from kapplyx.core.paths import annotation, dig, is_paused, is_terminating, label, with_value
 from kapplyx.core.plan import DeleteTarget, Step
@@ -84,7 +82,9 @@ def decide(step: Step, live: Body | None, preview: Preview) -> Change:
     wanted = fitted(rewrites.as_ignored(step, live), live)
     if marks.is_create_only(step, live):
         return replace(_left_as_it_is(wanted, live, preview), step=step)
-    change = _plainly_unchanged(wanted, live) or _with_lagging_claims(_replacement(wanted, live, preview), preview)
+    change = _plainly_unchanged(wanted, live) or growth.with_lagging_claims(
+        _replacement(wanted, live, preview), preview
+    )
     return replace(change, step=step)
 
 
@@ -110,7 +110,7 @@ def commit(cluster: Cluster, change: Change, warnings: list[str]) -> Body | None
     if body is None or change.action == Action.UNCHANGED:
         return change.live
     for done, claim in enumerate(change.claims):  # first, so that a kill leaves none behind its template
-        with _growing(claim, after=change.claims[:done]) as target:
+        with growth.growing_claim(claim, after=change.claims[:done]) as target:
             cluster.update(target, claim, warnings=warnings)
     if change.action == Action.RECREATED:
         stored = delete_and_create(cluster, change, warnings, recreate.is_successor)
@@ -151,7 +151,7 @@ def _plainly_unchanged(step: Step, live: Body) -> Change | None:
     """
     settled = (
         not step.policy.exact
-        and not _may_grow_claims(step)
+        and not growth.may_grow_claims(step)
         and annotation(live, DIGEST) == annotation(step.body, DIGEST)
         and not is_terminating(live)
         and is_subset(step.body, live)
@@ -316,11 +316,13 @@ def _recreation(step: Step, live: Body, refusal: Invalid | None, preview: Previe
     namespace = step.target.namespace
     claims = preview.neighbours(Collection(kinds.CLAIMS, namespace), metadata_only=True) if namespace else []
     is_servers = preview.checked_by != CheckedBy.LOCAL
-    grown = _grown_claims(step, live, preview) if step.policy.recreate or storage.shrunk(body, live) else ()
+    grown = growth.grown_claims(step, live, preview) if step.policy.recreate or storage.shrunk(body, live) else ()
     keeps_pods, owned = bool(same_pods), recreate.owned_by(live, claims)
     recreate.check_allowed(step, live, refusal, owned, quote_refusal=is_servers, keeps_pods=keeps_pods)
     if keeps_pods and dig(body, *REPLICAS) != dig(step.body, *REPLICAS):
-        _needed(preview, Collection(kinds.PODS, namespace), "to restore its replicas after a kill", metadata_only=True)
+        growth.listed_for(
+            preview, Collection(kinds.PODS, namespace), "to restore its replicas after a kill", metadata_only=True
+        )
     preview.delete(step, live)
     changes = tuple(attributed(recreate.changes(live, body, preview.with_defaults(step, trial)), live))
     change = Change(step, Action.RECREATED, preview.checked_by, live, body, changes, tuple(kept))
@@ -338,80 +340,6 @@ def _successor_with_same_pods(step: Step, live: Body, preview: Preview) -> tuple
         body, kept, _ = _dry_run_update(replace(step, body=storage.with_templates_of(step.body, live)), live, preview)
         return storage.with_templates_of(without_server_fields(body), step.body), kept
     return None
-
-
-def _grown_claims(step: Step, live: Body, preview: Preview) -> tuple[Body, ...]:
-    """The claims that have to grow with a StatefulSet's templates. Raises unless the server would let each."""
-    if not storage.resized(step.body, live):
-        return ()
-    found = _needed(preview, Collection(kinds.CLAIMS, step.target.namespace), "to resize its claims")
-    grown = tuple(storage.grown_claims(step.body, live, found))
-    for claim in grown:
-        with _growing(claim) as target:
-            preview.update(replace(step, target=target), claim, claim)
-    return grown
-
-
-def _may_grow_claims(step: Step) -> bool:
-    return step.policy.recreate and bool(storage.templates(step.body))
-
-
-def _with_lagging_claims(change: Change, preview: Preview) -> Change:
-    """Also grow the claims that are smaller than a template which has grown before, without them.
-
-    That may have been on purpose, as where the class cannot expand. So a refusal is only a warning.
-    """
-    if change.claims or not _may_grow_claims(step := change.step):
-        return change
-    grown, refusals = [], []
-    for claim in storage.lagging_claims(step.body, preview.neighbours(Collection(kinds.CLAIMS, step.target.namespace))):
-        try:
-            with _growing(claim) as target:
-                preview.update(replace(step, target=target), claim, claim)
-            grown.append(claim)
-        except storage.CannotResize as refusal:
-            refusals.append(f"a claim stays smaller than its template, because {refusal}")
-    action = Action.REPLACED if grown and change.action == Action.UNCHANGED else change.action
-    warnings = (*change.warnings, *storage.summary(grown, keeps_pods=False), *refusals)
-    return replace(change, action=action, claims=tuple(grown), warnings=warnings)
-
-
-@contextmanager
-def _growing(claim: Body, after: Sequence[Body] = ()) -> Iterator[Target]:
-    """Explain a refusal to grow a claim. `after` has those that have grown already, which nothing takes back."""
-    target = Target.of(kinds.CLAIMS, claim)
-    try:
-        yield target
-    except (Denied, Forbidden, Invalid) as refusal:
-        done = f". These have grown, and stay so: {storage.sizes(after)}" if after else ""
-        raise storage.CannotResize(
-            f"{target.ref} cannot grow: {server_errors.without_subject(refusal)}{done}"
-        ) from None
-
-
-def _needed(preview: Preview, collection: Collection, purpose: str, *, metadata_only: bool = False) -> list[Body]:
-    try:
-        return preview.listed(collection, metadata_only=metadata_only)
-    except Forbidden as refusal:
-        raise storage.CannotResize(
-            f"it takes the right to list {collection.resource.plural} {purpose}: {refusal}"
-        ) from None
-
-
-def _resumed(step: Step, preview: Preview) -> Step:
-    """A new StatefulSet, with what its manifest leaves to the cluster, if a run was killed while it grew the old one.
-
-    With fewer replicas than it had, it would delete the Pods that it takes over.
-    """
-    is_silent = dig(step.body, *REPLICAS) is None
-    if not (storage.templates(step.body) and (is_silent or step.policy.recreate)):
-        return step
-    with suppress(Forbidden):
-        found = preview.listed(Collection(kinds.PODS, step.target.namespace), metadata_only=True)
-        if old := storage.as_orphans_show(step.body, found):
-            replicas = dig(old if is_silent else fitted(step, old).body, *REPLICAS)
-            return replace(step, body=with_value(old, REPLICAS, replicas))
-    return step
 
 
 def _name_holders(step: Step, error: Failure, preview: Preview) -> Failure:
@@ -467,7 +395,7 @@ class _Attempts:
     def _create(self) -> Outcome:
         """Create the object. A real run does not preview that: the POST is the check."""
         self.decided = None
-        step = _resumed(self.step, self._preview)
+        step = growth.resumed(self.step, self._preview)
         change = decide(step, None, self._preview) if self.dry_run else creation(step, CheckedBy.NOBODY)
         return self._carry_out(change if step is self.step else replace(change, step=self.step, keeps_pods=True))
 
